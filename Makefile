@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: demo test lint bench
+
+demo: .venv/.product
+	$(BIN)/rundelta demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/ty check --python .venv
+	$(BIN)/lint-imports
+
+# ONLY names the benchmarks to run, as in: make bench ONLY="compare kernels"
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.product: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable ".[dask,mlflow,wandb,notebooks]" --group dev
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed as ratios: each module times one feature beside its best alternative."""

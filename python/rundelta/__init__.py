@@ -1,0 +1,27 @@
+"""Did this change make things worse, where, and what could you not have seen?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rundelta.base.errors import RundeltaError
+from rundelta.base.version import __version__
+
+if TYPE_CHECKING:
+    from rundelta import bundles, evidence, expr, stats
+
+__all__ = ["RundeltaError", "__version__", "bundles", "evidence", "expr", "stats"]
+
+_MODULES = ("bundles", "evidence", "expr", "stats")
+
+
+def __getattr__(name: str) -> Any:
+    """Load the engines on first use, so that `import rundelta` and `--help` cost nothing."""
+    if name in _MODULES:
+        return import_module(f"rundelta.{name}")
+    if name in __all__:
+        return getattr(import_module("rundelta.api"), name)
+    raise AttributeError(f"module 'rundelta' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, canonical JSON, digests and durable writes."""

@@ -1,0 +1,97 @@
+"""Writes that appear whole or not at all: staged, fsynced, then renamed."""
+
+import errno
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folders(path: Path) -> None:
+    """Create a folder and its missing parents so that they survive a power cut."""
+    if not path.is_dir():
+        make_folders(path.parent)
+        path.mkdir(exist_ok=True)
+        sync(path.parent)
+
+
+def _stage_for(destination: Path, staging: Path) -> Path:
+    make_folders(staging)
+    return staging / f".{destination.name[:40]}.{secrets.token_hex(6)}.tmp"
+
+
+@contextmanager
+def staged_file(destination: Path) -> Iterator[Path]:
+    """Yield a path to write; on success it replaces `destination` in one step."""
+    stage = _stage_for(destination, destination.parent)
+    try:
+        yield stage
+        sync(stage)
+        stage.replace(destination)
+        sync(destination.parent)
+    finally:
+        stage.unlink(missing_ok=True)
+
+
+def write_file(destination: Path, data: bytes | str) -> None:
+    with staged_file(destination) as stage:
+        stage.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+@contextmanager
+def staged_folder(destination: Path, *, staging: Path | None = None) -> Iterator[Path]:
+    """Yield a folder to fill; on success it becomes `destination` in one step.
+
+    Raises FileExistsError if `destination` exists by then. `staging` is where the work in
+    progress lives: beside the destination by default, and always on the same file system.
+    """
+    stage = _stage_for(destination, staging or destination.parent)
+    stage.mkdir()
+    try:
+        yield stage
+        for path in [*stage.rglob("*"), stage]:
+            sync(path)
+        make_folders(destination.parent)
+        _rename_new(stage, destination)
+        sync(destination.parent)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _rename_new(stage: Path, destination: Path) -> None:
+    # A rename refuses a folder that holds anything, which settles races, but replaces an empty one.
+    taken = FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(destination))
+    if os.path.lexists(destination):
+        raise taken
+    try:
+        stage.rename(destination)
+    except OSError as error:
+        if error.errno == errno.ENOTEMPTY:
+            raise taken from None
+        raise
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a file or folder against other processes; the lock dies with its holder.
+
+    Without `wait`, a lock that is taken raises BlockingIOError.
+    """
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,27 @@
+"""Expected failures. Each message is one line that names the cause and the way out."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class RundeltaError(Exception):
+    """A request that rundelta refuses."""
+
+
+class InputError(RundeltaError, ValueError):
+    """A setting, table or document that cannot be used as given."""
+
+
+class StoreError(RundeltaError):
+    """A store, run or artifact that is missing, damaged or of a newer format."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, for a message that offers a choice."""
+    shown = [repr(name) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "") or "none"
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's message, cut to fit inside one of ours."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -1,0 +1,1 @@
+"""Each module defines one `command`, and imports engines only when it runs."""

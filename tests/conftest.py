@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from rundelta.cli import main
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data and reference files, which is kept outside the project."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the data and reference files in ../shared")
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def _no_default_store(monkeypatch):
+    monkeypatch.delenv("RUNDELTA_STORE", raising=False)
+    monkeypatch.delenv("POISSON_PROVE_STORE", raising=False)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run a command in an empty folder, and check its exit code."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args, code=0):
+        result = CliRunner().invoke(main, [str(arg) for arg in args])
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
