@@ -1,0 +1,106 @@
+"""The upper tail of a sum of hypergeometrics, for many sums at once.
+
+Each sum is first tilted until its observed value is a typical one. If it then has a large variance, the
+saddlepoint formula is accurate. If not, it lives on a few values, and a short FFT gives it exactly.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rundelta.stats.distinct import distinct
+from rundelta.stats.saddlepoint import saddlepoint, upper_tail
+from rundelta.stats.stratified_tilt import Floats, Ints, Tilted, reach
+
+_SMOOTH = 7.0  # the tilted variance from which the saddlepoint value is within 2%
+_CHEAP = 2**16  # strata × FFT length up to which every sum is done exactly
+_TICKS = 2**16  # tilts are whole multiples of 1/_TICKS, so that strata can share their work
+_BLOCK = 2**16  # complex factors multiplied at once
+
+
+class Strata(NamedTuple):
+    """The margins of 2×2 tables, and the sum that each belongs to."""
+
+    n_a: Ints
+    n_b: Ints
+    events: Ints
+    group: Ints
+
+    def of(self, groups: NDArray[np.bool_]) -> Self:
+        """The strata of the marked groups, which are numbered anew."""
+        rows = np.flatnonzero(groups[self.group])
+        n_a, n_b, events, group = (column[rows] for column in self)
+        return type(self)(n_a, n_b, events, (np.cumsum(groups) - 1)[group])
+
+    def tilted(self, tilt: Floats) -> tuple[Tilted, Ints]:
+        """The distinct distributions under a tilt per group, and each stratum's place among them."""
+        if not tilt.any():
+            (n_a, n_b, events), place = distinct(self.n_a, self.n_b, self.events)
+            return Tilted(n_a, n_b, events, np.zeros(len(events))), place
+        tilts, code = np.unique(tilt, return_inverse=True)
+        (n_a, n_b, events, code), place = distinct(self.n_a, self.n_b, self.events, code[self.group])
+        return Tilted(n_a, n_b, events, tilts[code]), place
+
+
+def tail(strata: Strata, observed: Floats) -> Floats:
+    """P(sum ≥ observed) for each group, where that is not below the sum's mean."""
+    tilt = np.zeros(len(observed))
+    series = _settle(strata, observed, tilt)
+    smooth = series[2] >= _SMOOTH
+    p = np.empty(len(observed))
+    if len(strata.group) * 2 * reach(series[2].max()) <= _CHEAP:
+        # A wide sum can still be many deviations from the observed value, which an FFT cannot resolve.
+        if smooth.any():
+            tilt[smooth] += np.rint(saddlepoint(series[:, smooth]) * _TICKS) / _TICKS
+            series = _series(strata, observed, tilt)
+        return _exact(strata, observed, tilt, series)
+    # The formula is 0/0 at the mean. This close to it, the tail is over a half.
+    central = smooth & (tilt == 0) & (series[1] > -0.1)
+    p[central] = 0.5
+    far, rough = smooth & ~central, ~smooth
+    p[far] = upper_tail(series[:, far], tilt[far])
+    if rough.any():
+        p[rough] = _exact(strata.of(rough), observed[rough], tilt[rough], series[:, rough])
+    return p
+
+
+def _series(strata: Strata, observed: Floats, tilt: Floats) -> Floats:
+    """The cumulant generating function of each sum less its observed value: see `saddlepoint`."""
+    distributions, place = strata.tilted(tilt)
+    series = np.array([np.bincount(strata.group, row.take(place)) for row in distributions.series()])
+    series[0] -= tilt * observed
+    series[1] -= observed
+    return series
+
+
+def _settle(strata: Strata, observed: Floats, tilt: Floats) -> Floats:
+    """Raise `tilt` in place, by halves, until each sum's mean is near `observed`; return the series there."""
+    series = _series(strata, observed, tilt)
+    gap, variance = -series[1], series[2]
+    far = gap > np.maximum(0.45 * variance, 0.5)
+    if far.any():
+        # The variance grows at most as exp(tilt), so this step passes the saddlepoint only by its rounding.
+        moved = tilt[far] + np.rint(2 * np.log1p(gap[far] / variance[far])) / 2
+        series[:, far] = _settle(strata.of(far), observed[far], moved)
+        tilt[far] = moved
+    return series
+
+
+def _exact(strata: Strata, observed: Floats, tilt: Floats, series: Floats) -> Floats:
+    """Convolve the tilted strata on a circle that holds all their sum's mass, then undo the tilt."""
+    distributions, place = strata.tilted(tilt)
+    half = max(reach(series[2].max()), distributions.reach.max()) + 4
+    spectrum = distributions.spectrum(2 * half)
+    order = np.argsort(strata.group, kind="stable")
+    factors, starts = place[order], np.searchsorted(strata.group[order], np.arange(len(observed)))
+    block = _BLOCK // len(factors) + 1
+    product = [
+        np.multiply.reduceat(spectrum[row : row + block].take(factors, axis=1), starts, axis=1)
+        for row in range(0, half + 1, block)
+    ]
+    mass = np.fft.irfft(np.concatenate(product), axis=0)
+    start = observed - np.bincount(strata.group, distributions.centre[place])
+    beyond = np.arange(half)[:, None]
+    mass = np.take_along_axis(mass, (start.astype(np.int64) + beyond) % (2 * half), axis=0)
+    return np.exp(series[0]) * (mass * np.exp(-tilt * beyond)).sum(axis=0)
