@@ -1,0 +1,123 @@
+"""Exact power and detection limits of McNemar's test.
+
+Power is a binomial mean over the number of discordant pairs. Given that number, the chance of a flag
+is a binomial tail, and each follows from the one before by a single term.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainc, gammaln, ndtri
+
+from rundelta.stats import binomial, grid
+from rundelta.stats.arguments import (
+    LEAST_ALPHA,
+    Array,
+    Floats,
+    at_most,
+    broadcastable,
+    counts,
+    inner_share,
+    per_distinct,
+    share,
+)
+from rundelta.stats.columns import accumulate
+from rundelta.stats.exact import sign_test
+from rundelta.stats.roots import first_true
+
+_TILE = 2**11
+
+
+def mcnemar_mde(
+    events_a: ArrayLike, pairs: ArrayLike, alpha: ArrayLike = 0.05, power: ArrayLike = 0.8
+) -> tuple[Floats, Floats]:
+    """The least `(rise, fall)` from A's rate that McNemar's test flags at `alpha` with this `power`.
+
+    Each is the first multiple of 0.0001 from which exact power stays at or above the target, or NaN.
+    The two sides of a pair are taken as independent.
+    """
+    events_a, pairs = counts(events_a=events_a, pairs=pairs)
+    at_most("events_a", events_a, "pairs", pairs)
+    alpha, power = inner_share("alpha", alpha, LEAST_ALPHA), inner_share("power", power)
+    return per_distinct(_limits, alpha, pairs, events_a, power, outputs=2)
+
+
+def mcnemar_power(p10: ArrayLike, p01: ArrayLike, pairs: ArrayLike, alpha: ArrayLike = 0.05) -> Floats:
+    """The exact chance that McNemar's test gives p < `alpha` with the change pointing the true way.
+
+    A pair has the event in A only with chance `p10`, and in B only with chance `p01`.
+    """
+    p10, p01 = broadcastable([share("p10", p10), share("p01", p01)])
+    at_most("p10 + p01", p10 + p01, "1", np.ones(()))
+    against, towards = np.minimum(p10, p01), np.maximum(p10, p01)
+    return per_distinct(
+        _power, inner_share("alpha", alpha, LEAST_ALPHA), *counts(pairs=pairs), against, towards
+    )
+
+
+def _limits(alpha: Floats, pairs: Floats, events_a: Floats, target: Floats) -> Floats:
+    # Power only grows with B's rate: an event added to B never raises the p of a rise.
+    base = np.concatenate([events_a / pairs, 1 - events_a / pairs])
+    pairs, alpha, target = np.tile([pairs, alpha, target], 2)
+
+    def power_at(rate: Floats, rows: Array) -> Floats:
+        return _power(alpha[rows], pairs[rows], base[rows] * np.maximum(1 - rate, 0), (1 - base[rows]) * rate)
+
+    return grid.change(grid.first_step(power_at, base, pairs, pairs, alpha, target), base).reshape(2, -1)
+
+
+def _power(alpha: Floats, pairs: Floats, against: Floats, towards: Floats) -> Floats:
+    result = np.empty(len(alpha))
+    for level in set(alpha.tolist()):
+        rows = alpha == level
+        result[rows] = _power_at_level(level, pairs[rows], against[rows], towards[rows])
+    return np.clip(result, 0, 1)
+
+
+def _power_at_level(alpha: float, pairs: Floats, against: Floats, towards: Floats) -> Floats:
+    contrary = np.fmax(against / (against + towards), 1e-300)
+
+    def chance_of_flag(totals: Array, rows: Array) -> Floats:
+        (allowed, power, log_ways, sign), at = _edge(alpha, totals)
+        theta, first = contrary[rows], allowed[at[0]]
+        steps = log_ways.take(at) + power.take(at) * np.log(theta / (1 - theta)) + totals * np.log1p(-theta)
+        steps = np.exp(np.maximum(steps, -100, out=steps), out=steps)  # exp is slow where it underflows
+        steps *= sign.take(at)
+        steps[0] = np.where(first > 0, 1 - betainc(first, totals[0] - first + 1, theta), 0)
+        return accumulate(np.add, steps)
+
+    return binomial.expectation(chance_of_flag, pairs, against + towards)
+
+
+def _edge(alpha: float, totals: Array) -> tuple[Floats, Array]:
+    """The rows of `_tile` over a block of consecutive totals, and each total's place in them."""
+    first, last = totals[0] // _TILE, totals[-1] // _TILE
+    tiles = np.unique(np.minimum(first + np.arange((last - first).max() + 1)[:, None], last))
+    table = np.concatenate([_tile(alpha, tile) for tile in tiles.tolist()], axis=1)
+    return table, totals + (np.searchsorted(tiles, first) - first) * _TILE
+
+
+@lru_cache(maxsize=512)
+def _tile(alpha: float, tile: int) -> Floats:
+    """For each discordant total: how many minority counts are flagged, and the term that moves the tail.
+
+    With k flagged at total t and j at t - 1, the tail gains C(t - 1, k - 1) θ^j (1 - θ)^(t - j) if k > j,
+    and loses it otherwise. The rows are k, j, log C and the sign.
+    """
+    totals = np.arange(tile * _TILE - 1.0, (tile + 1) * _TILE)
+    allowed = _flagged_minorities(np.maximum(totals, 0), alpha)
+    totals, before, allowed = totals[1:], allowed[:-1], allowed[1:]
+    log_ways = gammaln(totals) - gammaln(allowed) - gammaln(totals - allowed + 1)
+    sign = np.where(allowed > before, 1, -1) * (allowed > 0)
+    return np.array([allowed, before, np.where(allowed > 0, log_ways, 0), sign])
+
+
+def _flagged_minorities(totals: Floats, alpha: float) -> Floats:
+    """How many minority counts (0, 1...) give p < alpha."""
+    # Cornish and Fisher's expansion leaves few totals in doubt, and the test itself decides those.
+    z, root = -ndtri(alpha / 2), np.sqrt(np.maximum(totals, 1))
+    guess = (totals + 1 - z * root + z * (z * z - 1) / (12 * root)) / 2
+    doubt = 1e-6 + (1 + z**5 / 50) / root**3
+    low, high = (np.clip(np.floor(guess + side), 0, totals // 2) for side in (-doubt, doubt))
+    return first_true(lambda count, rows: sign_test(count, totals[rows] - count) >= alpha, low, high)
