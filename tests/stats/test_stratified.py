@@ -63,20 +63,29 @@ MARGINS = {
 
 @pytest.mark.parametrize("margins", MARGINS.values(), ids=MARGINS)
 def test_p_is_within_2_percent_at_every_total(margins, monkeypatch):
-    monkeypatch.setattr(stratified_tail, "_CHEAP", 0)
+    monkeypatch.setattr(stratified_tail, "_FEW", 0)
     strata, exact = every_total(*margins)
     np.testing.assert_allclose(stratified_fisher(*strata), exact, rtol=0.02)
 
 
 @pytest.mark.parametrize("margins", MARGINS.values(), ids=MARGINS)
-def test_p_is_exact_at_every_total_when_that_is_cheap(margins, monkeypatch):
-    monkeypatch.setattr(stratified_tail, "_CHEAP", np.inf)
-    strata, exact = every_total(*margins)
-    np.testing.assert_allclose(stratified_fisher(*strata), exact, rtol=1e-6)
+def test_p_of_one_small_group_is_exact(margins):
+    (*tables, group), exact = every_total(*margins)
+    for g in range(0, len(exact), 1 + len(exact) // 20):
+        p = stratified_fisher(*one_group(*(column[group == g] for column in tables)))
+        assert p == pytest.approx(exact[g], rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("name", ["one small table", "sparse", "lopsided, mean near 0", "nothing can vary"])
+def test_p_of_narrow_sums_is_exact_however_many_there_are(name, monkeypatch):
+    monkeypatch.setattr(stratified_tail, "_FEW", 0)
+    strata, exact = every_total(*MARGINS[name])
+    narrow = slice(7)
+    np.testing.assert_allclose(stratified_fisher(*strata)[narrow], exact[narrow], rtol=1e-6)
 
 
 def test_p_is_within_2_percent_on_random_margins(monkeypatch):
-    monkeypatch.setattr(stratified_tail, "_CHEAP", 0)
+    monkeypatch.setattr(stratified_tail, "_FEW", 0)
     rng = np.random.default_rng(1)
     for _ in range(60):
         size = rng.integers(1, 40)

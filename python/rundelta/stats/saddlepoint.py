@@ -14,25 +14,25 @@ from scipy.special import erfcx
 Floats = NDArray[np.float64]
 
 
-def saddlepoint(series: Floats) -> Floats:
-    """How far the minimum of K lies from where the series was taken."""
-    step = -series[1] / series[2]
-    for _ in range(4):
-        step -= _taylor(series[1:], step) / _taylor(series[2:], step)
-    return step
-
-
 def upper_tail(series: Floats, tilt: Floats) -> Floats:
     """P(S ≥ 0) from the series at `tilt`, for sums with a mean below 0.
 
     Lugannani and Rice (1980) with the first continuity correction of Daniels (1987). The relative error
     is at most about 1/(12·K″).
     """
-    step = saddlepoint(series)
+    step = _saddlepoint(series)
     depth = -_taylor(series, step)
     w = np.sqrt(2 * depth)
     u = -np.expm1(-(tilt + step)) * np.sqrt(_taylor(series[2:], step))
     return np.exp(-depth) * (erfcx(w / np.sqrt(2)) / 2 + (1 / u - 1 / w) / np.sqrt(2 * np.pi))
+
+
+def _saddlepoint(series: Floats) -> Floats:
+    """How far the minimum of K lies from where the series was taken."""
+    step = -series[1] / series[2]
+    for _ in range(4):
+        step -= _taylor(series[1:], step) / _taylor(series[2:], step)
+    return step
 
 
 def _taylor(derivatives: Floats, step: Floats) -> Floats:

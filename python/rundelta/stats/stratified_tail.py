@@ -2,6 +2,7 @@
 
 Each sum is first tilted until its observed value is a typical one. If it then has a large variance, the
 saddlepoint formula is accurate. If not, it lives on a few values, and a short FFT gives it exactly.
+Tilts are multiples of a half, so that strata with the same margins share their work across sums.
 """
 
 from typing import NamedTuple, Self
@@ -10,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rundelta.stats.distinct import distinct
-from rundelta.stats.saddlepoint import saddlepoint, upper_tail
-from rundelta.stats.stratified_tilt import Floats, Ints, Tilted, reach
+from rundelta.stats.saddlepoint import upper_tail
+from rundelta.stats.stratified_tilt import Floats, Ints, Tilted, reach, support
 
 _SMOOTH = 7.0  # the tilted variance from which the saddlepoint value is within 2%
-_CHEAP = 2**16  # strata × FFT length up to which every sum is done exactly
-_TICKS = 2**16  # tilts are whole multiples of 1/_TICKS, so that strata can share their work
+_FEW, _SHORT = 1024, 4096  # the strata, and the values of a sum, up to which plain convolution is quick
 _BLOCK = 2**16  # complex factors multiplied at once
 
 
@@ -38,31 +38,45 @@ class Strata(NamedTuple):
         if not tilt.any():
             (n_a, n_b, events), place = distinct(self.n_a, self.n_b, self.events)
             return Tilted(n_a, n_b, events, np.zeros(len(events))), place
-        tilts, code = np.unique(tilt, return_inverse=True)
-        (n_a, n_b, events, code), place = distinct(self.n_a, self.n_b, self.events, code[self.group])
-        return Tilted(n_a, n_b, events, tilts[code]), place
+        halves = (2 * tilt).astype(np.int64)[self.group]
+        (n_a, n_b, events, halves), place = distinct(self.n_a, self.n_b, self.events, halves)
+        return Tilted(n_a, n_b, events, halves / 2), place
 
 
 def tail(strata: Strata, observed: Floats) -> Floats:
     """P(sum ≥ observed) for each group, where that is not below the sum's mean."""
-    tilt = np.zeros(len(observed))
+    if len(strata.group) <= _FEW:
+        spread = support(strata.n_a, strata.n_b, strata.events)
+        if len(spread) * spread.max() <= 16 * _SHORT and np.bincount(strata.group, spread).max() <= _SHORT:
+            return _convolved(strata, spread, observed)
+    tilt, p = np.zeros(len(observed)), np.empty(len(observed))
     series = _settle(strata, observed, tilt)
     smooth = series[2] >= _SMOOTH
-    p = np.empty(len(observed))
-    if len(strata.group) * 2 * reach(series[2].max()) <= _CHEAP:
-        # A wide sum can still be many deviations from the observed value, which an FFT cannot resolve.
-        if smooth.any():
-            tilt[smooth] += np.rint(saddlepoint(series[:, smooth]) * _TICKS) / _TICKS
-            series = _series(strata, observed, tilt)
-        return _exact(strata, observed, tilt, series)
     # The formula is 0/0 at the mean. This close to it, the tail is over a half.
     central = smooth & (tilt == 0) & (series[1] > -0.1)
     p[central] = 0.5
     far, rough = smooth & ~central, ~smooth
     p[far] = upper_tail(series[:, far], tilt[far])
     if rough.any():
-        p[rough] = _exact(strata.of(rough), observed[rough], tilt[rough], series[:, rough])
+        p[rough] = _inverted(strata.of(rough), observed[rough], tilt[rough], series[:, rough])
     return p
+
+
+def _convolved(strata: Strata, spread: Ints, observed: Floats) -> Floats:
+    """The tail of the whole distribution, built one stratum at a time."""
+    n_a, n_b, events = np.array(strata[:3], np.float64)[:, :, None]
+    least = np.maximum(events - n_a, 0)
+    x = least + np.arange(spread.max())
+    ratios = (n_b - x) * (events - x) / ((x + 1) * (n_a - events + x + 1))
+    log_mass = np.zeros((len(x), x.shape[1] + 1))
+    log_mass[:, 1:] = np.log(ratios, out=np.full_like(x, -np.inf), where=ratios > 0).cumsum(axis=1)
+    mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
+    mass /= mass.sum(axis=1, keepdims=True)
+    sums = [np.ones(1)] * len(observed)
+    for row, group, last in zip(mass, strata.group.tolist(), spread.tolist(), strict=True):
+        sums[group] = np.convolve(sums[group], row[: last + 1])
+    starts = (observed - np.bincount(strata.group, least[:, 0])).astype(np.int64)
+    return np.array([total[start:].sum() for total, start in zip(sums, starts, strict=True)])
 
 
 def _series(strata: Strata, observed: Floats, tilt: Floats) -> Floats:
@@ -87,10 +101,10 @@ def _settle(strata: Strata, observed: Floats, tilt: Floats) -> Floats:
     return series
 
 
-def _exact(strata: Strata, observed: Floats, tilt: Floats, series: Floats) -> Floats:
+def _inverted(strata: Strata, observed: Floats, tilt: Floats, series: Floats) -> Floats:
     """Convolve the tilted strata on a circle that holds all their sum's mass, then undo the tilt."""
     distributions, place = strata.tilted(tilt)
-    half = max(reach(series[2].max()), distributions.reach.max()) + 4
+    half = int(max(reach(series[2]).max(), distributions.reach.max())) + 4
     spectrum = distributions.spectrum(2 * half)
     order = np.argsort(strata.group, kind="stable")
     factors, starts = place[order], np.searchsorted(strata.group[order], np.arange(len(observed)))

@@ -21,6 +21,11 @@ def reach(variance: Floats) -> Ints:
     return (7 * np.sqrt(variance + 0.5) + 6).astype(np.int64)
 
 
+def support(n_a: Ints, n_b: Ints, events: Ints) -> Ints:
+    """The distance from the least value of X to the greatest."""
+    return np.minimum(np.minimum(n_a, n_b), np.minimum(events, n_a + n_b - events))
+
+
 def log_choose(n: Ints | Floats, k: Ints | Floats) -> Floats:
     return -np.log1p(n) - betaln(n - k + 1, k + 1)
 
@@ -36,8 +41,7 @@ class Tilted:
         root = np.sqrt((odds * (b - m)) ** 2 + rest**2 + 2 * odds * (a * b + m * (b + rest)))
         self.centre = x = np.rint(2 * odds * b * m / (odds * (b + m) + rest + root))
         variance = 1 / (1 / (x + 0.5) + 1 / (b - x + 0.5) + 1 / (m - x + 0.5) + 1 / (rest + x + 0.5))
-        support = np.minimum(np.minimum(n_a, n_b), np.minimum(events, n_a + n_b - events))
-        self.reach = np.clip(support, 1, reach(variance))
+        self.reach = np.clip(support(n_a, n_b, events), 1, reach(variance))
 
     def series(self) -> Floats:
         """The cumulant generating function of X at the tilt and its first six derivatives, as rows."""
