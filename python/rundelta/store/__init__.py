@@ -1,0 +1,1 @@
+"""The Poisson artifact format on disk, and DuckDB over it."""

@@ -1,0 +1,110 @@
+"""The runs of a store: finding them, naming them and looking one up."""
+
+import os
+import re
+import tomllib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from string import ascii_lowercase
+from typing import Self
+
+from rundelta.base.errors import StoreError, listing
+from rundelta.store.descriptor import read_descriptor
+from rundelta.store.manifest import Manifest
+from rundelta.store.run import Run
+
+
+def default_root() -> Path:
+    named = os.environ.get("RUNDELTA_STORE") or os.environ.get("POISSON_PROVE_STORE")
+    return Path(named or ("prove-runs" if Path("prove-runs").is_dir() else "rundelta-runs"))
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A store's runs at one moment."""
+
+    root: Path
+    runs: list[Run]  # oldest first
+    damaged: dict[str, str]  # why a run's manifest cannot be read, by run id
+
+    @classmethod
+    def read(cls, root: Path) -> Self:
+        if not root.is_dir():
+            raise StoreError(f"no store at {root}: name the right folder, or import a run to start one")
+        read_descriptor(root)
+        manifests, damaged = {}, {}
+        for run_id in sorted(os.listdir(root)):  # noqa: PTH208 (pathlib doubles the cost of a large store)
+            path = f"{root}/{run_id}/manifest.json"
+            try:
+                with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+                    manifests[run_id] = Manifest.parse(file.read())
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except StoreError as error:
+                damaged[run_id] = f"{path} {error}"
+            except OSError as error:
+                damaged[run_id] = f"{path} cannot be read: {error.strerror}"
+        by_age = dict(sorted(manifests.items(), key=lambda item: item[1].created_at))
+        names = _display_names(root, by_age)
+        return cls(root, [Run(root, key, names[key], manifest) for key, manifest in by_age.items()], damaged)
+
+    def find(self, reference: str) -> Run:
+        """A run by id, by name, as `latest` or `previous`, or as `#1`, the oldest."""
+        if reference in self.damaged:
+            raise StoreError(self.damaged[reference])
+        matches = [run for run in self.runs if run.id == reference] or self._by_position(reference)
+        matches = matches or [run for run in self.runs if reference == run.name]
+        matches = matches or [run for run in self.runs if reference == run.manifest.name]
+        if len(matches) > 1:
+            raise StoreError(
+                f"several runs are named {reference!r}: use one of {listing(run.id for run in matches)}"
+            )
+        if not matches:
+            unreadable = "".join(f"; {problem}" for problem in list(self.damaged.values())[:1])
+            names = listing(run.name for run in reversed(self.runs))
+            raise StoreError(f"no run {reference!r} in {self.root}: its runs are {names}{unreadable}")
+        return matches[0]
+
+    def _by_position(self, reference: str) -> list[Run]:
+        numbered = re.fullmatch(r"#([1-9][0-9]{0,8})", reference)
+        if not numbered and reference not in ("latest", "previous"):
+            return []
+        if self.damaged:
+            problem = next(iter(self.damaged.values()))
+            raise StoreError(f"cannot tell which run is {reference}, so name it instead: {problem}")
+        if numbered:
+            return self.runs[int(numbered[1]) - 1 :][:1]
+        complete = [run for run in reversed(self.runs) if run.manifest.status == "complete"]
+        if len(complete) <= (back := int(reference == "previous")):
+            raise StoreError(
+                f"{self.root} has too few complete runs to have a {reference}: add one, or name a run"
+            )
+        return [complete[back]]
+
+
+def _display_names(root: Path, by_age: dict[str, Manifest]) -> dict[str, str]:
+    chosen, seen, names = _chosen_names(root / "trace-names.toml"), Counter(), {}
+    for run_id, manifest in by_age.items():
+        day = manifest.target_id.partition("/")[0], manifest.created_at.date()
+        names[run_id] = chosen.get(run_id) or manifest.name or f"{day[0]} {day[1]} {_letters(seen[day])}"
+        seen[day] += 1
+    return names
+
+
+def _chosen_names(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    try:
+        names = tomllib.loads(path.read_text(encoding="utf-8")).get("names", {})
+        return {run_id: name for name, run_id in names.items()}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise StoreError(
+            f"{path} is not a [names] table of run ids ({error}): correct or remove it"
+        ) from None
+
+
+def _letters(position: int) -> str:
+    """a to z, then aa, ab and so on."""
+    higher, last = divmod(position, 26)
+    return (_letters(higher - 1) if higher else "") + ascii_lowercase[last]

@@ -1,0 +1,99 @@
+"""DuckDB connections, the queries in sql/, and safe ways to put values into them."""
+
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from rundelta.base.errors import InputError, RundeltaError, StoreError
+from rundelta.store.schema import EPISODES
+
+_SQL = Path(__file__).parents[1] / "sql"
+_TYPES = {
+    field.name: {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}[str(field.type)]
+    for field in EPISODES
+}
+
+
+def connect() -> DuckDBPyConnection:
+    """A database of its own, which never fetches an extension or spills into the working folder."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": f"{tempfile.gettempdir()}/rundelta-{secrets.token_hex(8)}",
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _shared_database(process: int) -> DuckDBPyConnection:
+    return connect()
+
+
+@contextmanager
+def cursor() -> Iterator[DuckDBPyConnection]:
+    """A private cursor for our own queries; opening a database costs more than a small comparison."""
+    with _shared_database(os.getpid()).cursor() as own, refusals():
+        yield own
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Turn DuckDB's complaints about a query or a file into ours."""
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except duckdb.Error as error:
+        raise _refusal(str(error)) from error
+
+
+def _refusal(message: str) -> RundeltaError:
+    cause = " ".join(message.split("\n\nLINE ")[0].split())
+    if re.search(r"part-\d+\.parquet", cause):
+        return StoreError(f"a run is damaged: {cause}. Restore that file, or leave its run out")
+    return InputError(cause)
+
+
+@cache
+def _text(name: str) -> str:
+    return (_SQL / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def query(name: str, /, **pieces: object) -> str:
+    """The text of sql/<name>.sql, with each `{{piece}}` filled in by SQL that is already quoted."""
+    return re.sub(r"\{\{(\w+)\}\}", lambda found: str(pieces[found[1]]), _text(name))
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def read_parts(patterns: Sequence[str]) -> str:
+    """Parquet parts under the format's 16 columns, plus their path as `_part`. Patterns are globs."""
+    if not patterns:
+        nulls = ", ".join(f"NULL::{kind} AS {name}" for name, kind in _TYPES.items())
+        return f"(SELECT {nulls}, '' AS _part WHERE false)"
+    # A stated schema fills the columns that older parts lack, without opening every part first.
+    columns = ", ".join(
+        f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}" for name, kind in _TYPES.items()
+    )
+    files = ", ".join(map(literal, patterns))
+    return (
+        f"read_parquet([{files}], hive_partitioning = false, filename = '_part', schema = MAP {{{columns}}})"
+    )

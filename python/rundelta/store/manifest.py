@@ -1,0 +1,115 @@
+"""A run's manifest.json."""
+
+import json
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from rundelta.base.errors import StoreError
+from rundelta.base.version import TOOL, __version__
+
+SCHEMA_VERSION = 1
+
+AxisType = Literal["continuous", "categorical"]
+Moment = Annotated[
+    datetime, AfterValidator(lambda at: at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC))
+]
+
+
+class _Open(BaseModel):
+    """Keeps the keys that other tools and later versions add."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Declared(_Open):
+    """What a run says of its outcome labels."""
+
+    steps: list[str] = Field(default_factory=list)
+    outcomes: list[str] = Field(default_factory=list)
+    gates: list[str] = Field(default_factory=list)
+    failures: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+    successes: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+
+
+class OwnSettings(_Open):
+    """`environment.rundelta`: what the format's columns cannot say about an imported or recorded run."""
+
+    has_times: bool = True
+    has_horizon: bool = True
+    pair_by: str | None = None
+    censored: str | None = None
+
+
+class Environment(_Open):
+    max_mde_accepted: float | None = Field(None, exclude_if=lambda value: value is None)
+    resumes: list[dict[str, Any]] = Field(default_factory=list, exclude_if=lambda resumes: not resumes)
+    rundelta: OwnSettings = Field(
+        default_factory=OwnSettings, exclude_if=lambda own: not own.model_fields_set
+    )
+
+
+class Manifest(_Open):
+    run_id: str
+    run_salt: str
+    target_id: str = Field(min_length=1)
+    t_unit: str = Field(min_length=1)
+    axis_types: dict[str, AxisType]
+    backend: str
+    environment: Environment
+    status: Literal["partial", "complete"] = "partial"
+    created_at: Moment = Field(default_factory=lambda: datetime.now(UTC))
+    schema_version: int = SCHEMA_VERSION
+    retain_traces_for: list[str] | None = None
+    declared: Declared | None = None
+    name: str | None = Field(None, exclude_if=lambda name: name is None)
+
+    @model_validator(mode="after")
+    def _known_version(self) -> Self:
+        if self.schema_version != SCHEMA_VERSION:
+            raise ValueError("unknown schema_version")
+        return self
+
+    @classmethod
+    def new(cls, **fields: Any) -> Self:
+        """The manifest of a run that starts now, with a fresh id and, unless given, a fresh salt."""
+        now = datetime.now(UTC)
+        fresh = {
+            "run_id": f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}",
+            "run_salt": secrets.token_hex(8),
+            "created_at": now,
+            "environment": {},
+            "produced_by": {"tool": TOOL, "version": __version__},
+        }
+        return cls.model_validate(fresh | fields)
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise StoreError(_diagnose(text, error)) from None
+
+    @property
+    def own(self) -> OwnSettings:
+        return self.environment.rundelta
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), sort_keys=True, indent=2) + "\n"
+
+
+class _Versioned(BaseModel):
+    schema_version: int = SCHEMA_VERSION
+
+
+def _diagnose(text: bytes, error: ValidationError) -> str:
+    # Another version may have any shape, so its number is the cause whatever else failed.
+    with suppress(ValidationError):
+        if (version := _Versioned.model_validate_json(text).schema_version) != SCHEMA_VERSION:
+            return f"has schema_version {version}, and this rundelta reads {SCHEMA_VERSION}: upgrade rundelta"
+    first = error.errors()[0]
+    where = "".join(f"{part}: " for part in first["loc"])
+    return f"is damaged ({where}{first['msg']}): restore it, or move the run out of the store"
