@@ -113,6 +113,20 @@ def test_p_too_small_for_a_float_is_0():
     assert stratified_fisher(*one_group(0, [10**9, 3], [10**9, 3], [10**9, 3])) == 0
 
 
+@pytest.mark.parametrize("rate_a", [1e-3, 0.5, 0.99])
+def test_p_keeps_falling_with_the_change_in_huge_arms(rate_a):
+    n, events = 10**9, int(rate_a * 10**9)
+    events_b = events - np.geomspace(1e4, events, 40).astype(np.int64)
+    p = stratified_fisher(*one_group(events, n, events_b, n)[:4], np.arange(40))
+    assert np.all(np.diff(p) <= 0)
+    assert p[0] > 1e-13
+    assert p[-1] == 0
+
+
+def test_a_p_equal_to_the_level_is_not_below_it():
+    assert stratified_fisher(*one_group(0, 39, 1, 1)) == stratified_p_min(*one_group(39, 1)) == 0.05
+
+
 def test_groups_do_not_affect_each_other():
     *tables, group = random_strata(np.random.default_rng(2), 40)
     for kernel in (stratified_fisher, mantel_haenszel, stratified_interval):

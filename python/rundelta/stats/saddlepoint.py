@@ -8,10 +8,9 @@ P(S ≥ 0), and the saddlepoint is the minimum of K.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import erfcx
 
-Floats = NDArray[np.float64]
+from rundelta.stats.arguments import Floats
 
 
 def upper_tail(series: Floats, tilt: Floats) -> Floats:

@@ -7,9 +7,13 @@ strata 0…G−1, all used and in any order, and results have one entry per grou
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arguments import Array, Floats
+from rundelta.stats.distinct import Ints, distinct
+from rundelta.stats.hypergeometric import log_mass
+from rundelta.stats.intervals import constrained_variance
+from rundelta.stats.roots import find_root
+from rundelta.stats.segments import Segments
 from rundelta.stats.stratified_tail import Strata, tail
-from rundelta.stats.stratified_tilt import Floats, Ints, log_choose
 
 _ROUNDING = 1e-12  # differences of shares closer than this are equal
 
@@ -29,48 +33,66 @@ def stratified_fisher(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, grou
     fell = observed < np.bincount(group, n_b / n * events)
     events += fell.take(group) * (n - 2 * events)
     observed = np.where(fell, np.bincount(group, n_b) - observed, observed)
-    return np.minimum(2 * tail(Strata(n_a, n_b, events, group), observed), 1)
+    return _doubled(tail(Strata(n_a, n_b, events, group), observed))
 
 
 def stratified_p_min(n_a: Ints, n_b: Ints, group: Ints) -> Floats:
     """The least p that these arm sizes allow: that of all against none in every stratum."""
-    (n_a, n_b), place = distinct(n_a, n_b)
-    return np.minimum(2 * np.exp(-np.bincount(group, log_choose(n_a + n_b, n_a)[place])), 1)
+    sizes, place = distinct(n_a, n_b)
+    a, b = np.array(sizes, np.float64)
+    return _doubled(np.exp(np.bincount(group, log_mass(a, a, b, a)[place])))
 
 
-def mantel_haenszel(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, group: Ints) -> Floats:
+def _doubled(one_sided: Floats) -> Floats:
+    # Without the last bits' noise, a p of exactly 1/20 is not below 0.05.
+    p = np.minimum(2 * one_sided, 1)
+    return np.where(p > 1e-3, p.round(14), p)
+
+
+def mantel_haenszel(events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints) -> Floats:
     """The mean of the strata's changes in share, weighted by n_a·n_b/(n_a + n_b)."""
     n = n_a + n_b
     return np.bincount(group, (events_b * n_a - events_a * n_b) / n) / np.bincount(group, n_a * n_b / n)
 
 
 def stratified_interval(
-    events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, group: Ints, level: float = 0.95
+    events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints, level: float = 0.95
 ) -> tuple[Floats, Floats]:
-    """The score interval of Miettinen and Nurminen (1985) around `mantel_haenszel`, with its weights."""
-    delta = mantel_haenszel(events_a, n_a, events_b, n_b, group)
+    """The score interval of Miettinen and Nurminen (1985) around `mantel_haenszel`, with its weights.
+
+    Counts may be fractional, as float64.
+    """
+    tables, group, copies = _distinct_tables(group, events_a, n_a, events_b, n_b)
+    groups = Segments(np.bincount(group))
+    events_a, n_a, events_b, n_b = tables
+    estimate = mantel_haenszel(*(tables * copies), group)
     weight = n_a * n_b / (n_a + n_b)
-    weight = (weight / np.bincount(group, weight)[group]) ** 2
-    limits = []
-    for end in (-1.0, 1.0):
-        inside, outside = delta, np.full_like(delta, end)
-        for _ in range(45):
-            middle = (inside + outside) / 2
-            variance = np.bincount(group, weight * _variance(events_a, n_a, events_b, n_b, middle[group]))
-            holds = (middle - delta) ** 2 <= ndtri((1 + level) / 2) ** 2 * variance
-            inside, outside = np.where(holds, middle, inside), np.where(holds, outside, middle)
-        limits.append(inside)
-    return limits[0], limits[1]
+    square = copies * (weight / groups.total(copies * weight)[group]) ** 2
+    # One problem for each group's way down, then one for its way up.
+    side, owner = np.repeat([-1.0, 1.0], len(estimate)), np.tile(np.arange(len(estimate)), 2)
+    estimate, z = np.clip(estimate, -1, 1)[owner], ndtri(np.float64(1 + level) / 2)
+
+    def excess(distance: Floats, rows: Array) -> Floats:
+        delta, variance = estimate[rows] + side[rows] * distance, np.empty(len(rows))
+        for part, strata, entries in groups.blocks(owner[rows]):
+            own = constrained_variance(strata.spread(delta[part]), *tables.take(entries, axis=1))
+            variance[part] = strata.total(square[entries] * own)
+        with np.errstate(divide="ignore"):
+            return distance / np.sqrt(variance) - z
+
+    pooled = (events_a + events_b + 0.1) / (n_a + n_b + 0.2)
+    guess = z * np.sqrt(groups.total(square * pooled * (1 - pooled) / weight))[owner]
+    room = 1 - side * estimate
+    distance = find_root(excess, np.zeros_like(room), np.full_like(room, -z), room, guess)
+    lo, hi = np.where(distance < room, estimate + side * distance, side).reshape(2, -1)
+    return lo, hi
 
 
-def _variance(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, delta: Floats) -> Floats:
-    n, events = n_a + n_b, events_a + events_b
-    c2 = ((n_b + 2 * n_a) * delta - n - events) / (3 * n)
-    c1 = ((n_a * delta - n - 2 * events_a) * delta + events) / (3 * n)
-    q = c2**3 - 1.5 * c2 * c1 + events_a * delta * (1 - delta) / (2 * n)
-    r = np.sqrt(np.maximum(c2**2 - c1, 1e-100))
-    a = 2 * r * np.cos((np.pi + np.arccos(np.clip(q / r**3, -1, 1))) / 3) - c2
-    return (a * (1 - a) / n_a + (a + delta) * (1 - a - delta) / n_b) * n / (n - 1)
+def _distinct_tables(group: Ints, *columns: Array) -> tuple[Floats, Ints, Ints]:
+    """Each group's distinct tables as float columns, their groups in order, and how often each occurs."""
+    (group, *bits), place = distinct(group, *(column.view(np.int64) for column in columns))
+    tables = [found.view(column.dtype) for found, column in zip(bits, columns, strict=True)]
+    return np.array(tables, np.float64), group, np.bincount(place)
 
 
 def sample_test(differences: Floats, group: Ints, level: float = 0.95) -> tuple[Floats, Floats, Floats]:

@@ -10,9 +10,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arguments import Floats
+from rundelta.stats.distinct import Ints, distinct
+from rundelta.stats.hypergeometric import step_up
 from rundelta.stats.saddlepoint import upper_tail
-from rundelta.stats.stratified_tilt import Floats, Ints, Tilted, reach, support
+from rundelta.stats.stratified_tilt import Tilted, reach, support
 
 _SMOOTH = 7.0  # the tilted variance from which the saddlepoint value is within 2%
 _FEW, _SHORT = 1024, 4096  # the strata, and the values of a sum, up to which plain convolution is quick
@@ -67,7 +69,7 @@ def _convolved(strata: Strata, spread: Ints, observed: Floats) -> Floats:
     n_a, n_b, events = np.array(strata[:3], np.float64)[:, :, None]
     least = np.maximum(events - n_a, 0)
     x = least + np.arange(spread.max())
-    ratios = (n_b - x) * (events - x) / ((x + 1) * (n_a - events + x + 1))
+    ratios = step_up(x, n_b, n_a, events)
     log_mass = np.zeros((len(x), x.shape[1] + 1))
     log_mass[:, 1:] = np.log(ratios, out=np.full_like(x, -np.inf), where=ratios > 0).cumsum(axis=1)
     mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-
-_BLOCK = 2**16  # window entries worked on at once
+from rundelta.stats.arguments import Floats
+from rundelta.stats.columns import accumulate, blocks
+from rundelta.stats.distinct import Ints
+from rundelta.stats.hypergeometric import log_mass, step_up
 
 
 def reach(variance: Floats) -> Ints:
@@ -24,10 +23,6 @@ def reach(variance: Floats) -> Ints:
 def support(n_a: Ints, n_b: Ints, events: Ints) -> Ints:
     """The distance from the least value of X to the greatest."""
     return np.minimum(np.minimum(n_a, n_b), np.minimum(events, n_a + n_b - events))
-
-
-def log_choose(n: Ints | Floats, k: Ints | Floats) -> Floats:
-    return -np.log1p(n) - betaln(n - k + 1, k + 1)
 
 
 class Tilted:
@@ -50,10 +45,12 @@ class Tilted:
             sums[:, rows] = np.einsum("xk,xs->ks", np.vander(offsets, 7, increasing=True), weights)
         series = _cumulants(sums / sums[0])
         series[1] += self.centre
+        # No higher cumulant exceeds the variance. In a wide window, the noise of the high moments would.
+        series[3:] = np.clip(series[3:], -series[2], series[2])
         if self.tilt.any():
-            a, b, m, x = self.n_a, self.n_b, self.events, self.centre
-            log_mass = log_choose(b, x) + log_choose(a, m - x) - log_choose(a + b, m)
-            series[0] = log_mass + self.tilt * x + np.log(sums[0])
+            with np.errstate(divide="ignore", invalid="ignore"):
+                at_centre = log_mass(self.centre, self.n_b, self.n_a, self.events)
+            series[0] = at_centre + self.tilt * self.centre + np.log(sums[0])
         return series
 
     def spectrum(self, length: int) -> NDArray[np.complex128]:
@@ -65,24 +62,14 @@ class Tilted:
 
     def _windows(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """For blocks of like reach: their rows, the offsets, and P(centre + offset) / P(centre)."""
-        size_class = np.frexp(np.maximum(self.reach, 16))[1]
-        for size in np.flatnonzero(np.bincount(size_class)):
-            members = np.flatnonzero(size_class == size)
-            most = int(self.reach[members].max())
-            steps, block = np.arange(most, dtype=np.float64)[:, None], _BLOCK // (2 * most) + 1
-            offsets = np.concatenate([[0], steps[:, 0] + 1, -steps[:, 0] - 1])
-            for start in range(0, len(members), block):
-                rows = members[start : start + block]
-                x, odds = self.centre[rows], np.exp(self.tilt[rows])
-                misses, others = self.n_b[rows] - x, self.events[rows] - x
-                rest = self.n_a[rows] - others
-                weights = np.ones((2 * most + 1, len(rows)))
-                # A ratio is 0 at the end of the support, which keeps the product at 0 past it.
-                up = (misses - steps) * (others - steps) * odds / ((x + 1 + steps) * (rest + 1 + steps))
-                down = (x - steps) * (rest - steps) / ((misses + 1 + steps) * (others + 1 + steps) * odds)
-                np.cumprod(up, axis=0, out=weights[1 : most + 1])
-                np.cumprod(down, axis=0, out=weights[most + 1 :])
-                yield rows, offsets, weights
+        for rows in blocks(2 * self.reach):
+            steps = np.arange(self.reach[rows].max(), dtype=np.float64)[:, None]
+            n_a, n_b, events, x = (column[rows] for column in (self.n_a, self.n_b, self.events, self.centre))
+            odds = np.exp(self.tilt[rows])
+            # A ratio is 0 at the end of the support, which keeps the product at 0 past it.
+            up = accumulate(np.multiply, step_up(x + steps, n_b, n_a, events) * odds)
+            down = accumulate(np.multiply, step_up(events - x + steps, n_a, n_b, events) / odds)
+            yield rows, np.append(0, [steps + 1, -steps - 1]), np.vstack([np.ones(len(rows)), up, down])
 
 
 def _cumulants(moments: Floats) -> Floats:
