@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rundelta.base.errors import InputError, first_line
-from rundelta.ingest.harness import swe_bench
+from rundelta.ingest.harness import inspect_ai, lm_eval, promptfoo, swe_bench, tau_bench, terminal_bench
 from rundelta.ingest.harness.choices import Choices
 from rundelta.ingest.harness.log import Harness, Log, Part
 from rundelta.ingest.harness.runs import to_logs
@@ -12,7 +12,15 @@ from rundelta.ingest.harness.source import SUFFIXES, Source
 
 __all__ = ["Log", "read_logs"]
 
-HARNESSES = [swe_bench.HARNESS]
+HARNESSES = [
+    inspect_ai.HARNESS,
+    lm_eval.HARNESS,
+    promptfoo.HARNESS,
+    tau_bench.HARNESS,
+    tau_bench.TAU2_HARNESS,
+    terminal_bench.HARNESS,
+    swe_bench.HARNESS,
+]
 
 
 def read_logs(paths: list[Path], choose: Mapping[str, str]) -> list[Log] | None:
@@ -54,7 +62,7 @@ def _read(path: Path, choices: Choices) -> tuple[Harness, list[Part]] | None:
                 return harness, harness.read(source, choices)
         except InputError:
             raise
-        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
             raise InputError(
                 f"{path} is not laid out as {harness.name} writes it ({first_line(error)})"
             ) from error

@@ -21,7 +21,8 @@ class Choices:
     def __init__(self, given: Mapping[str, str]) -> None:
         self._given = {key: str(value) for key, value in given.items()}
         self._offered: dict[str, dict[str, None]] = {}
-        self._open: dict[str, tuple[str, list[str], list[str]]] = {}
+        self._open: dict[str, tuple[str, list[str]]] = {}
+        self._free = {"pass_mark"}
 
     def _wanted(self, key: str) -> list[str]:
         if key not in self._given:
@@ -39,15 +40,32 @@ class Choices:
         return bool(self.among(key, [value])) or key not in self._given
 
     def one(self, key: str, options: Collection[str], where: object) -> str | None:
-        """The chosen option, or the only one. None leaves the question for `settle` to ask."""
+        """The chosen option, or the only one. With several, None leaves the question for `settle` to ask."""
         if chosen := self.among(key, options):
             return chosen[0]
-        if len(options) == 1:
-            return next(iter(options))
-        suggested = self._open.setdefault(key, (str(where), list(options), self._wanted(key)))[2]
+        if len(options) <= 1:
+            return next(iter(options), None)
+        self._ask(key, options, f"{where} has more than one {key}")
+        return None
+
+    def labels(self, key: str, options: Collection[str], where: object) -> list[str]:
+        """The chosen ones among a scorer's own labels, of which none goes without saying."""
+        # A run in which every sample got the same label cannot show the others.
+        chosen = self.among(key, [*options, *self._wanted(key)] if len(options) == 1 else options)
+        if options and not chosen:
+            self._ask(key, options, f"{where} does not say which of its labels pass")
+        return chosen
+
+    def _ask(self, key: str, options: Collection[str], question: str) -> None:
+        asked = f"{question} ({listing(options, _MOST_SHOWN)})"
+        _, suggested = self._open.setdefault(key, (asked, self._wanted(key)))
         if not set(suggested) & set(options):
             suggested.append(next(iter(options)))
-        return None
+
+    def text(self, key: str) -> str | None:
+        """A value that is not one of a set, such as a path."""
+        self._free.add(key)
+        return self._given.get(key)
 
     @cached_property
     def pass_mark(self) -> float | None:
@@ -76,19 +94,17 @@ class Choices:
         """Refuse unknown keys, then values that nothing offered, then every open question at once."""
         for key in self._given:
             if key not in keys:
-                raise InputError(f"these logs have no {key!r} to choose; the keys are {listing(keys)}")
-        for key in self._given:
+                raise InputError(
+                    f"these logs have no {key!r} to choose; the keys are {listing(keys, _MOST_SHOWN)}"
+                )
+        # Options come to light in the order of `keys`, and an open question hides the later ones.
+        for key in keys:
             offered = self._offered.get(key, {})
             unknown = [name for name in self._wanted(key) if name not in offered]
-            # An open question hides the options that come after it, such as a scorer's parts.
-            if unknown and key != "pass_mark" and (offered or not self._open):
-                raise InputError(
-                    f"these logs have no {key} {unknown[0]!r}; the options are {listing(offered, _MOST_SHOWN)}"
-                )
+            if unknown and key not in self._free and (offered or not self._open):
+                options = listing(offered, _MOST_SHOWN)
+                raise InputError(f"these logs have no {key} {unknown[0]!r}; the options are {options}")
         if self._open:
-            questions = [
-                f"{where} has more than one {key} ({listing(options, _MOST_SHOWN)})"
-                for key, (where, options, _) in self._open.items()
-            ]
-            answers = [option(key, ",".join(names)) for key, (_, _, names) in self._open.items()]
-            raise InputError(f"{' and '.join(questions)}; pick, as in {' '.join(answers)}")
+            questions = " and ".join(question for question, _ in self._open.values())
+            answers = " ".join(option(key, ",".join(names)) for key, (_, names) in self._open.items())
+            raise InputError(f"{questions}; pick, as in {answers}")

@@ -8,6 +8,9 @@ import polars as pl
 
 from rundelta.ingest.harness.log import Episode
 
+UNSCORED = "unscored"
+OMITTED: list[Any] = []
+"""Stands for a value that is no label, so that its column is dropped and the value need not be kept."""
 MAX_LABEL = 100
 MAX_METADATA_COLUMNS = 200
 _MAX_ERROR = 200
@@ -56,7 +59,7 @@ def _labels(rows: list[Mapping[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _summary(error: object) -> str:
-    return str(error or "").strip().partition("\n")[0][:_MAX_ERROR] or "unscored"
+    return str(error or "").strip().partition("\n")[0][:_MAX_ERROR] or UNSCORED
 
 
 def _text(value: object) -> str:

@@ -53,7 +53,9 @@ class Part:
     launch: str = ""
     """Shared by the files that one call of the harness wrote."""
     attempt: tuple[str, Any] | None = None
-    """An id and a rank: of the parts with one id, only the highest in rank is kept."""
+    """An id and a rank: of the parts with one id, the highest in rank replaces those it overlaps."""
+    fragment: bool = False
+    """One trial's own file: it joins the rest of its launch, unless a file of the whole run repeats them."""
 
 
 @dataclass(frozen=True)

@@ -1,44 +1,37 @@
-"""Which files make one run, what it is called, and what is said about it."""
+"""The runs that the user chose, each with its name and what is said about it."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from collections import Counter
 
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import counted, printable
 from rundelta.ingest.harness.choices import Choices, option
-from rundelta.ingest.harness.frame import to_frame
+from rundelta.ingest.harness.frame import UNSCORED, to_frame
 from rundelta.ingest.harness.log import Harness, Log, Part
-
-Run = list[Part]
-T = TypeVar("T")
+from rundelta.ingest.harness.merging import Run, grouped, merge, subject
 
 
 def to_logs(found: dict[Harness, list[Part]], choices: Choices) -> list[Log]:
-    files = choices.among("files", ["merge", "separate"])
+    files = next(iter(choices.among("files", ["merge", "separate"])), None)
     runs: list[tuple[Harness, Run]] = []
-    skipped: list[str] = []
+    remarks: list[str] = []
     for harness, parts in found.items():
-        wanted = [part for part in parts if _is_wanted(part, choices)]
-        kept = _last_attempts([part for part in wanted if part.episodes], skipped)
-        skipped += [
-            f"Skipped {p.path}: {' '.join(p.notes) or 'no episodes.'}" for p in wanted if not p.episodes
+        remarks += [
+            f"Skipped {p.path}: {' '.join(p.notes) or 'it is empty.'}" for p in parts if not p.episodes
         ]
-        runs += [(harness, run) for run in _runs(kept, files)]
+        wanted = [part for part in parts if _is_wanted(part, choices) and part.episodes]
+        runs += [(harness, run) for run in merge(wanted, files, remarks)]
     names = _names([run for _, run in runs])
     chosen = [(name, *run) for name, run in zip(names, runs, strict=True) if choices.allows("run", name)]
-    choices.settle([*dict.fromkeys(key for harness in found for key in harness.keys), "run", "files"])
+    choices.settle([*dict.fromkeys(key for harness in found for key in harness.keys), "files", "run"])
     if not chosen:
-        reason = (
-            skipped[0] if skipped else "Give the harness's per-sample logs, and choices that fit one run."
-        )
-        raise InputError(f"found no episodes. {reason}")
-    if not files and len({_subject(run) for _, _, run in chosen}) < len(chosen):
-        skipped.append(
+        advice = "Give the whole folder that the harness wrote, and choices that fit one of its runs."
+        raise InputError(f"found no episodes. {remarks[0] if remarks else advice}")
+    if not files and len(grouped(chosen, lambda run: (run[1], subject(run[2])))) < len(chosen):
+        remarks.append(
             f"Files that repeat tasks are separate runs; {option('files', 'merge')} makes them trials of one."
         )
-    return [_log(*run, skipped if run is chosen[-1] else [], choices.pass_mark) for run in chosen]
+    return [_log(*run, remarks if run is chosen[-1] else [], choices.pass_mark) for run in chosen]
 
 
 def _is_wanted(part: Part, choices: Choices) -> bool:
@@ -46,58 +39,11 @@ def _is_wanted(part: Part, choices: Choices) -> bool:
     return False not in [choices.allows(key, value) for key, value in part.subject.items()]
 
 
-def _last_attempts(parts: list[Part], skipped: list[str]) -> list[Part]:
-    kept = []
-    for attempts in _grouped(parts, lambda p: p.attempt[0] if p.attempt else (p.path.resolve(), p.name)):
-        last = max(attempts, key=lambda part: part.attempt or ())
-        kept.append(last)
-        skipped += [
-            f"Skipped {p.path}: {last.path} repeats or retries it." for p in attempts if p is not last
-        ]
-    return kept
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-def _subject(run: Run) -> Hashable:
-    return tuple(run[0].subject.items())
-
-
-def _runs(parts: list[Part], files: list[str]) -> list[Run]:
-    runs = [[part] for part in parts]
-    if "separate" in files:
-        return runs
-    if "merge" in files:
-        return _grouped(parts, lambda part: _subject([part]))
-    for key in (lambda run: (_subject(run), run[0].launch), _subject):
-        runs = [joined for group in _grouped(runs, key) for joined in _join_shards(group)]
-    return runs
-
-
-def _join_shards(runs: list[Run]) -> list[Run]:
-    """Join the runs that share no task, wherever there is only one way to do so."""
-    if len(runs) == 1:
-        return runs
-    tasks = [{episode.condition for part in run for episode in part.episodes} for run in runs]
-    fits = [
-        frozenset(j for j, other in enumerate(tasks) if i == j or own.isdisjoint(other))
-        for i, own in enumerate(tasks)
-    ]
-    agreed = Counter(fits)
-    groups = _grouped(range(len(runs)), lambda i: fits[i] if agreed[fits[i]] == len(fits[i]) else i)
-    return [[part for index in group for part in runs[index]] for group in groups]
-
-
 def _name(run: Run) -> str:
     names = {part.name for part in run}
     if len(names) == 1:
         return names.pop()
-    shared = os.path.commonprefix(list(names)).rstrip("-_. ")
+    shared = os.path.commonprefix(list(names)).rstrip("-_. ")  # noqa: RUF071 (names, not paths)
     return "-".join(run[0].subject.values()) or shared or run[0].path.absolute().parent.name or run[0].name
 
 
@@ -121,6 +67,8 @@ def _log(name: str, harness: Harness, run: Run, remarks: list[str], pass_mark: f
     where = run[0].path if len(run) == 1 else f"{len(run)} files ({listing((p.path.name for p in run), 3)})"
     notes = [f"Read {counted(len(episodes), f'{harness.name} episode')} from {where}: {tally}."]
     notes += dict.fromkeys(note for part in run for note in part.notes)
+    if unscored := (frame["error"] == UNSCORED).sum():
+        notes.append(f"Counted {counted(int(unscored), 'episode')} with no score as errored.")
     if pass_mark is not None:
         notes.append(f"A score of {pass_mark:g} or more passes.")
     if metadata:

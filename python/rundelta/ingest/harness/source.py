@@ -1,7 +1,10 @@
 """A file that may be a log: a cheap look at its start, and its JSON within stated limits."""
 
 import json
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,8 @@ SUFFIXES = {".eval", ".json", ".jsonl"}
 MAX_BYTES = 2 << 30
 """The most that one JSON document may hold: a file, a line of JSONL or a member of an archive."""
 _HEAD_BYTES = 256 << 10
+_SECOND_RECORD = re.compile(rb"\}\r?\n\{")
+_FIRST_LINE_BYTES = 64 << 20
 
 
 def check_size(size: int, where: object) -> None:
@@ -46,13 +51,31 @@ class Source:
         self.suffix = path.suffix.lower()
 
     @cached_property
-    def _head(self) -> bytes:
+    def head(self) -> bytes:
         with self.path.open("rb") as file:
             return file.read(_HEAD_BYTES)
 
-    def mentions(self, *names: str, suffix: str = ".json") -> bool:
-        """Whether all these strings occur near the start: what spares a large table from being parsed."""
-        return self.suffix == suffix and all(f'"{name}"'.encode() in self._head for name in names)
+    def mentions(self, *keys: str, opening: bytes = b"{") -> bool:
+        """Whether this is one JSON document with all these keys near its start.
+
+        It is this test that spares a large table from being parsed.
+        """
+        return (
+            self._starts_with(opening)
+            and all(f'"{key}":'.encode() in self.head for key in keys)
+            and (opening == b"[" or (self.suffix == ".json" and not _SECOND_RECORD.search(self.head)))
+        )
+
+    def _starts_with(self, opening: bytes) -> bool:
+        return self.head.removeprefix(BOM_UTF8).lstrip().startswith(opening)
+
+    @cached_property
+    def first_record(self) -> Any:
+        """The first line of a JSONL file; None leaves any other file, or a bad line, to the table reader."""
+        if self.suffix == ".jsonl" and self._starts_with(b"{"):
+            with self.path.open("rb") as file, suppress(InputError):
+                return parse(file.readline(_FIRST_LINE_BYTES), self.path)
+        return None
 
     @cached_property
     def document(self) -> Any:
@@ -69,5 +92,12 @@ class Source:
     @property
     def name(self) -> str:
         """The file's stem, or its folder's name where harnesses give every run the same file name."""
-        generic = self.path.stem in {"results", "result", "report"}
+        generic = self.path.stem in {"results", "result", "report", "per_instance_details"}
         return (generic and self.path.absolute().parent.name) or self.path.stem
+
+
+def beside(path: Path, name: str) -> dict[str, Any]:
+    """The JSON object in a neighbouring file that describes the run, or an empty one."""
+    neighbour = path.with_name(name)
+    document = Source(neighbour).document if neighbour.is_file() else {}
+    return document if isinstance(document, dict) else {}
