@@ -8,7 +8,10 @@ from math import comb
 
 import mpmath
 import numpy as np
+from scipy.special import gammaln, xlog1py, xlogy
 from scipy.stats import binom
+
+from rundelta import stats
 
 mp = mpmath.MPContext()
 mp.dps = 40
@@ -83,22 +86,27 @@ def tango(n10, n01, pairs, level):
 
 @cache
 def fisher_rises(n_a, n_b, alpha):
-    """Whether each table is flagged as a rise."""
-    return np.array(
-        [
-            [b * n_a > a * n_b and float(fisher(a, n_a, b, n_b)) < alpha for b in range(n_b + 1)]
-            for a in range(n_a + 1)
-        ]
-    )
+    """Whether each table is flagged as a rise. Large designs use the fast p, which is tested apart."""
+    a, b = np.mgrid[: n_a + 1, : n_b + 1]
+    if n_a + n_b > 200:
+        p = stats.fisher(a, n_a, b, n_b)
+    else:
+        p = np.array([[float(fisher(i, n_a, j, n_b)) for j in range(n_b + 1)] for i in range(n_a + 1)])
+    return (p < alpha) & (b * n_a > a * n_b)
 
 
 def chances(n, rates):
     k, rates = np.arange(n + 1), np.clip(rates, 0, 1)[..., None]
-    return np.array([float(comb(n, i)) for i in range(n + 1)]) * rates**k * (1 - rates) ** (n - k)
+    return np.exp(
+        gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1) + xlogy(k, rates) + xlog1py(n - k, -rates)
+    )
 
 
 def fisher_power(rate_a, rates_b, n_a, n_b, alpha):
-    return chances(n_b, rates_b) @ (chances(n_a, rate_a) @ fisher_rises(n_a, n_b, alpha))
+    """Summed by parts over B's count, which is quick when A is small."""
+    steps = np.diff(chances(n_a, rate_a) @ fisher_rises(n_a, n_b, alpha), prepend=0)
+    at = np.flatnonzero(steps)
+    return binom.sf(at - 1, n_b, np.clip(rates_b, 0, 1)[..., None]) @ steps[at]
 
 
 def mcnemar_power(p10, p01, pairs, alpha):

@@ -126,8 +126,8 @@ def test_sql_optional_arguments(connection):
 
 
 def test_sql_takes_aggregates_without_casts(connection):
-    query = """SELECT fisher_p(count_if(i < 2), count(*), sum(i % 2), count(*)), wilson(sum(i % 2), count(*)).hi,
-        mcnemar_p(NULL, 1) FROM range(20) t(i)"""
+    query = """SELECT fisher_p(count_if(i < 2), count(*), sum(i % 2), count(*)),
+        wilson(sum(i % 2), count(*)).hi, mcnemar_p(NULL, 1) FROM range(20) t(i)"""
     assert connection.sql(query).fetchall() == [(stats.fisher(2, 20, 10, 20), stats.wilson(10, 20)[1], None)]
 
 

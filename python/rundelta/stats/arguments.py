@@ -74,19 +74,19 @@ def broadcastable(arrays: list[Array]) -> list[Array]:
     return arrays
 
 
-def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1, rows: int = _ROWS) -> Any:
+def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -> Any:
     """Broadcast the arrays, run a kernel on their distinct complete rows, and scatter its results back.
 
-    The kernel gets float64 columns of one length, sorted by row, at most `rows` at a time.
+    No value may be negative. The kernel gets float64 columns of one length, a few thousand rows at a time.
     """
     shape = np.broadcast(*broadcastable(list(arrays))).shape
     columns, inverse = _distinct_rows(arrays, shape)
     results = np.full((outputs, columns.shape[1]), np.nan)
-    complete = np.flatnonzero(~np.isnan(columns).any(axis=0))
+    complete = np.flatnonzero((columns >= 0).all(axis=0))
     # Kernels divide by zero at their edges on purpose, and deal with the outcome.
     with np.errstate(all="ignore"):
-        for start in range(0, len(complete), rows):
-            chosen = complete[start : start + rows]
+        for start in range(0, len(complete), _ROWS):
+            chosen = complete[start : start + _ROWS]
             results[:, chosen] = kernel(*columns.take(chosen, axis=1))
     scattered = tuple(result.take(inverse).reshape(shape)[()] for result in results)
     return scattered if outputs > 1 else scattered[0]
@@ -104,7 +104,9 @@ def _distinct_rows(arrays: tuple[Array, ...], shape: tuple[int, ...]) -> tuple[F
 
 
 def _key(column: Array) -> Array:
-    """Whole floats become integers, which pack tightly. Other floats are told apart by their bits."""
-    if column.dtype.kind == "f" and (column == np.floor(column)).all():
-        return column.astype(np.int64)
-    return column
+    """Whole floats become integers, which pack tightly, and NaN becomes -1. Other floats keep their bits."""
+    if column.dtype.kind != "f":
+        return column
+    column = np.fmax(column, -1)
+    whole = column.astype(np.int64)
+    return whole if (whole == column).all() else column

@@ -29,6 +29,11 @@ def total(block: Floats) -> Floats:
     return np.ascontiguousarray(block).sum(axis=0) if block.shape[1] > 1 else block.cumsum(axis=0)[-1]
 
 
+def keep(rows: Array, *arrays: Array) -> list[Array]:
+    """The same rows of several arrays."""
+    return [array[rows] for array in arrays]
+
+
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:
     """The indices of problems, in groups of like height that each fill about one block."""
     if len(heights) * heights.max(initial=0) <= cells:

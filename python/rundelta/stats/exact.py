@@ -30,9 +30,7 @@ def mcnemar(n10: ArrayLike, n01: ArrayLike) -> Floats:
 
 def fisher_p_min(n_a: ArrayLike, n_b: ArrayLike) -> Floats:
     """The least p that Fisher's test can give with arms of these sizes."""
-    return per_distinct(
-        lambda a, b: _fisher(0 * a, np.minimum(a, b), *[np.maximum(a, b)] * 2), *counts(n_a=n_a, n_b=n_b)
-    )
+    return per_distinct(_least_p, *counts(n_a=n_a, n_b=n_b))
 
 
 def mcnemar_p_min(pairs: ArrayLike) -> Floats:
@@ -49,8 +47,13 @@ def sign_test(n10: Floats, n01: Floats) -> Floats:
     return np.where((ways < 2**44) & (fewer % 1 == 0) & (more % 1 == 0), np.rint(p * ways) / ways, p)
 
 
+def _least_p(n_a: Floats, n_b: Floats) -> Floats:
+    """The two all-against-none tables are mirror images, so one gives the p of both."""
+    return _fisher(0 * n_a, n_a, n_b, n_b)
+
+
 def _fisher(events_a: Floats, n_a: Floats, events_b: Floats, n_b: Floats) -> Floats:
-    # Count the rarer outcome, in the arm that has more than its share: mirror images then give the same bytes.
+    # Count the rarer outcome, in the arm with more than its share: mirror images then give the same bytes.
     size = n_a + n_b
     surplus = 2 * (events_a + events_b) - size
     a_ahead = events_a.astype(np.int64) * n_b.astype(np.int64) > events_b.astype(np.int64) * n_a.astype(
@@ -100,10 +103,8 @@ def _far_start(x: Floats, n: Floats, other: Floats, events: Floats, seen: Floats
         beyond = gap <= 0
         doubt = 1e-14 * (10 + np.abs(at + x[rows] - events[rows]) - mass)
         for i in np.flatnonzero(np.abs(gap) < doubt):
-            row = rows[i]
-            beyond[i] = _no_likelier(
-                *(int(v) for v in (events[row] - at[i], x[row], n[row], other[row], events[row]))
-            )
+            table = (int(column[rows[i]]) for column in (x, n, other, events))
+            beyond[i] = _no_likelier(int(events[rows[i]] - at[i]), *table)
         # One step towards the crossing is cheap, and usually settles it.
         slope = np.log(hypergeometric.step_up(at - beyond, *margins))
         back, on = beyond & (gap - slope > doubt), ~beyond & (gap + slope < -doubt)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
 from rundelta.stats import binomial, grid
 from rundelta.stats.arguments import (
@@ -22,9 +21,8 @@ from rundelta.stats.arguments import (
     per_distinct,
     share,
 )
-from rundelta.stats.columns import accumulate, blocks
-from rundelta.stats.distinct import distinct
-from rundelta.stats.fisher_region import TILE, critical_counts
+from rundelta.stats.columns import blocks, keep
+from rundelta.stats.fisher_edge import Edge, totals_that_matter
 
 
 def fisher_mde(
@@ -100,7 +98,7 @@ def _lasting_step(curves: _Curves, base: Floats, n_a: Floats, alpha: Floats, tar
     dips = np.flatnonzero((short[1:] > short[:-1]).any(axis=0))
     true = _Curves(curves.chance.take(dips, axis=1), curves.start[dips], curves.n_b[dips])
     short_later = np.logical_or.accumulate(short[::-1, dips])[::-1]
-    curves.chance[:, dips] = np.where(short_later, np.minimum(true.chance, target[dips]), true.chance)
+    curves.chance[:, dips] = np.where(short_later, np.minimum(true.chance, target[dips] - 1e-6), true.chance)
     steps = grid.first_step(curves.power, base, n_a, curves.n_b, alpha, target)
 
     walking, back = np.arange(len(dips)), np.arange(1, 9)[:, None]
@@ -119,94 +117,14 @@ def _curves(
 ) -> Iterator[tuple[Array, _Curves]]:
     """Blocks of problems with their curves. Problems with an empty arm are left out."""
     usable = np.flatnonzero((n_a > 0) & (n_b > 0))
-    rate, n_a, n_b, alpha, falls = (a[usable] for a in (rate, n_a, n_b, alpha, falls))
+    rate, n_a, n_b, alpha, falls = keep(usable, rate, n_a, n_b, alpha, falls)
     base = np.where(falls, 1 - rate, rate)
     low, high = binomial.window(n_a, base)
-    first, last = _totals_that_matter(low, high, n_a, n_b, alpha)
+    first, last = totals_that_matter(low, high, n_a, n_b, alpha)
     for batch in blocks(last - first + 1, 2**22):
-        edge = _Edge(n_a[batch], n_b[batch], alpha[batch], falls[batch], first[batch], last[batch])
+        edge = Edge(*keep(batch, n_a, n_b, alpha, falls, first, last))
         for part in blocks(np.maximum(edge.end - edge.begin, (high - low)[batch]) + 2, 2**18):
             rows = batch[part]
-            at_most_a = accumulate(np.add, binomial.weights(n_a[rows], base[rows], low[rows], high[rows]))
-            chance, start = edge.chances(part, at_most_a / at_most_a[-1], low[rows].astype(np.intp))
+            weights = binomial.weights(*keep(rows, n_a, base, low, high))
+            chance, start = edge.chances(part, weights, low[rows].astype(np.intp))
             yield usable[rows], _Curves(chance, start, n_b[rows])
-
-
-def _totals_that_matter(
-    low: Floats, high: Floats, n_a: Floats, n_b: Floats, alpha: Floats
-) -> tuple[Floats, Floats]:
-    """The totals below which no count of A in [low, high] is flagged as a rise, and above which all are."""
-    size, z = n_a + n_b, 0.5 - ndtri(alpha / 2)
-    # Wilson's upper bound on the pooled rate, with room to spare for skew.
-    rate, spread = np.minimum((high + z * z / 6 + 1) / n_a, 1), z * z * n_b / (size * n_a)
-    pooled = (rate + spread / 2 + np.sqrt(spread * (rate * (1 - rate) + spread / 4))) / (1 + spread)
-    return np.floor(low * size / n_a), np.minimum(np.ceil(pooled * size), size)
-
-
-class _Edge:
-    """The edge of the flagged region, shared by problems of one design.
-
-    It is a list of crossings. Where B's critical count passes `count_b` on the way to the next total, a run of
-    flagged counts of A ends at `count_a` (sign 1). Where it passes back, as a two-sided test's sometimes
-    does, a gap in that run ends there (sign -1). Each problem owns the crossings from `begin` to `end`.
-    """
-
-    def __init__(
-        self, n_a: Floats, n_b: Floats, alpha: Floats, falls: Array, first: Floats, last: Floats
-    ) -> None:
-        size = n_a + n_b
-        least, most = np.where(falls, size - last, first), np.where(falls, size - first, last)
-        (n_a, n_b, alpha, events), place = _cover(n_a, n_b, alpha, least, most)
-        cut_a, cut_b = critical_counts(n_a, n_b, alpha, events)
-        # Read backwards, in counts of the other outcome, the falls are rises too.
-        cut = np.concatenate([cut_b, (n_b - events + cut_a)[::-1]]).astype(np.intp)
-        totals = np.concatenate([events, (n_a + n_b - events)[::-1]]).astype(np.intp)
-        length = (last - first).astype(np.intp)
-        place = np.where(falls, len(cut) - 1 - place - length, place)
-
-        move = np.diff(cut) * (np.diff(totals) == 1)
-        before = np.concatenate([[0], np.abs(move).cumsum()])
-        source = np.repeat(np.arange(len(move)), np.abs(move))
-        self.count_b = (np.minimum(cut[:-1], cut[1:]) - before[:-1])[source] + np.arange(len(source))
-        self.count_a, self.sign = totals[source] - self.count_b, np.sign(move)[source].astype(np.float64)
-        self.begin, self.end = before[place], before[place + length]
-        self.least_b, self.sure_b = cut[place], cut[place + length]
-
-    def chances(self, rows: Array, at_most_a: Floats, low_a: Array) -> tuple[Floats, Array]:
-        """The curves of some problems, and where they start, given A's distribution from `low_a` up."""
-        begin, end, start = self.begin[rows], self.end[rows], self.least_b[rows] - 1
-        width, columns, sure = len(rows), np.arange(len(rows)), self.sure_b[rows] - start
-        height = max(sure.max(), 1) + 1
-        at = begin + np.arange((end - begin).max())[:, None]
-        count_a = self.count_a.take(at, mode="clip") - low_a
-        mass = self.sign.take(at, mode="clip") * ((at < end) & (count_a >= 0))
-        mass *= at_most_a.take(np.clip(count_a, 0, len(at_most_a) - 1) * width + columns)
-        cell = np.clip(self.count_b.take(at, mode="clip") - start, 0, height - 1) * width + columns
-        chance = (
-            np.bincount(cell.ravel(), mass.ravel(), height * width)
-            .reshape(height, width)
-            .astype(np.float64, copy=False)
-        )
-        chance[0] = 0
-        np.copyto(chance, 1, where=np.arange(height)[:, None] >= sure)
-        return chance, start
-
-
-def _cover(
-    n_a: Floats, n_b: Floats, alpha: Floats, least: Floats, most: Floats
-) -> tuple[list[Floats], Array]:
-    """Designs and totals, in the fewest tiles that cover every range, and where each range begins in them."""
-    (levels, sizes_a, sizes_b), design = distinct(
-        alpha.view(np.int64), n_a.astype(np.int64), n_b.astype(np.int64)
-    )
-    first, last = (least // TILE).astype(np.intp), (most // TILE).astype(np.intp)
-    tiles = last - first + 1
-    begin = tiles.cumsum() - tiles
-    (design, tile), place = distinct(
-        np.repeat(design, tiles), np.repeat(first - begin, tiles) + np.arange(tiles.sum())
-    )
-    n_a, n_b, alpha = (
-        np.repeat(a[design].astype(np.float64), TILE) for a in (sizes_a, sizes_b, levels.view(np.float64))
-    )
-    events = np.minimum((tile[:, None] * TILE + np.arange(TILE)).ravel(), n_a + n_b)
-    return [n_a, n_b, alpha, events], place[begin] * TILE + least.astype(np.intp) % TILE

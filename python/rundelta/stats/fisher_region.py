@@ -9,71 +9,86 @@ from scipy.special import ndtri
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arguments import Array, Floats
+from rundelta.stats.columns import accumulate
 
-TILE = 32  # consecutive totals that share one summed tail
+TILE = 64  # consecutive totals, each derived from the one before
 _TIE = 1 + 1e-9
 
 
-def critical_counts(n_a: Floats, n_b: Floats, alpha: Floats, events: Floats) -> Floats:
-    """The least count in A that is flagged as a fall, and the least in B as a rise, stacked.
+def critical_counts(n_a: Floats, n_b: Floats, alpha: Floats, events: Array) -> Array:
+    """The least counts in A that are flagged as a fall, and the least in B as a rise, stacked.
 
-    `events` runs in tiles of consecutive totals of one design. Where nothing is flagged, the critical
-    count is one more than is possible.
+    `events` has a column for each design, of consecutive totals that may stop at the greatest possible.
+    Where nothing is flagged, the critical count is one more than is possible.
     """
-    result = np.empty((2, len(events)))
-    for start in range(0, len(events), 128 * TILE):
-        part = slice(start, start + 128 * TILE)
-        tails = _Tails(np.array([n_a[part], n_b[part]]), events[part], alpha[part])
+    result = np.empty((2, *events.shape), np.int32)
+    for start in range(0, len(alpha), 128):
+        part = slice(start, start + 128)
+        tails = _Tails(n_a[part], n_b[part], alpha[part], events[:, part].astype(np.float64))
         tails.shrink()
         tails.grow()
-        result[:, part] = tails.cut.reshape(2, -1)
+        result[:, :, part] = np.split(tails.cut.reshape(len(events), -1), 2, axis=1)
     return result
 
 
-class _Tails:
-    """Both tails of many totals, each as the upper tail of one arm's count: all of A's, then all of B's.
+def _guess(n: Floats, other: Floats, events: Floats, z: Floats) -> Floats:
+    """Possible counts near the critical ones, from the mode up, that grow by 0 or 1 from total to total."""
+    mean, variance, skew = hypergeometric.moments(n, other, events)
+    reach = z * np.sqrt(variance)
+    bounds = hypergeometric.mode(n, other, events), np.minimum(n, events)
+    cut = np.clip(np.ceil(mean + reach + np.maximum(skew * (z * z - 3) / 6, -reach / 2) + 0.3), *bounds)
+    cut[1:] = np.clip(cut[1:] - cut[:-1], 0, 1)
+    return np.clip(accumulate(np.add, cut), *bounds)
 
-    A tail starts at the count `cut` and holds `mass`. `edge` is the chance of `cut`, `inner` that of the
-    count before it.
+
+def _walk(cut: Floats, n: Floats, other: Floats, events: Floats) -> tuple[Floats, Floats, Floats]:
+    """Down each column: the chance of the count before `cut`, of `cut`, and of `cut` or more."""
+    x, before, moved = cut[:-1], events[:-1], cut[1:] > cut[:-1]
+    # One more event lands in this arm or the other, in proportion to the places left in them.
+    free, free_here = n + other - before, n - x
+    free_there = free - free_here
+    edge = np.empty_like(cut)
+    edge[0] = np.exp(hypergeometric.log_mass(cut[0], n, other, events[0]))
+    ratio = np.where(moved, free_here / (x + 1), free_there / (before + 1 - x)) * (before + 1) / free
+    edge[1:] = np.where(free > 0, ratio, 1)
+    accumulate(np.multiply, edge)
+    inner = edge / hypergeometric.step_up(cut - 1, n, other, events)
+
+    # The tail is summed at the top, and where it is short: there it varies too much to be carried accurately.
+    fresh = events * (n + other - events) * (n * other / (n + other) ** 3) < 4
+    fresh[1:] |= fresh[:-1]
+    fresh[0] = True
+    row, column = np.nonzero(fresh)
+    summed = hypergeometric.tail_ratio(cut[fresh], n[column], other[column], events[fresh])
+    mass = np.empty_like(cut)
+    mass[1:] = np.where(moved, -edge[:-1] * free_there, inner[:-1] * (free_here + 1)) / free
+    mass[row, column] = edge[fresh] * summed
+    for above, below, carried in zip(mass, mass[1:], ~fresh[1:], strict=False):
+        below += above * carried
+    return inner, edge, mass
+
+
+class _Tails:
+    """Both tails of many totals, each as the upper tail of one arm's count, in flat arrays.
+
+    A tail starts at the count `cut` and holds `mass`. `edge` is the chance of `cut`, and `inner` that of the
+    count before it. A's tails are at the places `of_a`, and B's are `to_b` further on.
     """
 
-    def __init__(self, arms: Floats, events: Floats, alpha: Floats) -> None:
-        self.size, self.alpha = len(events), alpha / _TIE  # a p equal to alpha is not flagged
-        self.margins = margins = arms.ravel(), arms[::-1].ravel(), np.tile(events, 2)
-        n, _, events = margins
-        mean, variance, skew = hypergeometric.moments(*margins)
-        z = np.tile(np.repeat(-ndtri(alpha[::TILE] / 2), TILE), 2)
-        reach = z * np.sqrt(variance)
-        guess = np.ceil(mean + reach + np.maximum(skew * (z * z - 3) / 6, -reach / 2) + 0.5)
-        self.cut = np.clip(guess, hypergeometric.mode(*margins), np.minimum(n, events))
-        self.edge = np.exp(hypergeometric.log_mass(self.cut, *margins))
-        self.inner = self.edge / hypergeometric.step_up(self.cut - 1, *margins)
-        self.mass = self._masses(smooth=variance > 4)
-
-    def _masses(self, smooth: Array) -> Floats:
-        """Sum a tail once a tile, and reach the next total's by adding what one more event carries over."""
-        n, other, events = self.margins
-        cut, edge = self.cut, self.edge
-        moved = np.diff(cut, prepend=0)
-        # A narrow distribution is quick to sum, and its tail varies too much to be carried accurately.
-        carried = smooth & np.roll(smooth, 1) & ((moved == 0) | (moved == 1))
-        carried[::TILE] = False
-        # With the cut kept, the new event lifts the count just below it. With the cut moved up, a count
-        # at the old cut drops out unless the event lifts it.
-        gained = self.inner * (n - cut + 1) / (n + other - events)
-        lost = edge * (other - events + cut) / (n + other - events)
-        steps = np.where(carried, np.where(moved == 0, np.roll(gained, 1), -np.roll(lost, 1)), 0)
-        steps = steps.reshape(-1, TILE).cumsum(axis=1).ravel()
-        fresh = np.flatnonzero(~carried)
-        summed = edge[fresh] * hypergeometric.tail_ratio(cut[fresh], n[fresh], other[fresh], events[fresh])
-        since = (~carried).cumsum() - 1
-        return summed[since] + (steps - steps[fresh][since])
+    def __init__(self, n_a: Floats, n_b: Floats, alpha: Floats, events: Floats) -> None:
+        margins = np.concatenate([n_a, n_b]), np.concatenate([n_b, n_a]), np.tile(events, 2)
+        cut = _guess(*margins, np.tile(-ndtri(alpha / 2), 2))
+        self.cut, self.inner, self.edge, self.mass = (a.ravel() for a in (cut, *_walk(cut, *margins)))
+        self.margins = [np.broadcast_to(margin, cut.shape).ravel() for margin in margins]
+        self.alpha = np.tile(alpha / _TIE, 2 * len(events))  # a p equal to alpha is not flagged
+        self.to_b = len(alpha)
+        self.of_a = np.arange(cut.size).reshape(cut.shape)[:, : self.to_b].ravel()
 
     def shrink(self) -> None:
         """Drop the likeliest table until the tails hold under alpha, and only the least likely tables."""
-        a = np.arange(self.size)
+        a = self.of_a
         while len(a):
-            b = a + self.size
+            b = a + self.to_b
             edge_a, edge_b = self.edge[a], self.edge[b]
             top = np.maximum(edge_a, edge_b)
             too_much = self.mass[a] + self.mass[b] >= self.alpha[a]
@@ -86,9 +101,9 @@ class _Tails:
 
     def grow(self) -> None:
         """Add the least likely table left, or both if they tie, while the tails stay under alpha."""
-        a = np.arange(self.size)
+        a = self.of_a
         while len(a):
-            b = a + self.size
+            b = a + self.to_b
             inner_a, inner_b = self.inner[a], self.inner[b]
             take_a, take_b = inner_a <= inner_b * _TIE, inner_b <= inner_a * _TIE
             fits = self.mass[a] + self.mass[b] + take_a * inner_a + take_b * inner_b < self.alpha[a]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from rundelta.stats.arguments import Floats
+from rundelta.stats.columns import keep
 from rundelta.stats.roots import Curves
 
 STEP = 1e-4
@@ -41,7 +42,7 @@ def first_step(
         secant = (excess - at_last) / (step - last)
         slope = np.where((secant > 0) & (secant < np.inf), secant, slope)
         left = np.flatnonzero(high - low > 1)
-        rows, low, high, slope, last, at_last = (a[left] for a in (rows, low, high, slope, step, excess))
+        rows, low, high, slope, last, at_last = keep(left, rows, low, high, slope, step, excess)
         step, attempt = last - at_last / slope, attempt + 1
     return found
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from rundelta.stats.arguments import Floats
-from rundelta.stats.columns import CELLS, accumulate, total
+from rundelta.stats.columns import CELLS, accumulate, keep, total
 
 
 def _stirling_series(k: Floats) -> Floats:
@@ -86,9 +86,7 @@ def tail_ratio(x: Floats, n: Floats, other: Floats, events: Floats) -> Floats:
         x = x + height
         left = np.flatnonzero(term > 2**-54 * running)
         if len(left) < len(rows):
-            rows, x, n, other, events, term, running = (
-                a[left] for a in (rows, x, n, other, events, term, running)
-            )
+            rows, x, n, other, events, term, running = keep(left, rows, x, n, other, events, term, running)
     return result
 
 

@@ -67,14 +67,15 @@ def _lower_rate(gap: Floats, x_low: Floats, n_low: Floats, x_high: Floats, n_hig
     c2 = ((n_low - x_low - x_high) - room * (total + n_low)) / (3 * total)
     c1 = (x_low * (room - gap) + room * (n_high - n_low * gap) - (n_high - x_high)) / total
     c0 = x_low * gap * room / total
-    # The cosine formula loses half its digits on the two small roots when events are rare.
-    # So it gives the largest root, and Vieta's formulas give the quadratic that remains.
-    radius = np.sqrt(np.maximum(c2 * c2 - c1 / 3, 1e-100))
+    # The cosine formula loses half its digits on two small roots, which rare events bring.
+    # So it gives an outer root, and Vieta's formulas give the quadratic that remains.
+    side = np.where(c2 > 0, -1.0, 1.0)
+    radius = side * np.sqrt(np.maximum(c2 * c2 - c1 / 3, 1e-100))
     cosine = np.clip((c2 * (c1 / 2 - c2 * c2) - c0 / 2) / (radius * radius * radius), -1, 1)
-    largest = 2 * radius * np.cos(np.arccos(cosine) / 3) - c2
-    product = -c0 / largest
-    middle = (c1 - product) / (2 * largest)
-    return np.clip(middle + np.sqrt(np.abs(middle * middle - product)), 0, room)
+    outer = 2 * radius * np.cos(np.arccos(cosine) / 3) - c2
+    product = -c0 / outer
+    centre = (c1 - product) / (2 * outer)
+    return np.clip(centre + side * np.sqrt(np.abs(centre * centre - product)), 0, room)
 
 
 def _paired_variance(delta: Floats, n10: Floats, n01: Floats, pairs: Floats) -> Floats:

@@ -105,18 +105,18 @@ def _tile(alpha: float, tile: int) -> Floats:
     With k flagged at total t and j at t - 1, the tail gains C(t - 1, k - 1) θ^j (1 - θ)^(t - j) if k > j,
     and loses it otherwise. The rows are k, j, log C and the sign.
     """
-    totals = np.arange(tile * _TILE - 1.0, (tile + 1) * _TILE)
+    totals = np.arange(tile * _TILE - 1, (tile + 1) * _TILE, dtype=np.float64)
     allowed = _flagged_minorities(np.maximum(totals, 0), alpha)
     totals, before, allowed = totals[1:], allowed[:-1], allowed[1:]
     log_ways = gammaln(totals) - gammaln(allowed) - gammaln(totals - allowed + 1)
     sign = np.where(allowed > before, 1, -1) * (allowed > 0)
-    return np.array([allowed, before, np.where(allowed > 0, log_ways, 0), sign])
+    return np.stack([allowed, before, np.where(allowed > 0, log_ways, 0), sign])
 
 
 def _flagged_minorities(totals: Floats, alpha: float) -> Floats:
     """How many minority counts (0, 1...) give p < alpha."""
     # Cornish and Fisher's expansion leaves few totals in doubt, and the test itself decides those.
-    z, root = -ndtri(alpha / 2), np.sqrt(np.maximum(totals, 1))
+    z, root = -ndtri(np.float64(alpha / 2)), np.sqrt(np.maximum(totals, 1))
     guess = (totals + 1 - z * root + z * (z * z - 1) / (12 * root)) / 2
     doubt = 1e-6 + (1 + z**5 / 50) / root**3
     low, high = (np.clip(np.floor(guess + side), 0, totals // 2) for side in (-doubt, doubt))

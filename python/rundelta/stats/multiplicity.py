@@ -40,7 +40,7 @@ def adjust(p: ArrayLike) -> Adjusted:
     values, ties, inverse = _tally(p.ravel() + 0.0)  # adding zero turns -0.0 into 0.0
     ties[np.isnan(values)] = 0
     size, last_rank = ties.sum(), ties.cumsum()
-    step_up = np.fmin.accumulate((values * size / np.maximum(last_rank, 1))[::-1])[::-1]
+    step_up = np.fmin.accumulate((values * (size / np.maximum(last_rank, 1)))[::-1])[::-1]
     step_down = np.maximum.accumulate(values * (size - last_rank + ties))
     return Adjusted(*(np.minimum(q, 1).take(inverse).reshape(p.shape)[()] for q in (step_up, step_down)))
 

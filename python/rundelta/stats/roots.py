@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rundelta.stats.arguments import Array, Floats
+from rundelta.stats.columns import keep
 
 Curves = Callable[[Array, Array], Array]
 """Takes points and the indices of the problems that they belong to, and gives a value at each."""
@@ -36,7 +37,7 @@ def find_root(rising: Curves, low: Floats, at_low: Floats, high: Floats, guess: 
         if done.any():
             root[rows[done]] = point[done]
             left = np.flatnonzero(~done)
-            rows, low, high, last, at_last, point = (a[left] for a in (rows, low, high, last, at_last, point))
+            rows, low, high, last, at_last, point = keep(left, rows, low, high, last, at_last, point)
     root[rows] = point
     return root
 
