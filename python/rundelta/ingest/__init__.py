@@ -1,0 +1,1 @@
+"""Tables, harness logs and live experiments, turned into runs."""

@@ -1,0 +1,130 @@
+"""Axis values as conditions: the same value gives the same condition, whatever type a file gave it."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from rundelta.ingest.cells import Coded, Ints
+from rundelta.stats.distinct import distinct
+from rundelta.store.manifest import AxisType
+from rundelta.store.schema import config_hash
+
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_quoted = json.JSONEncoder().encode
+
+
+def _number(text: str) -> float | None:
+    """The float that holds this text's value, unless that would lose digits, as of `007` or 2^53 + 1."""
+    if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
+        return None
+    if len(text) < 16 and "e" not in text.lower():
+        return number
+    if text.lstrip("+-").isdigit():
+        return number if abs(int(text[:20])) <= 2**53 else None
+    # 17 digits and more are a float written out in full, as NumPy and C do.
+    exact, digits = Decimal(text), len(Decimal(text).as_tuple().digits)
+    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}")) else None
+
+
+def _is_plain(text: str, number: float) -> bool:
+    """Whether a program would print the number this way, unlike `1.10`, `+5` or `12e3`."""
+    return text == repr(number) or bool(
+        re.fullmatch(r"-?\d+(\.0|\.\d*[1-9])?|-?\d(\.\d*[1-9])?e[-+]\d+", text)
+    )
+
+
+@dataclass
+class Axis:
+    """One axis of one run, and the JSON of each value met."""
+
+    ids: set[str]  # spellings that look like numbers and are not; shared by the runs that may be compared
+    spelled: dict[str | None, str] = field(default_factory=dict)
+    numbers: dict[str, float] = field(default_factory=dict)
+    has_text: bool = False
+
+    def spell(self, values: list[str | None]) -> list[str]:
+        self.spelled |= {value: self._json(value) for value in values if value not in self.spelled}
+        return [self.spelled[value] for value in values]
+
+    def _json(self, text: str | None) -> str:
+        if text is None:
+            return "null"
+        if text.lower() in ("true", "false"):
+            return text.lower()
+        if text in self.ids or (number := _number(text)) is None:
+            self.has_text = True
+            return _quoted(text)
+        self.numbers[text] = number
+        return repr(number + 0.0)  # -0.0 is 0.0
+
+    def find_ids(self) -> None:
+        """Take `1.10` for an id beside `1.1`, `1.9` or text, and for a number in a column like 1.10, 1.25."""
+        odd = [text for text, number in self.numbers.items() if not _is_plain(text, number)]
+        if not odd:
+            return
+        spellings, shortest = defaultdict(int), {}
+        for text, number in self.numbers.items():
+            spellings[number] += 1
+            whole, _, fraction = text.partition(".")
+            if fraction.isdigit() and whole != "0":
+                shortest[whole] = min(shortest.get(whole, len(fraction)), len(fraction))
+        for text in odd:
+            whole, _, fraction = text.partition(".")
+            padded = fraction.isdigit() and fraction.endswith("0") and int(fraction) > 0
+            beside = spellings[self.numbers[text]] > 1 or shortest.get(whole, len(fraction)) < len(fraction)
+            if (padded and beside) or (self.has_text and (padded or not fraction)):
+                self.ids.add(text)
+
+
+class Conditions:
+    """The conditions of one run, numbered as they are met."""
+
+    def __init__(self, axes: list[str], ids: dict[str, set[str]]) -> None:
+        self.axes = {name: Axis(ids.setdefault(name, set())) for name in sorted(axes)}
+        self.numbers: dict[str, int] = {}  # by config JSON
+        self.table = pl.DataFrame(schema={"config_hash": pl.String, "config": pl.String})
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def number(self, frame: pl.DataFrame) -> Ints:
+        """The number of each row's condition."""
+        if not self.axes:
+            return self._register(["{}"]).repeat(len(frame))
+        coded = [Coded.of(frame[name]) for name in self.axes]
+        places, inverse = distinct(*(column.codes for column in coded))
+        members = [
+            _quoted(name) + ":" + pl.Series(axis.spell(column.values), dtype=pl.String).gather(place)
+            for (name, axis), column, place in zip(self.axes.items(), coded, places, strict=True)
+        ]
+        configs = pl.select(("{" + pl.concat_str(members, separator=",") + "}").alias("config"))
+        return self._register(configs["config"].to_list())[inverse]
+
+    def _register(self, configs: list[str]) -> Ints:
+        if new := [config for config in dict.fromkeys(configs) if config not in self.numbers]:
+            self.numbers.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
+            added = pl.DataFrame({"config_hash": [config_hash(config) for config in new], "config": new})
+            self.table = pl.concat([self.table, added], rechunk=True)
+        return np.fromiter(map(self.numbers.__getitem__, configs), np.int64, len(configs))
+
+    def find_ids(self) -> None:
+        for axis in self.axes.values():
+            axis.find_ids()
+
+    @property
+    def misread(self) -> bool:
+        """Whether a value was taken for a number before it turned out to be an id."""
+        return any(not axis.ids.isdisjoint(axis.numbers) for axis in self.axes.values())
+
+    @property
+    def axis_types(self) -> dict[str, AxisType]:
+        return {
+            name: "continuous" if len(axis.numbers) == len(axis.spelled) else "categorical"
+            for name, axis in self.axes.items()
+        }

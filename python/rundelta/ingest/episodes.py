@@ -1,0 +1,253 @@
+"""Batches of rows as the episodes of one run."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rundelta.base.errors import InputError
+from rundelta.base.text import counted
+from rundelta.ingest import pairing
+from rundelta.ingest.cells import MISSING, Batch, Coded, Ints, Mask, text
+from rundelta.ingest.columns import Columns, listed
+from rundelta.ingest.conditions import Conditions
+from rundelta.ingest.inputs import Input
+from rundelta.ingest.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
+from rundelta.ingest.readers import BATCH_ROWS
+from rundelta.store.manifest import Manifest
+from rundelta.store.schema import condition_label
+
+MOST_COUNT = 100_000_000  # episodes in one row of counts
+REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
+
+
+@dataclass
+class Vocabulary:
+    """What runs must spell alike to be compared."""
+
+    labels: Labels = field(default_factory=Labels)
+    ids: dict[str, set[str]] = field(default_factory=dict)  # by axis
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """A batch of episodes. Conditions and outcomes are numbers, which the run's builder can spell."""
+
+    batch: Batch
+    condition: Ints
+    outcome: NDArray[np.int16]  # -1 for an errored episode
+    replicate_index: Ints
+    times: pl.DataFrame | None  # t, horizon and untimed
+    hashed_keys: bool
+
+
+class RunBuilder:
+    """Turns batches into episodes, and remembers what the manifest must say of them."""
+
+    def __init__(self, name: str, source: Input, vocabulary: Vocabulary) -> None:
+        self.name, self.source, self.vocabulary = name, source, vocabulary
+        self.columns = source.columns
+        self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
+        self.tally = pairing.Tally()
+        self.outcomes: Counter[str] = Counter()  # in the order of their numbers
+        self.respelled: dict[str, str] = {}
+        self.errors = self.untimed = 0
+        self.longest = 0.0
+
+    def episodes(self, batch: Batch) -> Iterator[Episodes]:
+        condition = self.conditions.number(batch.frame)
+        for rows, own, outcomes in self._one_row_each(batch, condition):
+            outcome = self._number_outcomes(rows, outcomes)
+            index, hashed = self._index(rows, own)
+            yield Episodes(rows, own, outcome, index, self._times(rows, outcome >= 0), hashed)
+
+    def _one_row_each(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded]]:
+        columns = self.columns
+        if columns.count is None:
+            yield batch, condition, self._read_outcomes(batch)
+            return
+        count = _whole_numbers(batch, columns.count)
+        passed = _whole_numbers(batch, columns.passed) if columns.passed else count
+        batch.forbid(
+            passed > count, columns.outcome_column, f"which is more than {columns.count!r}: correct it"
+        )
+        ends = count.cumsum()
+        for start in range(0, ends[-1], BATCH_ROWS):
+            episode = np.arange(start, min(start + BATCH_ROWS, ends[-1]))
+            row = ends.searchsorted(episode, side="right")
+            rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
+            failed = episode - (ends - count)[row] >= passed[row]
+            outcomes = Coded(["pass", "fail"], failed.astype(np.int32))
+            yield rows, condition[row], outcomes if columns.passed else self._read_outcomes(rows)
+
+    def _read_outcomes(self, batch: Batch) -> Coded:
+        name, mark = self.columns.outcome_column, self.columns.pass_mark
+        coded = Coded.of(batch.frame[name]) if mark is None or self.columns.errored else None
+        errored = {label_key(label) for label in listed(self.columns.errored)}
+        if mark is not None:
+            if coded:
+                skip = coded.where(
+                    {v for v in coded.values if v and not v[-1].isdigit() and label_key(v) in errored}
+                )
+                batch = replace(
+                    batch,
+                    frame=batch.frame.with_columns(
+                        pl.when(~pl.Series(skip)).then(batch.frame[name]).alias(name)
+                    ),
+                )
+            score = batch.numbers(name)
+            return Coded(["pass", "fail", None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
+        assert coded is not None
+        self._require_labels(batch, coded)
+        declared = {label_key(label) for label in declared_labels(self.columns)}
+        absent = {
+            value
+            for value in filter(None, coded.values)
+            if label_key(value) in errored or (MISSING.match(value) and label_key(value) not in declared)
+        }
+        return Coded([None if value in absent else value for value in coded.values], coded.codes)
+
+    def _require_labels(self, batch: Batch, coded: Coded) -> None:
+        name = self.columns.outcome_column
+        if len(coded.values) > MOST_LABELS or len(self.outcomes) > MOST_LABELS:
+            raise InputError(
+                f"{batch.origin} has over {MOST_LABELS:,} different outcomes in {name!r}: "
+                "name a column of labels with --outcome, or give scores a --pass-mark"
+            )
+        for value in filter(None, coded.values):
+            if "\n" in value:
+                batch.forbid(coded.where({value}), name, "which runs over several lines: close its quote")
+            if re.fullmatch(r"-?\d*[.,]\d+(e-\d+)?", tidy(value)) and not declared_labels(self.columns):
+                batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
+
+    def _number_outcomes(self, batch: Batch, coded: Coded) -> NDArray[np.int16]:
+        values, codes = [*coded.values, None], coded.codes
+        if self.columns.error is not None:
+            codes = np.where(
+                error_texts(batch, self.columns.error).is_null().to_numpy(), codes, len(values) - 1
+            )
+        sizes, typed = np.bincount(codes, minlength=len(values)).tolist(), Counter()
+        for value, size in zip(values, sizes, strict=True):
+            typed[value] += size
+        self.errors += typed.pop(None)
+        self.vocabulary.labels.learn(+typed, self.columns)
+        spelled = {value: self.vocabulary.labels.spell(value) for value in +typed}
+        for value, label in spelled.items():
+            self.outcomes[label] += typed[value]
+            if tidy(value) != label:
+                self.respelled[value] = label
+        numbers = {label: number for number, label in enumerate(self.outcomes)}
+        return np.array([numbers[spelled[v]] if v in spelled else -1 for v in values], np.int16)[codes]
+
+    def _index(self, batch: Batch, condition: Ints) -> tuple[Ints, bool]:
+        name = self.columns.pair_by
+        if name is None:
+            return self.tally.count(condition, len(self.conditions)), False
+        keys, hashed = pairing.pair_keys(batch, name)
+        if (place := pairing.first_repeat(condition, keys)) is not None:
+            self.conditions.find_ids()
+            if not self.conditions.misread:
+                where = condition_label(self.conditions.table["config"][int(condition[place])])
+                batch.refuse(place, name, f"for the second time in {where}: {REPEATED_KEY}")
+        self.tally.note(condition, len(self.conditions), keys)
+        return keys, hashed
+
+    def _times(self, batch: Batch, ended: Mask) -> pl.DataFrame | None:
+        name, limit = self.columns.time, self.columns.horizon
+        if name is None:
+            return None
+        t = np.where(ended, batch.numbers(name), np.nan)
+        batch.forbid((t < 0) | np.isinf(t), name, "which is no time: give a finite number from 0 up")
+        self.longest = float(np.fmax.reduce(t, initial=self.longest))
+        horizon = (
+            batch.numbers(limit)
+            if isinstance(limit, str)
+            else np.full(len(t), float(limit or self.longest or 1))
+        )
+        if isinstance(limit, str):
+            batch.forbid(
+                ended & ~(np.isfinite(horizon) & (horizon > 0)),
+                limit,
+                "which is no horizon: give a number above 0",
+            )
+        batch.forbid(t > horizon, name, "which is past the horizon: raise --horizon, or leave it out")
+        untimed = ended & np.isnan(t)
+        self.untimed += int(untimed.sum())
+        times = {
+            "t": np.where(untimed, horizon, t),
+            "horizon": np.where(ended, horizon, np.nan),
+            "untimed": untimed,
+        }
+        return pl.DataFrame(times, nan_to_null=True)
+
+    def manifest(self, threshold: float | None = None) -> Manifest:
+        columns, spell = self.columns, self.vocabulary.labels.spell
+        successes, failures = (
+            sorted(set(map(spell, listed(x)))) for x in (columns.success, columns.failures)
+        )
+        if (columns.passed or columns.pass_mark is not None) and not (successes or failures):
+            successes = [spell("pass")]
+        own: dict[str, Any] = {
+            "has_times": columns.time is not None,
+            "has_horizon": columns.horizon is not None,
+            "pair_by": columns.pair_by,
+            "censored": None if columns.censored is None else spell(columns.censored),
+            "untimed": self.untimed,
+            "labels": sorted(self.outcomes),
+            "ids": {
+                name: sorted(ids)
+                for name, axis in self.conditions.axes.items()
+                if (ids := axis.ids & axis.spelled.keys())
+            },
+        }
+        return Manifest.new(
+            name=self.name or None,
+            target_id=self.source.harness or "table",
+            t_unit=columns.time_unit or columns.time or "episode",
+            axis_types=self.conditions.axis_types,
+            backend=f"import:{self.source.harness}" if self.source.harness else "import",
+            status="complete",
+            declared={"successes": successes, "failures": failures} if successes or failures else None,
+            environment={"rundelta": own, "max_mde_accepted": threshold},
+            **({"run_salt": pairing.salt(columns.pair_by)} if columns.pair_by else {}),
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"read {typed!r} as {label!r}" for typed, label in self.respelled.items()]
+        notes += [
+            f"no episode has the outcome {self.vocabulary.labels.spell(label)!r}"
+            for label in listed(self.columns.success)
+            if not self.source.harness and self.vocabulary.labels.spell(label) not in self.outcomes
+        ]
+        if self.untimed:
+            notes.append(
+                f"{counted(self.untimed, 'episode')} had an outcome and no time: counted at the horizon"
+            )
+        return self.source.notes + notes
+
+
+def error_texts(batch: Batch, name: str) -> pl.Series:
+    """A column of errors, null where it says that there was none."""
+    cells = text(batch.frame[name])
+    return cells.set(
+        cells.str.contains(r"(?i)^(false|no|none|null|nan|n/?a|0(\.0)?)$").fill_null(False), None
+    )
+
+
+def _whole_numbers(batch: Batch, name: str) -> Ints:
+    numbers = batch.numbers(name)
+    whole = (numbers >= 0) & (numbers <= MOST_COUNT) & (numbers == np.floor(numbers))
+    batch.forbid(~whole, name, f"which is no count: give a whole number from 0 to {MOST_COUNT:,}")
+    return numbers.astype(np.int64)
+
+
+def repeated_key(run: RunBuilder, config: str, key: object) -> InputError:
+    return InputError(
+        f"{run.source.origin} has the {run.columns.pair_by!r} key {key} twice in {condition_label(config)}: {REPEATED_KEY}"
+    )

@@ -1,0 +1,193 @@
+"""A table or harness log as stored runs."""
+
+import glob
+import re
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rundelta.base.durable import locked, make_folders
+from rundelta.base.errors import InputError
+from rundelta.base.text import printable
+from rundelta.ingest.columns import Columns
+from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
+from rundelta.ingest.inputs import open_inputs
+from rundelta.ingest.labels import Labels, require_seen
+from rundelta.ingest.parts import write_part
+from rundelta.ingest.readers import BATCH_ROWS
+from rundelta.ingest.runs import read_runs
+from rundelta.store.catalog import Catalog
+from rundelta.store.engine import connect, query, read_parts, refusals
+from rundelta.store.manifest import Manifest
+from rundelta.store.run import Run
+from rundelta.store.writer import new_run, part_name
+
+_WRITERS = 2
+
+
+@dataclass(frozen=True)
+class Imported(Run):
+    """A run that was just stored, and what was read into it."""
+
+    conditions: int
+    outcomes: dict[str, int]
+    errors: int
+    notes: list[str]
+
+    @property
+    def episodes(self) -> int:
+        return sum(self.outcomes.values()) + self.errors
+
+
+class _Writers:
+    """Writes parts beside the reading, with few enough waiting that memory stays flat."""
+
+    def __init__(self, pool: ThreadPoolExecutor, progress: Callable[[int], object] | None) -> None:
+        self.pool, self.progress, self.waiting = pool, progress, deque[Future[None]]()
+        self.done, self.ids = 0, set[str]()
+
+    def submit(self, path: Path, episodes: Episodes, *details: Any) -> None:
+        self.waiting.append(self.pool.submit(write_part, path, episodes, *details))
+        self.wait(_WRITERS)
+        self.done += len(episodes.condition)
+        if self.progress:
+            self.progress(self.done)
+
+    def wait(self, left: int = 0) -> None:
+        while len(self.waiting) > left:
+            self.waiting.popleft().result()
+
+
+class _Draft:
+    """A run's parts, kept outside the store until every row of the source has been accepted."""
+
+    def __init__(self, run: RunBuilder, scratch: Path, writers: _Writers) -> None:
+        self.run, self.writers, self.parts = run, writers, list[Path]()
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.start = run.manifest()
+        while self.start.run_id in writers.ids:
+            self.start = run.manifest()
+        writers.ids.add(self.start.run_id)
+
+    def take(self, episodes: Episodes) -> None:
+        run = self.run
+        self.parts.append(self.folder / part_name(len(self.parts)))
+        self.writers.submit(
+            self.parts[-1], episodes, self.start.run_id, run.conditions.table, list(run.outcomes), run.columns
+        )
+
+    def require_unique_keys(self) -> None:
+        if not self.run.tally.may_repeat:
+            return
+        parts = read_parts([glob.escape(str(part)) for part in self.parts])
+        with connect() as connection, refusals():
+            connection.execute("SET memory_limit = '400MB'")
+            repeats = connection.sql(query("ingest/repeated_key", episodes=parts)).fetchall()
+        for config_hash, key in repeats:
+            raise repeated_key(
+                self.run, self.run.conditions.table.filter(config_hash=config_hash)["config"][0], key
+            )
+
+    def manifest(self, threshold: float | None) -> Manifest:
+        return self.run.manifest(threshold).model_copy(update={"run_id": self.start.run_id})
+
+
+def add(
+    root: Path,
+    source: Any,
+    columns: Columns,
+    name: str | None = None,
+    *,
+    threshold: float | None = None,
+    apart: bool = False,
+    progress: Callable[[int], object] | None = None,
+) -> list[Imported]:
+    """Store the runs of a frame, a file, a folder or a list of files. A refusal changes nothing.
+
+    A run is called `name`, or else after its file; of several, each is `name/` and its own name.
+    `progress` is told of each batch of episodes.
+    """
+    if threshold is not None and not 0 < threshold <= 1:
+        raise InputError(f"the threshold is {threshold!r}: give a share above 0 and at most 1, such as 0.1")
+    earlier = _stored_runs(root)
+    if name is not None:
+        _require_free([name], earlier, root)
+    inputs, vocabulary = (
+        open_inputs(source, columns, "the table", BATCH_ROWS, apart=apart),
+        _vocabulary(earlier),
+    )
+    with tempfile.TemporaryDirectory(prefix="rundelta-") as scratch, ThreadPoolExecutor(_WRITERS) as pool:
+        writers = _Writers(pool, progress)
+        writers.ids = {run.id for run in earlier}
+        (drafts,) = read_runs(
+            [inputs], vocabulary, lambda run: _Draft(run, Path(scratch), writers), everything=True
+        )
+        writers.wait()
+        seen = {label for draft in drafts for label in draft.run.outcomes}
+        require_seen(columns, seen, vocabulary.labels.earlier.values(), inputs[0].origin, alone=True)
+        for draft in drafts:
+            draft.require_unique_keys()
+            if name is not None:
+                draft.run.name = name if len(drafts) == 1 else f"{name}/{draft.run.name}"
+        return _publish(root, drafts, threshold)
+
+
+def _publish(root: Path, drafts: list[_Draft], threshold: float | None) -> list[Imported]:
+    names = [draft.run.name for draft in drafts if draft.run.name]
+    _require_free(names, [], root)
+    make_folders(root)
+    manifests = [draft.manifest(threshold) for draft in drafts]
+    with locked(root), ExitStack() as staged:
+        _require_free(names, _stored_runs(root), root)
+        for draft, manifest in zip(drafts, manifests, strict=True):
+            folder = staged.enter_context(new_run(root, manifest))
+            for part in draft.parts:
+                shutil.move(part, folder / "episodes" / part.name)
+    shown = {run.id: run.name for run in _stored_runs(root)}
+    return [
+        Imported(
+            root,
+            m.run_id,
+            shown[m.run_id],
+            m,
+            len(run.conditions),
+            dict(run.outcomes.most_common()),
+            run.errors,
+            run.notes,
+        )
+        for m, run in zip(manifests, (draft.run for draft in drafts), strict=True)
+    ]
+
+
+def _stored_runs(root: Path) -> list[Run]:
+    return Catalog.read(root).runs if root.exists() else []
+
+
+def _require_free(names: list[str], runs: list[Run], root: Path) -> None:
+    taken = {name for run in runs for name in (run.id, run.name, run.manifest.name)}
+    for name in names:
+        if name in taken:
+            raise InputError(f"{root} already has a run {name!r}: give another --name")
+        if re.fullmatch(r"latest|previous|#\d+|\s*", name) or printable(name) != name:
+            raise InputError(
+                f"{name!r} cannot name a run, as it is blank, unprintable or a run's position: give another --name"
+            )
+        taken.add(name)
+
+
+def _vocabulary(runs: list[Run]) -> Vocabulary:
+    """The spellings of a store's runs, which a new run follows."""
+    labels, ids = [], {}
+    for manifest in (run.manifest for run in runs):
+        own, declared = manifest.own.model_extra or {}, manifest.declared
+        labels += [*declared.outcomes, *declared.failures, *declared.successes] if declared else []
+        labels += own.get("labels", [])
+        for axis, spellings in own.get("ids", {}).items():
+            ids.setdefault(axis, set()).update(spellings)
+    return Vocabulary(Labels.after(labels), ids)

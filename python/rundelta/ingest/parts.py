@@ -1,0 +1,113 @@
+"""Episodes as Parquet parts, in the format's exact schema."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rundelta.ingest.cells import text
+from rundelta.ingest.columns import Columns
+from rundelta.ingest.episodes import Episodes, error_texts
+from rundelta.store.schema import EPISODES
+
+_DICTIONARY = ["run_id", "config_hash", "config", "outcome", "horizon", "error", "wall_time", "backend_meta"]
+
+
+def write_part(
+    path: Path, episodes: Episodes, run_id: str, conditions: pl.DataFrame, labels: list[str], columns: Columns
+) -> None:
+    size, errored = len(episodes.condition), episodes.outcome < 0
+    present = np.flatnonzero(np.bincount(episodes.condition))
+    local = np.zeros(present[-1] + 1, np.int32)
+    local[present] = np.arange(len(present))
+    codes, zeros = local[episodes.condition], np.zeros(size, np.int8)
+    times = episodes.times
+    if times is None:
+        one = pl.Series(np.where(errored, np.nan, 1.0), nan_to_null=True)
+        times = pl.DataFrame({"t": one, "horizon": one, "untimed": pl.Series(zeros)})
+    index = pl.Series(episodes.replicate_index).to_arrow()
+    meta = _meta(episodes, columns)
+    arrays = {
+        "run_id": _coded(zeros, [run_id]),
+        "config_hash": _coded(codes, conditions["config_hash"].gather(present)),
+        "config": _coded(codes, conditions["config"].gather(present)),
+        "seed": index,
+        "replicate_index": index,
+        "outcome": _coded(pl.Series(episodes.outcome).replace(-1, None), labels),
+        "t": times["t"].to_arrow(),
+        "horizon": times["horizon"].to_arrow(),
+        "meta": _coded(zeros, ["{}"]) if meta is None else meta.to_arrow(),
+        "error": _errors(episodes, columns).to_arrow() if errored.any() else None,
+        "wall_time": pl.Series(np.zeros(size)).to_arrow(),
+        "backend_meta": _coded(times["untimed"].cast(pl.Int8), ["{}", '{"untimed":true}']),
+        "case_id": None if (ids := case_ids(episodes)) is None else ids.to_arrow(),
+    }
+    filled = [pa.nulls(size, f.type) if (array := arrays.get(f.name)) is None else array for f in EPISODES]
+    schema = pa.schema(field.with_type(array.type) for field, array in zip(EPISODES, filled, strict=True))
+    # Without Arrow's own schema in the file, dictionaries and large strings are read back as plain strings.
+    pq.write_table(
+        pa.Table.from_arrays(filled, schema=schema),
+        path,
+        store_schema=False,
+        use_dictionary=[
+            *_DICTIONARY,
+            *(["meta"] if meta is None else []),
+            *(["t"] if episodes.times is None else []),
+        ],
+        write_statistics=["run_id", "config_hash", "outcome", "t", "horizon", "replicate_index"],
+    )
+
+
+def case_ids(episodes: Episodes) -> pl.Series | None:
+    frame = episodes.batch.frame
+    return text(frame["case_id"]) if "case_id" in frame else None
+
+
+def _coded(codes: np.ndarray | pl.Series, values: list[str] | pl.Series) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(
+        pl.Series(codes).to_arrow(), pl.Series(values, dtype=pl.String).to_arrow(), safe=False
+    )
+
+
+def _errors(episodes: Episodes, columns: Columns) -> pl.Series:
+    """Why each errored episode has no outcome: the table's own words where it has any."""
+    batch, name = episodes.batch, columns.error or "error"
+    own = [error_texts(batch, name)] if name in batch.frame else []
+    why = pl.coalesce(*own, text(batch.frame[columns.outcome_column]), pl.lit("no outcome"))
+    return pl.select(pl.when(pl.Series(episodes.outcome < 0)).then(why)).to_series()
+
+
+def _meta(episodes: Episodes, columns: Columns) -> pl.Series | None:
+    """The columns whose values the episode does not otherwise hold, as JSON objects."""
+    frame = episodes.batch.frame
+    kept = {"case_id", columns.pair_by if episodes.hashed_keys else None}
+    kept |= {columns.outcome_column if columns.pass_mark is not None else None}
+    names = sorted(name for name in frame.columns if name in kept or name not in columns.named)
+    if not names:
+        return None
+    members = pl.DataFrame(
+        {name: text(frame[name]) if name == "case_id" else _typed(frame[name]) for name in names}
+    )
+    return members.to_struct().struct.json_encode()
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    """Text as numbers when they are spelled just as they would be written back."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("base64")
+    if column.dtype == pl.Object:
+        return text(column)
+    if column.dtype != pl.String:
+        return column
+    column = column.replace("", None)
+    for kind in (pl.Int64, pl.Float64):
+        if all(_reads_as(cells, kind) for cells in (column.head(16), column)):
+            return column.cast(kind)
+    return column
+
+
+def _reads_as(cells: pl.Series, kind: type[pl.DataType]) -> bool:
+    numbers = cells.cast(kind, strict=False)
+    return numbers.is_finite().all() and numbers.cast(pl.String).equals(cells)

@@ -1,0 +1,75 @@
+"""The one pass over the inputs that both loading and importing make."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from rundelta.base.errors import InputError, listing
+from rundelta.ingest import rows
+from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary
+from rundelta.ingest.inputs import Input
+from rundelta.ingest.labels import require_one_meaning
+
+MOST_RUNS = 1_000
+
+
+class Sink(Protocol):
+    """Where one run's episodes go."""
+
+    run: RunBuilder
+
+    def take(self, episodes: Episodes) -> None: ...
+
+
+S = TypeVar("S", bound=Sink)
+
+
+def read_runs(
+    sources: Sequence[list[Input]],
+    vocabulary: Vocabulary,
+    sink: Callable[[RunBuilder], S],
+    *,
+    everything: bool,
+) -> list[list[S]]:
+    """The runs of each source, every one in a sink of its own."""
+    while True:
+        found = [_read_source(inputs, vocabulary, sink, everything) for inputs in sources]
+        conditions = [own.run.conditions for sinks in found for own in sinks]
+        for own in conditions:
+            own.find_ids()
+        # `1.10` is read as a number until `1.1` shows it to be an id. That is rare enough to start over.
+        if not any(own.misread for own in conditions):
+            return found
+
+
+def _read_source(
+    inputs: list[Input], vocabulary: Vocabulary, sink: Callable[[RunBuilder], S], everything: bool
+) -> list[S]:
+    picks, met, sinks = rows.picks(inputs[0].columns), {}, []
+    for source in inputs:
+        require_one_meaning(source.columns)
+        own: dict[str, S] = {}
+        for batch in source.batches(everything=everything):
+            batch = rows.chosen(rows.without_filler(batch, source.columns), source.columns)
+            for value, part in rows.by_run(batch, source.columns.run_column) if len(batch) else []:
+                met[name := value or source.name or ""] = None
+                if len(met) > MOST_RUNS:
+                    raise InputError(
+                        f"{source.origin} would make over {MOST_RUNS:,} runs: check --run-column"
+                    )
+                if name in picks or not picks:
+                    own[name] = own.get(name) or sink(RunBuilder(name, source, vocabulary))
+                    for episodes in own[name].run.episodes(part):
+                        own[name].take(episodes)
+        sinks += [one for one in own.values() if one.run.outcomes or one.run.errors]
+    for name in picks:
+        if name not in met:
+            way = (
+                f"--pick one of {listing(met)}"
+                if len(met) > 1
+                else "name the column of runs with --run-column"
+            )
+            raise InputError(f"{inputs[0].origin} has no run {name!r}: {way}")
+    if not sinks:
+        chosen = "".join(f" where {key} is {value!r}" for key, value in inputs[0].columns.choose.items())
+        raise InputError(f"{inputs[0].origin} has no episodes{chosen}: give a table with a row for each")
+    return sinks
