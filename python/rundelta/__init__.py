@@ -3,13 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rundelta.base.errors import RundeltaError
+from rundelta.base.errors import InputError, RundeltaError, StoreError
 from rundelta.base.version import __version__
 
 if TYPE_CHECKING:
     from rundelta import bundles, evidence, expr, stats
+    from rundelta.api import Check, Comparison, Store, check, compare, compare_counts, plan
 
-__all__ = ["RundeltaError", "__version__", "bundles", "evidence", "expr", "stats"]
+__all__ = [
+    "Check",
+    "Comparison",
+    "InputError",
+    "RundeltaError",
+    "Store",
+    "StoreError",
+    "__version__",
+    "bundles",
+    "check",
+    "compare",
+    "compare_counts",
+    "evidence",
+    "expr",
+    "plan",
+    "stats",
+]
 
 _MODULES = ("bundles", "evidence", "expr", "stats")
 

@@ -14,6 +14,8 @@ from rundelta.store.descriptor import read_descriptor
 from rundelta.store.manifest import Manifest
 from rundelta.store.run import Run
 
+_POSITION = re.compile(r"latest|previous|#([1-9][0-9]{0,8})")
+
 
 def default_root() -> Path:
     named = os.environ.get("RUNDELTA_STORE") or os.environ.get("POISSON_PROVE_STORE")
@@ -49,8 +51,9 @@ class Catalog:
         names = _display_names(root, by_age)
         return cls(root, [Run(root, key, names[key], manifest) for key, manifest in by_age.items()], damaged)
 
-    def find(self, reference: str) -> Run:
-        """A run by id, by name, as `latest` or `previous`, or as `#1`, the oldest."""
+    def find(self, run: str | Run) -> Run:
+        """A run as it is now: by id, by name, as `latest` or `previous`, or as `#1`, the oldest."""
+        reference = run.id if isinstance(run, Run) else str(run)
         if reference in self.damaged:
             raise StoreError(self.damaged[reference])
         matches = [run for run in self.runs if run.id == reference] or self._by_position(reference)
@@ -66,15 +69,19 @@ class Catalog:
             raise StoreError(f"no run {reference!r} in {self.root}: its runs are {names}{unreadable}")
         return matches[0]
 
+    def knows(self, reference: str) -> bool:
+        """Whether this is the name of a run, or has the form of a position."""
+        names = (name for run in self.runs for name in (run.id, run.name, run.manifest.name))
+        return reference in names or reference in self.damaged or bool(_POSITION.fullmatch(reference))
+
     def _by_position(self, reference: str) -> list[Run]:
-        numbered = re.fullmatch(r"#([1-9][0-9]{0,8})", reference)
-        if not numbered and reference not in ("latest", "previous"):
+        if not (position := _POSITION.fullmatch(reference)):
             return []
         if self.damaged:
             problem = next(iter(self.damaged.values()))
             raise StoreError(f"cannot tell which run is {reference}, so name it instead: {problem}")
-        if numbered:
-            return self.runs[int(numbered[1]) - 1 :][:1]
+        if position[1]:
+            return self.runs[int(position[1]) - 1 :][:1]
         complete = [run for run in reversed(self.runs) if run.manifest.status == "complete"]
         if len(complete) <= (back := int(reference == "previous")):
             raise StoreError(

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from duckdb import DuckDBPyConnection
 
-from rundelta.store.engine import read_parts
+from rundelta.store.engine import cursor, read_parts
 from rundelta.store.manifest import Manifest
 
 
@@ -50,3 +50,7 @@ class Run:
 
     def relation(self, connection: DuckDBPyConnection) -> str:
         return read_parts([glob.escape(part) for part in self.parts])
+
+    def count_episodes(self) -> int:
+        with cursor() as connection:
+            return connection.sql(f"SELECT count(*) FROM {self.relation(connection)}").fetchall()[0][0]

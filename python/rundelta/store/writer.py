@@ -11,7 +11,7 @@ from rundelta.store.manifest import Manifest
 
 @contextmanager
 def new_run(root: Path, manifest: Manifest) -> Iterator[Path]:
-    """Yield a run folder to fill, with its `episodes/`; it enters the store whole, under `manifest` as it then stands."""
+    """Yield a run folder to fill. It enters the store whole, under `manifest` as that then stands."""
     read_descriptor(root)
     with staged_folder(root / manifest.run_id, staging=staging_folder(root)) as folder:
         (folder / "episodes").mkdir()

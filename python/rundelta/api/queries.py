@@ -1,0 +1,54 @@
+"""SQL over a store."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import duckdb
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from rundelta.base.errors import InputError, first_line
+from rundelta.store import engine, functions, views
+from rundelta.store.catalog import Catalog
+
+VIEWS = views.VIEWS
+
+
+def views_script(catalog: Catalog, names: Iterable[str] = VIEWS) -> str:
+    return "".join(
+        f"CREATE OR REPLACE VIEW {name} AS\n{VIEWS[name](catalog).rstrip()};\n\n" for name in names
+    )
+
+
+def connect(catalog: Catalog, query: str | None = None) -> DuckDBPyConnection:
+    """A connection with every view and function, or only those that `query` mentions."""
+    words = {*VIEWS, *functions.FUNCTIONS} if query is None else set(re.findall(r"\w+", query.lower()))
+    if words & {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}:
+        return connect(catalog)
+    connection = engine.connect()
+    with engine.refusals():
+        connection.execute(views_script(catalog, [name for name in VIEWS if name in words]))
+    if not words.isdisjoint(functions.FUNCTIONS):
+        functions.register(connection)
+    return connection
+
+
+def run(catalog: Catalog, query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
+    with connect(catalog, query) as connection, engine.refusals():
+        for name, frame in frames.items():
+            connection.register(name, frame)
+        try:
+            relation = connection.sql(query)
+        except duckdb.CatalogException as error:
+            if "Table with name" not in str(error):
+                raise
+            raise InputError(f"{first_line(error)} The views are {', '.join(VIEWS)}") from None
+        return pl.DataFrame() if relation is None else _plain_integers(relation.pl())
+
+
+def _plain_integers(frame: pl.DataFrame) -> pl.DataFrame:
+    """DuckDB's sums arrive as decimals; whole ones that fit become integers again."""
+    whole = (column for column in frame if isinstance(column.dtype, pl.Decimal) and not column.dtype.scale)
+    casts = ((column, column.cast(pl.Int64, strict=False)) for column in whole)
+    return frame.with_columns(cast for column, cast in casts if cast.null_count() == column.null_count())

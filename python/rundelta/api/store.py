@@ -1,0 +1,119 @@
+"""A folder of runs."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from rundelta.api import queries
+from rundelta.api.results import Check, Comparison, comparison_settings
+from rundelta.comparison.counting.runs import count_runs
+from rundelta.comparison.settings import Settings
+from rundelta.comparison.study import Study
+from rundelta.store.catalog import Catalog, default_root
+from rundelta.store.lazy import scan_episodes
+from rundelta.store.run import Run
+
+if TYPE_CHECKING:
+    from rundelta.api.saved import SavedResult
+    from rundelta.ingest.record import Recorder
+
+Reference = str | Run
+
+
+class Store:
+    """Runs in the Poisson artifact format. Every call sees the folder as it is then; reading changes nothing.
+
+    A run is named by its id, its name, `latest`, `previous` or `#1` (the oldest). Without a path, the store is
+    `$RUNDELTA_STORE`, `$POISSON_PROVE_STORE`, `./prove-runs` if that exists, or `./rundelta-runs`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.root = Path(default_root() if path is None else path).expanduser().absolute()
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.root)!r})"
+
+    def runs(self) -> pl.DataFrame:
+        """A row per run, oldest first."""
+        return self.sql("FROM runs")
+
+    def episodes(self, run: Reference | None = None) -> pl.LazyFrame:
+        """The episodes of one run, or of all, with the axes as typed columns."""
+        catalog = Catalog.read(self.root)
+        return scan_episodes(
+            catalog if run is None else replace(catalog, runs=[catalog.find(run)], damaged={})
+        )
+
+    def sql(self, query: str, /, **frames: Any) -> pl.DataFrame:
+        """Run a query over the store's views. Each keyword names a frame that the query can use too."""
+        return queries.run(Catalog.read(self.root), query, frames)
+
+    def connect(self) -> DuckDBPyConnection:
+        """A DuckDB connection that holds the views, over the runs that exist now, and the functions."""
+        return queries.connect(Catalog.read(self.root))
+
+    def views_script(self) -> str:
+        """SQL that gives plain DuckDB the views."""
+        return queries.views_script(Catalog.read(self.root))
+
+    def add(
+        self, source: Any, name: str | None = None, *, threshold: float | None = None, **columns: Any
+    ) -> Run:
+        """Store a frame, a table file or a harness log as a run. Of several runs in it, the last is returned."""
+        from rundelta.ingest.tables import Columns, add
+
+        return add(self.root, source, Columns(**columns), name, threshold=threshold)[-1]
+
+    def record(self, name: str | None = None, **options: Any) -> AbstractContextManager[Recorder]:
+        """Write a run while it happens: see docs/recording.md."""
+        from rundelta.ingest.record import record
+
+        return record(self.root, name, **options)
+
+    def sweep(self, function: Any, grid: Any = None, **options: Any) -> Run:
+        """Run a function over a grid of conditions, and record it: see docs/recording.md."""
+        from rundelta.ingest.sweep import sweep
+
+        return sweep(self.root, function, grid, **options)
+
+    def compare(
+        self, before: Reference = "previous", after: Reference = "latest", **settings: Any
+    ) -> Comparison:
+        """Compare two runs. docs/python.md lists the settings."""
+        checked = comparison_settings(settings)
+        return Comparison(self._study(before, after, checked), checked, self.root)
+
+    def check(
+        self,
+        before: Reference = "previous",
+        after: Reference = "latest",
+        *,
+        fail_on: str = "worse",
+        **settings: Any,
+    ) -> Check:
+        """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
+        checked = Settings.of(settings | {"fail_on": fail_on or "worse"})
+        return Check(self._study(before, after, checked), checked, self.root)
+
+    def load(self, artifact: str) -> SavedResult:
+        """A saved comparison or check, by its id or the start of it. Its runs need not be there."""
+        from rundelta.api.saved import load
+
+        return load(self.root, artifact)
+
+    def verify(self, *, recompute: bool = False) -> pl.DataFrame:
+        """A row per problem with the store; with `recompute`, saved numbers must also follow from the records."""
+        from rundelta.artifacts.verify import verify
+
+        return verify(self.root, recompute=recompute)
+
+    def _study(self, before: Reference, after: Reference, settings: Settings) -> Study:
+        catalog = Catalog.read(self.root)
+        return count_runs(catalog.find(before), catalog.find(after), settings)

@@ -1,0 +1,58 @@
+"""Comparing frames, files and counts, without a store."""
+
+from dataclasses import fields
+from typing import Any
+
+from rundelta.api.results import Check, Comparison, comparison_settings
+from rundelta.comparison.counting.runs import count_runs
+from rundelta.comparison.counting.table import count_columns, count_table
+from rundelta.comparison.settings import Settings
+from rundelta.comparison.study import Study
+
+
+def compare(before: Any, after: Any, **options: Any) -> Comparison:
+    """Compare two frames, table files or harness logs.
+
+    `options` say what the columns mean (`axes`, `outcome`, `success`, `failures`, `pair_by`, `time`, ...)
+    and how to compare (`events`, `method`, `q`, `margin`, `errors`, ...).
+    """
+    columns, given = _split(options)
+    settings = comparison_settings(given)
+    return Comparison(_study(before, after, columns, settings), settings)
+
+
+def check(before: Any, after: Any, *, fail_on: str = "worse", **options: Any) -> Check:
+    """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
+    columns, given = _split(options)
+    settings = Settings.of(given | {"fail_on": fail_on or "worse"})
+    return Check(_study(before, after, columns, settings), settings)
+
+
+def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Comparison:
+    """Compare from a frame of counts, a row per condition and event.
+
+    Its columns are `event`, `n_a`, `events_a`, `n_b` and `events_b`, with `pairs`, `n10` and `n01` for
+    paired runs. Every other column is an axis, unless `axes` names them.
+    """
+    from rundelta.ingest.counts import with_conditions
+
+    checked = comparison_settings(settings)
+    table, axis_types = with_conditions(counts, axes, lambda columns: ["event", *count_columns(columns)])
+    return Comparison(count_table(table, axis_types, checked), checked)
+
+
+def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options about columns, and those about the comparison. A horizon is a column only when it is text."""
+    from rundelta.ingest.columns import Columns
+
+    names = {field.name for field in fields(Columns)}
+    if not isinstance(options.get("horizon"), str):
+        names.remove("horizon")
+    columns = {name: value for name, value in options.items() if name in names}
+    return columns, {name: value for name, value in options.items() if name not in names}
+
+
+def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings) -> Study:
+    from rundelta.ingest.tables import Columns, load_pair
+
+    return count_runs(*load_pair(before, after, Columns(**columns)), settings)

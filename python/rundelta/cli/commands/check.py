@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+from rundelta.cli import comparing, output
+
+
+@click.command("check")
+@comparing.two_runs
+@click.option(
+    "--fail-on",
+    type=click.Choice(["worse", "any", "higher", "lower"]),
+    default="worse",
+    show_default=True,
+    help="The changes that fail.",
+)
+@comparing.output_options
+@click.pass_context
+def command(context: click.Context, as_json: bool, markdown: bool, save: bool, **options: Any) -> None:
+    """Gate a change: exit 0 if it passed, 4 if it failed, 5 if it is inconclusive.
+
+    \b
+    rundelta check before.csv after.csv --axis task --success pass --margin 0.05
+    rundelta check baseline latest --markdown > comment.md
+    """
+    result: Any = comparing.compare(**options)
+    comparing.present(result, output.show, as_json, markdown, save)
+    context.exit(result.exit_code)

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import click
+
+import rundelta as rd
+from rundelta.cli import output
+from rundelta.cli.options import store_option
+
+SCREEN_ROWS = 100
+
+
+@click.command("sql")
+@click.argument("query", required=False)
+@store_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--output",
+    "-o",
+    "file",
+    type=click.Path(path_type=Path),
+    help="Write a .parquet, .csv, .tsv, .json or .jsonl file.",
+)
+@click.option("--print-views", is_flag=True, help="Print a script that gives plain DuckDB the views.")
+def command(
+    query: str | None, store: Path | None, as_csv: bool, as_json: bool, file: Path | None, print_views: bool
+) -> None:
+    """Query the store. A QUERY of - is read from standard input.
+
+    \b
+    rundelta sql "select run_name, outcome, count(*) from episodes group by all"
+    rundelta sql "show tables"
+    """
+    if print_views:
+        click.echo(rd.Store(store).views_script(), nl=False)
+        return
+    if query is None or as_csv + as_json + bool(file) > 1:
+        raise click.UsageError("give a QUERY, and at most one of --csv, --json and --output")
+    frame = rd.Store(store).sql(click.get_text_stream("stdin").read() if query == "-" else query)
+    if file:
+        from rundelta.render.files import write_frame
+
+        write_frame(frame, file)
+    elif output.width() and not (as_csv or as_json) and frame.height > SCREEN_ROWS:
+        output.show_frame(frame.head(SCREEN_ROWS))
+        click.echo(f"and {frame.height - SCREEN_ROWS:,} more rows: pipe the output, or use --output")
+    else:
+        output.show_frame(frame, as_csv=as_csv, as_json=as_json)

@@ -1,0 +1,47 @@
+"""Printing: colour and wrapping on a terminal, plain text in a pipe."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    import polars as pl
+    from rich.text import Text
+
+    from rundelta.comparison.result import Result
+
+WIDEST = 120
+
+
+def width() -> int | None:
+    return min(shutil.get_terminal_size().columns, WIDEST) if sys.stdout.isatty() else None
+
+
+def echo(text: Text) -> None:
+    if not sys.stdout.isatty():
+        click.echo(text.plain)
+        return
+    from rich.console import Console
+
+    Console(highlight=False).print(text, soft_wrap=True)
+
+
+def show(result: Result, *, everything: bool = False) -> None:
+    from rundelta.render.text import report
+
+    echo(report(result, width(), everything=everything))
+
+
+def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = False) -> None:
+    from rundelta.render import files, text
+
+    if as_json:
+        click.echo(frame.write_json())
+    elif as_csv:
+        click.echo(files.csv(frame), nl=False)
+    elif frame.width:
+        echo(text.table(frame))

@@ -1,0 +1,86 @@
+"""One scan of one run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from rundelta.base.errors import StoreError
+from rundelta.store.engine import cursor, literal, query
+from rundelta.store.run import Source
+from rundelta.store.schema import condition_label
+
+EVENTS = pl.col("^event_.*$")
+CUT = ""  # the label of an episode that ran past the horizon; no real outcome is empty
+
+
+class Tally(NamedTuple):
+    """The columns `event_0`, `event_1` and so on follow the labels asked for."""
+
+    conditions: pl.DataFrame  # sql/counts/tally.sql
+    blocks: pl.DataFrame | None  # sql/counts/blocks.sql, for pairing
+
+
+def episodes(connection: DuckDBPyConnection, run: Source, cut_at: pl.DataFrame | None) -> str:
+    """The run's episodes as far as a comparison sees them."""
+    if cut_at is None:
+        return run.relation(connection)
+    connection.register("horizons", cut_at)
+    return f"({query('counts/cut', episodes=run.relation(connection))})"
+
+
+def tally(run: Source, labels: Sequence[str], paired: bool, cut_at: pl.DataFrame | None = None) -> Tally:
+    events = ", ".join(f"outcome = {literal(label)} AS event_{i}" for i, label in enumerate(labels))
+    with cursor() as connection:
+        text = query(
+            "counts/blocks" if paired else "counts/tally",
+            episodes=episodes(connection, run, cut_at),
+            events=events,
+        )
+        scanned = connection.sql(text).pl()
+        found = Tally(_per_condition(scanned), scanned) if paired else Tally(scanned, None)
+        _refuse_repeated_keys(connection, run, found.conditions)
+    return found
+
+
+def outcomes(runs: Sequence[Source]) -> Counter[str]:
+    pooled: Counter[str] = Counter()
+    for run in runs:
+        with cursor() as connection:
+            text = query("counts/outcomes", episodes=run.relation(connection))
+            pooled.update(dict(connection.sql(text).fetchall()))
+    return pooled
+
+
+def _per_condition(blocks: pl.DataFrame) -> pl.DataFrame:
+    counted = blocks.with_columns(
+        EVENTS.bitwise_count_ones().cast(pl.Int64),
+        n=pl.col("ended").bitwise_count_ones().cast(pl.Int64),
+        may_repeat=pl.col("present").bitwise_count_ones() < pl.col("rows"),
+    )
+    return counted.group_by("config_hash").agg(
+        pl.first("config"),
+        pl.min("first_case"),
+        pl.max("horizon", "last_case", "may_repeat"),
+        pl.sum("rows", "n"),
+        EVENTS.sum(),
+    )
+
+
+def _refuse_repeated_keys(connection: DuckDBPyConnection, run: Source, conditions: pl.DataFrame) -> None:
+    if conditions["config_hash"].has_nulls() or conditions["config"].has_nulls():
+        raise StoreError(
+            f"run {run.name!r} has a part without conditions: remove the file that is not its own"
+        )
+    if not conditions["may_repeat"].any():
+        return
+    connection.register("suspects", conditions.filter("may_repeat").select("config_hash"))
+    for config, replicate in connection.sql(
+        query("counts/repeated_key", episodes=run.relation(connection))
+    ).fetchall():
+        raise StoreError(
+            f"run {run.name!r} holds replicate {replicate} of {condition_label(config)} more than once: "
+            "remove the part that was copied in twice"
+        )

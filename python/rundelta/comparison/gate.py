@@ -1,0 +1,67 @@
+"""The gate: passed, failed, or inconclusive with its causes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from rundelta.base.errors import InputError, listing
+from rundelta.comparison.counts import Bools, Counts, Floats
+from rundelta.comparison.levels import Levels
+from rundelta.comparison.settings import Settings
+from rundelta.comparison.verdict import margins, overall_bounds
+
+PASSED, FAILED, INCONCLUSIVE = "passed", "failed", "inconclusive"
+
+
+class Gate:
+    """The gate's own tests on one reading of the counts. `grid` also has the conditions not compared."""
+
+    def __init__(self, levels: Levels, grid: Counts, settings: Settings) -> None:
+        self.levels, self.grid = levels, grid
+        self.margins = margins(levels, settings)
+        harm = np.array([event.harm for event in grid.events])
+        if settings.fail_on == "worse" and not harm.all():
+            unknown = listing(event.name for event in grid.events if not event.kind)
+            raise InputError(
+                f"a check must know whether more of {unknown} is good or bad: name the good outcome with "
+                "--success, or the bad ones with --failure"
+            )
+        self.rise_fails: Bools = (
+            (harm > 0) if settings.fail_on == "worse" else np.full(len(harm), settings.fail_on != "lower")
+        )
+        self.fall_fails: Bools = (
+            (harm < 0) if settings.fail_on == "worse" else np.full(len(harm), settings.fail_on != "higher")
+        )
+
+    def failing(self, signs: Floats) -> Bools:
+        return np.where(signs > 0, self.rise_fails[:, None], self.fall_fails[:, None] & (signs < 0))
+
+    @cached_property
+    def failed(self) -> bool:
+        return any(self.failing(signs).any() for signs in self.levels.signs.values())
+
+    @cached_property
+    def suspects(self) -> Bools:
+        """The cells flagged in a failing direction."""
+        return self.failing(self.levels.cells.direction)
+
+    def _reach(self, lo: Floats, hi: Floats) -> Floats:
+        return np.maximum(np.where(self.rise_fails, hi, -np.inf), np.where(self.fall_fails, -lo, -np.inf))
+
+    @cached_property
+    def loss(self) -> Floats:
+        """Per event, the largest overall change in a failing direction that is not ruled out."""
+        return self._reach(*overall_bounds(self.levels))
+
+    @cached_property
+    def lacking(self) -> Bools:
+        """The conditions with outcomes before, and none after."""
+        return (self.grid.a.n > 0) & (self.grid.b.n == 0)
+
+    @cached_property
+    def worst_loss(self) -> Floats:
+        """The same as `loss`, had the lacking conditions gone as badly as they can."""
+        before, (lo, hi) = self.grid.a, overall_bounds(self.levels)
+        compared, missing = before.n[self.grid.comparable].sum(), before.n[self.lacking].sum()
+        had = before.events[:, self.lacking].sum(axis=1)
+        return self._reach(lo * compared - had, hi * compared + missing - had) / (compared + missing)

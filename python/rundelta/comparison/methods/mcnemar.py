@@ -1,0 +1,76 @@
+"""Matched pairs: McNemar's exact test, on summed discordant pairs for groups."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from rundelta import stats
+from rundelta.comparison.counts import Counts, Floats, Ints
+from rundelta.comparison.methods.method import Interval, Limits, Method, Shares, Test, group_sums
+from rundelta.comparison.pairing import Pairs
+
+
+class McNemar(Method):
+    name = "mcnemar_bh"
+    title = "McNemar's exact test"
+    mde_test = "mcnemar"
+    ci_method = "tango"
+    ci_basis = "score_rd_paired"
+
+    def __init__(self, counts: Counts, pairs: Pairs, *, clustered: bool) -> None:
+        """`clustered` says that one key in several conditions means one scene or case."""
+        super().__init__(counts)
+        self.pairs, self.clustered = pairs, clustered
+
+    @cached_property
+    def shares(self) -> Shares:
+        return Shares(self.pairs.events_a, self.pairs.n, self.pairs.events_b, self.pairs.n)
+
+    def own_columns(self) -> dict[str, pl.Series]:
+        pairs, n10, n01 = np.broadcast_arrays(self.pairs.n, self.pairs.n10, self.pairs.n01)
+        return {
+            "pairs": pl.Series(pairs.ravel()),
+            "n10": pl.Series(n10.ravel()),
+            "n01": pl.Series(n01.ravel()),
+        }
+
+    def test(self) -> Test:
+        return _test(self.pairs.n10, self.pairs.n01, self.pairs.n)
+
+    def statistic(self) -> Floats:
+        return (self.pairs.n10 - self.pairs.n01).astype(np.float64)
+
+    def interval(self, level: float) -> Interval:
+        return stats.tango(self.pairs.n10, self.pairs.n01, self.pairs.n, level)
+
+    def limits(self, alpha: Floats | float, power: float) -> Limits:
+        return self._limits_from_share(*stats.mcnemar_mde(self.pairs.events_a, self.pairs.n, alpha, power))
+
+    @staticmethod
+    def p_min(n_a: Ints, n_b: Ints) -> Floats:
+        return stats.mcnemar_p_min(np.minimum(n_a, n_b))
+
+    def pooled_test(self, group: Ints) -> Test:
+        return _test(*self._sums(group))
+
+    def pooled_interval(self, group: Ints) -> Interval:
+        return stats.tango(*self._sums(group))
+
+    def pooled_p_min(self, group: Ints) -> Floats:
+        return stats.mcnemar_p_min(np.bincount(group, self.pairs.n))
+
+    def design_effect(self, group: Ints) -> Floats:
+        if self.clustered and self.pairs.masks:
+            return self.pairs.masks.design_effect(group)
+        return np.ones((len(self.counts.events), group.max() + 1))
+
+    def _sums(self, group: Ints) -> tuple[Floats, Floats, Floats]:
+        effect = self.design_effect(group)
+        n10, n01 = group_sums(group, self.pairs.n10), group_sums(group, self.pairs.n01)
+        return n10 / effect, n01 / effect, np.bincount(group, self.pairs.n) / effect
+
+
+def _test(n10: Ints | Floats, n01: Ints | Floats, pairs: Ints | Floats) -> Test:
+    delta = np.divide(n01 - n10, pairs, out=np.zeros(n10.shape), where=pairs > 0)
+    return Test(delta, np.sign(delta), stats.mcnemar(n10, n01))

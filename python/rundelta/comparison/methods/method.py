@@ -1,0 +1,107 @@
+"""What every method provides."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rundelta.comparison.counts import Counts, Floats, Ints
+
+Interval = tuple[Floats, Floats]
+
+
+class Shares(NamedTuple):
+    """The episodes that shares are taken over."""
+
+    events_a: Ints
+    n_a: Ints
+    events_b: Ints
+    n_b: Ints
+
+
+class Test(NamedTuple):
+    """Per event, and per condition or group of conditions."""
+
+    delta: Floats
+    sign: Floats  # of the change that p speaks for
+    p: Floats
+
+
+class Limits(NamedTuple):
+    """Per cell, the least change that would be flagged (NaN for none), and the most there is room for."""
+
+    rise: Floats
+    fall: Floats
+    rise_room: Floats
+    fall_room: Floats
+
+
+class Method(ABC):
+    """A `group` numbers each condition's group from 0, and uses every number."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    mde_test: ClassVar[str]
+    ci_method: ClassVar[str] = "miettinen-nurminen"
+    ci_basis: ClassVar[str] = "score_rd"
+    about_time: ClassVar[bool] = False  # otherwise two events that are each other's complement are one test
+
+    def __init__(self, counts: Counts) -> None:
+        self.counts = counts
+
+    @cached_property
+    def shares(self) -> Shares:
+        a, b = self.counts.a, self.counts.b
+        return Shares(a.events, a.n, b.events, b.n)
+
+    @cached_property
+    def rates(self) -> tuple[Floats, Floats]:
+        a, b = self.counts.a, self.counts.b
+        return a.events / a.n, b.events / b.n
+
+    def own_columns(self) -> dict[str, pl.Series]:
+        """The columns of `cells` that only this method fills."""
+        return {}
+
+    @abstractmethod
+    def test(self) -> Test: ...
+
+    @abstractmethod
+    def statistic(self) -> Floats: ...
+
+    @abstractmethod
+    def interval(self, level: float) -> Interval: ...
+
+    @abstractmethod
+    def limits(self, alpha: Floats | float, power: float) -> Limits: ...
+
+    @staticmethod
+    @abstractmethod
+    def p_min(n_a: Ints, n_b: Ints) -> Floats:
+        """The least p that arms of these sizes can give."""
+
+    @abstractmethod
+    def pooled_test(self, group: Ints) -> Test: ...
+
+    @abstractmethod
+    def pooled_interval(self, group: Ints) -> Interval:
+        """At 95%."""
+
+    @abstractmethod
+    def pooled_p_min(self, group: Ints) -> Floats: ...
+
+    def _limits_from_share(self, rise: Floats, fall: Floats) -> Limits:
+        share = self.shares.events_a / np.maximum(self.shares.n_a, 1)
+        return Limits(rise, fall, 1 - share, share)
+
+
+def stacked(group: Ints, events: int) -> Ints:
+    """Group numbers for every cell, event by event."""
+    return (group + (group.max() + 1) * np.arange(events)[:, None]).ravel()
+
+
+def group_sums(group: Ints, table: Ints) -> Floats:
+    """Per event and group."""
+    return np.array([np.bincount(group, row) for row in table])

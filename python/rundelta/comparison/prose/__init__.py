@@ -1,0 +1,1 @@
+"""The result in words, for a reader who knows no statistics."""

@@ -1,0 +1,42 @@
+"""Numbers as a reader wants them."""
+
+from collections.abc import Sequence
+from math import ceil, floor, log10
+
+MINUS = "−"
+
+
+def points(change: float) -> str:
+    """The size of a change of rate, in percentage points."""
+    size = abs(change) * 100
+    return f"{size:.1f}" if size >= 0.095 or size < 5e-5 else f"{size:.{-floor(log10(size))}f}"
+
+
+def signed(change: float) -> str:
+    size = points(change)
+    return size if float(size) == 0 else f"{'+' if change > 0 else MINUS}{size}"
+
+
+def span(lo: float, hi: float) -> str:
+    return f"{signed(lo)} to {signed(hi)}"
+
+
+def setting_points(change: float) -> str:
+    """A margin or threshold: `10 points`, `1 point`."""
+    return f"{change * 100:.4g} point{'s' if abs(change - 0.01) > 1e-12 else ''}"
+
+
+def p_value(p: float) -> str:
+    if p < 1e-300:
+        return "<1e-300"
+    return f"{p:.2g}" if p >= 1e-3 else f"{p:.0e}".replace("e-0", "e-")
+
+
+def rounded_up(value: float) -> float:
+    """To two significant digits."""
+    unit = 10.0 ** (floor(log10(value)) - 1)
+    return float(f"{ceil(value / unit - 1e-9) * unit:.2g}")
+
+
+def joined(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

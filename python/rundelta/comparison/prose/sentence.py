@@ -1,0 +1,164 @@
+"""The sentence: the overall change, where the word comes from, and what speaks against it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from rundelta.base.text import counted
+from rundelta.comparison.cells import TOO_SMALL
+from rundelta.comparison.counts import Bools
+from rundelta.comparison.prose.numbers import joined, points, rounded_up, signed, span
+from rundelta.comparison.verdict import growth_to_settle, overall_bounds
+from rundelta.store.schema import axis_label, condition_label
+
+if TYPE_CHECKING:
+    from rundelta.comparison.analysis import Analysis
+
+MOST_EVENTS = 3
+
+
+def sentence(analysis: Analysis) -> str:
+    clauses = [*_event_clauses(analysis), *_against(analysis)]
+    gate = analysis.gate
+    if gate is None and analysis.word == TOO_SMALL and analysis.settings.scope == "all":
+        clauses.append(f"{more_episodes(analysis)} would settle it")
+    elif gate and not gate.failed:
+        clauses = [f"{doubt.cause}: {doubt.way_out}" for doubt in analysis.doubts[:1]] + clauses
+        if not analysis.doubts and np.isfinite(gate.loss).any():
+            clauses.append(largest_loss(analysis, gate.loss))
+    return "; ".join(clauses)
+
+
+def more_episodes(analysis: Analysis) -> str:
+    now = float(analysis.counts.b.n.mean())
+    needed = max(rounded_up(now * growth_to_settle(analysis.levels, analysis.settings)), now + 1)
+    return f"about {np.ceil(needed):,.0f} episodes a condition (now {now:,.0f})"
+
+
+def largest_loss(analysis: Analysis, loss: np.ndarray) -> str:
+    worst = int(loss.argmax())
+    if loss[worst] <= 0:
+        return "any overall loss is ruled out"
+    event = f" in {analysis.events[worst].name}" if len(loss) > 1 else ""
+    return f"the largest overall loss not ruled out is {points(loss[worst])} points{event}"
+
+
+def by_interest(analysis: Analysis) -> list[int]:
+    """The events, those with something that counts first, then by their overall p."""
+    levels = analysis.levels
+    quiet = ~np.hstack(list(levels.counted.values())).any(axis=1)
+    return np.lexsort((levels.overall.test.p[:, 0], quiet)).tolist()
+
+
+def _event_clauses(analysis: Analysis) -> list[str]:
+    order = by_interest(analysis)
+    loud = int(np.hstack(list(analysis.levels.counted.values())).any(axis=1).sum())
+    told = order if len(order) <= MOST_EVENTS else order[: max(loud, 1)]
+    clauses = [_overall(analysis, event) + _where(analysis, event) for event in told]
+    if rest := order[len(told) :]:
+        lo, hi = overall_bounds(analysis.levels)
+        clauses.append(
+            f"{counted(len(rest), 'other event')} stayed within {span(lo[rest].min(), hi[rest].max())} points"
+        )
+    return clauses
+
+
+def _overall(analysis: Analysis, event: int) -> str:
+    name, test = analysis.events[event].name, analysis.levels.overall.test
+    delta, (lo, hi) = test.delta[event, 0], (bound[event] for bound in overall_bounds(analysis.levels))
+    if lo > 0 or hi < 0:
+        near, far = sorted((abs(lo), abs(hi)))
+        change = f"{'rose' if delta > 0 else 'fell'} {points(delta)} points ({points(near)} to {points(far)})"
+    else:
+        change = f"moved {signed(delta)} points ({span(lo, hi)})"
+    if analysis.method.about_time and (sign := analysis.levels.signs["overall"][event, 0]):
+        return f"{name} came {'sooner' if sign > 0 else 'later'}, and its incidence {change}"
+    return f"{name} {change}"
+
+
+def _where(analysis: Analysis, event: int) -> str:
+    signs = {level: rows[event] for level, rows in analysis.levels.signs.items()}
+    present = [sign for sign in (1, -1) if any((row == sign).any() for row in signs.values())]
+    if analysis.family.p.shape[1] == 1:
+        soon = present and analysis.method.about_time
+        return f", and came {'sooner' if present[0] > 0 else 'later'}" if soon else ""
+    if present == [signs["overall"][0]]:
+        return _source_of_overall(analysis, event, present[0])
+    present.sort(key=lambda sign: -sign * analysis.events[event].harm)
+    verbs = ("came sooner", "came later") if analysis.method.about_time else ("rose", "fell")
+    moves = [f"{verbs[sign < 0]} {places}" for sign in present if (places := _places(analysis, event, sign))]
+    return f" overall, but {', and '.join(moves)}" if moves else ""
+
+
+def _source_of_overall(analysis: Analysis, event: int, sign: int) -> str:
+    slices = _slices(analysis, event, sign)
+    if slices.is_empty():
+        places = _places(analysis, event, sign)
+        return (
+            f", most clearly {places}"
+            if places
+            else f", spread over the {analysis.family.p.shape[1]:,} conditions"
+        )
+    top = slices.row(0, named=True)
+    size = top["conditions"] / analysis.family.p.shape[1]
+    part = size * top["delta"] / (analysis.levels.overall.test.delta[event, 0] or np.inf)
+    return f", {'mostly' if part > 0.5 + size / 2 else 'most clearly'} where {top['axis']} is {top['value']}"
+
+
+def _slices(analysis: Analysis, event: int, sign: int) -> pl.DataFrame:
+    which = analysis.events[event]
+    return analysis.counted_slices.filter(
+        pl.col("event") == which.name, pl.col("verdict") == which.word(sign)
+    )
+
+
+def _places(analysis: Analysis, event: int, sign: int) -> str:
+    places, slices = [], _slices(analysis, event, sign)
+    if slices.height:
+        others = f" (and in {counted(slices.height - 1, 'more slice')})" if slices.height > 1 else ""
+        places.append(f"where {slices['axis'][0]} is {slices['value'][0]}{others}")
+    conditions = analysis.levels.signs["conditions"][event] == sign
+    if conditions.any():
+        places.append(f"in {name_conditions(analysis, conditions)}")
+    return " and ".join(places)
+
+
+def name_conditions(analysis: Analysis, chosen: Bools) -> str:
+    """One condition by its values, several by their number."""
+    if chosen.sum() == 1:
+        return condition_label(analysis.counts.conditions["config"][int(chosen.argmax())])
+    return counted(int(chosen.sum()), "condition")
+
+
+def _against(analysis: Analysis) -> list[str]:
+    """The conditions flagged in a direction in which nothing counts."""
+    if analysis.gate and not analysis.gate.failed and analysis.doubts[:1] and analysis.doubts[0].about_flags:
+        return []
+    counting = np.hstack(list(analysis.levels.signs.values()))
+    looks: dict[str, Bools] = {}
+    for event, flags, signs in zip(analysis.events, analysis.family.direction, counting, strict=True):
+        for sign in (1, -1):
+            if sign not in signs and sign in flags:
+                looks[event.word(sign)] = looks.get(event.word(sign), False) | (flags == sign)
+    return [look(analysis, chosen, word) for word, chosen in looks.items() if word != analysis.word]
+
+
+def look(analysis: Analysis, chosen: Bools, word: str) -> str:
+    """`3 conditions, all carrot, look worse`"""
+    if chosen.sum() == 1:
+        return f"{name_conditions(analysis, chosen)} looks {word}"
+    return f"{name_conditions(analysis, chosen)}{_in_common(analysis, chosen)} look {word}"
+
+
+def _in_common(analysis: Analysis, chosen: Bools) -> str:
+    shared = []
+    for part in analysis.levels.slices.parts:
+        groups = part.group[chosen]
+        if (groups == groups[0]).all():
+            value = analysis.compared_conditions[analysis.axes[part.axis]][int(chosen.argmax())]
+            speaks = isinstance(value, str) and value[:1].isalpha() and value not in ("true", "false")
+            shared.append(value if speaks else f"{part.axis} {axis_label(value)}")
+    return f", all {joined(sorted(shared))}," if shared else ""

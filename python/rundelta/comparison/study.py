@@ -1,0 +1,37 @@
+"""What a comparison starts from: the counts, and the facts about the runs that they came from."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from rundelta.comparison.counts import Counts
+from rundelta.comparison.events import Choice
+from rundelta.store.manifest import AxisType
+from rundelta.store.run import Source
+
+
+@dataclass(frozen=True)
+class Study:
+    counts: Counts  # over every condition of either run, with errored episodes left out
+    choice: Choice
+    axis_types: dict[str, AxisType]
+    runs: tuple[Source, ...] = ()  # before and after; none when the caller gave counts
+    horizon: float | None = None  # None when the runs have no limit
+    cut_at: pl.DataFrame | None = None  # each condition's own horizon, when some episode may have run past it
+    truncated: int = 0
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return (self.runs[0].name, self.runs[1].name) if self.runs else ("before", "after")
+
+    @property
+    def same_salt(self) -> bool:
+        return len({run.manifest.run_salt for run in self.runs}) == 1
+
+    @property
+    def has_times(self) -> bool:
+        return bool(self.runs) and all(run.manifest.own.has_times for run in self.runs)
+
+    @property
+    def pair_by(self) -> str | None:
+        return self.runs[0].manifest.own.pair_by if self.same_salt else None

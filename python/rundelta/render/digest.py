@@ -1,0 +1,92 @@
+"""The few rows of a result that fit one screen, as text. The terminal and Markdown both show these."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from rundelta.base.text import counted
+from rundelta.comparison.prose.numbers import p_value, signed, span
+from rundelta.comparison.result import Result
+from rundelta.store.schema import condition_label
+
+MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
+HEADER = ("", "", "before", "after", "change", "interval", "p", "")
+_WORDS = ("worse", "higher", "safer", "lower")
+
+
+class Row(NamedTuple):
+    event: str  # blank when there is only one
+    where: str
+    before: str
+    after: str
+    change: str
+    interval: str
+    p: str
+    word: str
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[Row]
+    hidden: int = 0
+
+
+def sections(result: Result, *, everything: bool = False) -> list[Section]:
+    """The total, the slices that count and the conditions that moved: bad news first."""
+    shares = {f"share_{arm}": (pl.col(f"events_{arm}") / pl.col(f"n_{arm}")).fill_nan(None) for arm in "ab"}
+    where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
+    overall = result.overall.with_columns(where=pl.lit("overall"), **shares)
+    slices = result.counted_slices.with_columns(where=where, **shares)
+    moved = result.cells.filter(pl.col("verdict") != "unchanged")
+    if result.cells.height == len(result.events):
+        return [_section(result, "", result.cells, MOST_EVENTS, everything)]
+    found = [
+        _section(result, "", overall, MOST_EVENTS, everything),
+        _section(result, f"slices that moved: {_tally(slices)}", slices, MOST_SLICES, everything),
+        _section(result, f"conditions that moved: {_tally(moved)}", moved, MOST_CONDITIONS, everything),
+    ]
+    return [section for section in found if section.rows]
+
+
+def _tally(frame: pl.DataFrame) -> str:
+    parts = []
+    for word in _WORDS:
+        if (rows := frame.filter(verdict=word)).height:
+            unsure = rows.height - rows["counted"].sum()
+            sure = "" if not unsure else f" ({rows.height - unsure or 'none'} beyond doubt)"
+            parts.append(f"{rows.height:,} {word}{sure}")
+    return ", ".join(parts)
+
+
+def _section(result: Result, title: str, frame: pl.DataFrame, most: int, everything: bool) -> Section:
+    rank = pl.col("verdict").replace_strict(_WORDS, range(len(_WORDS)), default=len(_WORDS))
+    keys = frame.with_row_index("_row").select(
+        "_row", "counted", "verdict", _size=pl.col("delta").abs(), _rank=rank
+    )
+    keys = keys.sort("_rank", "counted", "_size", descending=[False, True, True], maintain_order=True)
+    if not everything:
+        # Every word gets its turn, so that many of one do not hide the other.
+        turn = pl.int_range(pl.len()).over("verdict")
+        keys = keys.filter(turn.rank("ordinal") <= most)
+    rows = [_row(row, several=len(result.events) > 1) for row in frame[keys["_row"]].iter_rows(named=True)]
+    return Section(title, rows, frame.height - len(rows))
+
+
+def _row(row: dict, *, several: bool) -> Row:
+    shares = ("" if row.get(name) is None else f"{row[name]:.1%}" for name in ("share_a", "share_b"))
+    word = "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
+    where = condition_label(row["config"]) if "config" in row else row["where"]
+    interval = span(row["ci_lo"], row["ci_hi"]) if row.get("ci_lo") is not None else ""
+    return Row(
+        row["event"] if several else "",
+        where,
+        *shares,
+        signed(row["delta"]),
+        interval,
+        p_value(row["p"]),
+        word,
+    )
+
+
+def more(section: Section) -> str:
+    return f"and {counted(section.hidden, 'more', 'more')}"

@@ -1,0 +1,47 @@
+"""A frame as CSV, JSON or Parquet."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+
+from rundelta.base.durable import staged_file
+from rundelta.base.errors import InputError, listing
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?[0-9.]+([eE][+-]?[0-9]+)?$"
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if column.dtype.is_nested():
+        encoded = column.to_frame("v").select(pl.struct("v").struct.json_encode()).to_series()
+        return encoded.str.strip_prefix('{"v":').str.strip_suffix("}").alias(column.name)
+    if not isinstance(column.dtype, pl.String | pl.Enum | pl.Categorical):
+        return column
+    text = column.cast(pl.String)
+    runs = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
+    return ("'" + text).zip_with(runs, text).alias(column.name)
+
+
+def csv(frame: pl.DataFrame, separator: str = ",") -> str:
+    safe = pl.DataFrame([_as_text(column) for column in frame])
+    safe.columns = _as_text(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    return safe.write_csv(separator=separator)
+
+
+_WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
+    ".parquet": pl.DataFrame.write_parquet,
+    ".csv": lambda frame, path: path.write_text(csv(frame), encoding="utf-8", newline=""),
+    ".tsv": lambda frame, path: path.write_text(csv(frame, "\t"), encoding="utf-8", newline=""),
+    ".json": pl.DataFrame.write_json,
+    ".jsonl": pl.DataFrame.write_ndjson,
+}
+
+
+def write_frame(frame: pl.DataFrame, path: Path) -> None:
+    """In the format that the file's ending names."""
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"cannot tell the format of {path}: end its name in {listing(_WRITERS)}")
+    with staged_file(path) as stage:
+        _WRITERS[path.suffix.lower()](frame, stage)

@@ -1,0 +1,39 @@
+"""A result as Markdown, for a pull-request comment."""
+
+import re
+from collections.abc import Sequence
+
+from rundelta.base.text import printable
+from rundelta.comparison.prose.details import FIRST
+from rundelta.comparison.result import Result
+from rundelta.render.digest import HEADER, Row, more, sections
+
+# Markup, and what forges turn into links, mentions, references, emoji and formulas.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
+_LINKING = re.compile(r"[@#](?=\w)|:(?=\S)|(?<=www)\.")
+
+
+def escape(text: str) -> str:
+    # A backslash does not stop a mention; an invisible word joiner does.
+    return _LINKING.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", printable(text)))
+
+
+def markdown(result: Result) -> str:
+    first = [line for line in result.details if line[0] in FIRST]
+    rest = [line for line in result.details if line[0] not in FIRST]
+    blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", _bullets(first)]
+    for section in sections(result):
+        blocks += [f"**{section.title.capitalize()}**"] if section.title else []
+        blocks.append(_table(section.rows) + (f"\n\n{more(section)}" if section.hidden else ""))
+    return "\n\n".join(filter(None, [*blocks, _bullets(rest)])) + "\n"
+
+
+def _bullets(lines: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{escape(label.capitalize())}:** {escape(text)}" for label, text in lines)
+
+
+def _table(rows: Sequence[Row]) -> str:
+    filled = [place for place, column in enumerate(zip(*rows, strict=True)) if any(column)]
+    rule = ["---:" if 2 <= place < 7 else "---" for place in filled]
+    header, *body = ([escape(row[place]) for place in filled] for row in (HEADER, *rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))

@@ -1,0 +1,24 @@
+-- A row per whole, readable line of each run's events.jsonl. What follows the last newline is still being written.
+WITH logs AS (
+    SELECT parse_path(filename)[-2] AS run_id, string_split(decode(content, 'replace'), chr(10))[:-2] AS lines
+    FROM read_blob({{logs}})
+),
+
+events AS (
+    SELECT run_id, generate_subscripts(lines, 1) AS line, TRY_CAST(unnest(lines) AS JSON) AS event
+    FROM logs
+)
+
+SELECT
+    run_id,
+    {{name_of}}[run_id] AS run_name,
+    line,
+    TRY_CAST(event ->> 'at' AS TIMESTAMP) AS "at",
+    event ->> 'kind' AS kind,
+    event -> 'detail' AS detail
+FROM events
+WHERE run_name IS NOT NULL AND kind IS NOT NULL AND CASE
+    WHEN (event ->> 'schema') LIKE 'poisson.run-event/%' AND (event ->> 'schema') <> 'poisson.run-event/1'
+    THEN error('run ' || run_id || ' logs ' || (event ->> 'schema') || ', and this rundelta reads poisson.run-event/1: upgrade rundelta')
+    ELSE true
+END
