@@ -46,8 +46,9 @@ class Archive:
         packed, unpacked = sum(m.compress_size for m in members), sum(m.file_size for m in members)
         if unpacked > min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_EXPANSION * packed)):
             raise InputError(
-                f"{self._path} unpacks to {unpacked >> 20:,} MiB, over the limit of {MAX_UNPACKED_BYTES >> 30} GiB "
-                f"or {MAX_EXPANSION:,} times its size; export its outcomes as a table"
+                f"{self._path} unpacks to {unpacked >> 20:,} MiB, over the limit of "
+                f"{MAX_UNPACKED_BYTES >> 30} GiB or {MAX_EXPANSION:,} times its size; "
+                "export its outcomes as a table"
             )
 
     def _unpack_zstandard(self, member: zipfile.ZipInfo) -> bytes:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,7 +38,7 @@ def read(source: Source, choices: Choices) -> list[Part]:
     # A sample that was run again appears again, and its last record counts.
     samples = list({(str(sample["id"]), sample.get("epoch", 1)): sample for sample in samples}.values())
     notes = list(_remarks(header, samples))
-    samples = [sample for sample in samples if not sample.get("invalidation")]
+    samples = [sample for sample in samples if not _set_aside(sample)]
     values, scorer = _scores(samples, choices, source)
     outcomes = _outcomes(values, choices, f"scorer {scorer!r} of {source.path}")
     episodes = [_episode(task, *pair) for pair in zip(samples, outcomes, strict=True)]
@@ -46,7 +47,7 @@ def read(source: Source, choices: Choices) -> list[Part]:
     elif not (episodes and all(episode.error for episode in episodes)):
         episodes, notes = [], ["it has no scored samples; log samples, and score them with `inspect score`."]
     name = f"{task}-{model}" if re.match(r"\d{4}-\d\d-\d\dT", source.name) else source.name
-    attempt = (f"{spec.get('task_id') or source.path} {task} {model}", (spec["created"], len(episodes)))
+    attempt = (f"{spec.get('task_id') or source.path} {task} {model}", (str(spec["created"]), len(episodes)))
     return [Part(source.path, name, episodes, notes, {"model": model}, spec.get("run_id", ""), attempt)]
 
 
@@ -74,16 +75,29 @@ def _full_samples(archive: Archive) -> Iterator[Json]:
         yield {key: sample[key] for key in _KEPT if key in sample}
 
 
+def _error(sample: Json) -> str | None:
+    # A summary holds the message in place of the object.
+    error = sample.get("error")
+    return None if error is None else (error.get("message") if isinstance(error, dict) else error) or "error"
+
+
+def _set_aside(sample: Json) -> str | None:
+    """Why a logged sample is no episode: its user withdrew it, or the run stopped around it."""
+    if sample.get("invalidation"):
+        return "invalidated"
+    return "cancelled" if (_error(sample) or "").startswith("CancelledError(") else None
+
+
 def _remarks(header: Json, samples: list[Json]) -> Iterator[str]:
     spec = header["eval"]
     task, dataset = spec["task"], spec.get("dataset") or {}
     ids = dataset.get("sample_ids") or []
     if (status := header.get("status", "started")) != "success":
         planned = len(ids) * ((spec.get("config") or {}).get("epochs") or 1)
-        share = f"{len(samples):,} of its {planned:,}" if planned else f"only {len(samples):,}"
-        yield f"Task {task} did not finish (status {status}) and logged {share} samples."
-    if invalid := sum(bool(sample.get("invalidation")) for sample in samples):
-        yield f"Task {task}: left out {counted(invalid, 'invalidated sample')}."
+        share = f"{len(samples):,} of its {planned:,} samples" if planned else counted(len(samples), "sample")
+        yield f"Task {task} did not finish (status {status}) and logged {share}."
+    for reason, count in Counter(filter(None, map(_set_aside, samples))).items():
+        yield f"Task {task}: left out {counted(count, f'{reason} sample')}."
     if dataset.get("shuffled") and len(ids) > 1 and ids == list(range(1, len(ids) + 1)):
         yield f"Task {task} numbered its samples after shuffling: runs match only if they shuffled alike."
 
@@ -125,17 +139,14 @@ def _outcomes(values: list[Any], choices: Choices, where: str) -> list[str | Non
 
 
 def _episode(task: str, sample: Json, outcome: str | None) -> Episode:
-    # A summary flattens these two objects to one field each.
-    error, limit = sample.get("error"), sample.get("limit")
-    if error is not None:
-        outcome, error = None, (error.get("message") if isinstance(error, dict) else error) or "error"
+    error, limit = _error(sample), sample.get("limit")
     facts = {
         "epoch": sample.get("epoch", 1),
         "limit": limit["type"] if isinstance(limit, dict) else limit,
         "total_time": sample.get("total_time"),
     }
     metadata = {key: _as_summarised(value) for key, value in (sample.get("metadata") or {}).items()}
-    return Episode((task, sample["id"]), outcome, error, facts, metadata)
+    return Episode((task, sample["id"]), None if error else outcome, error, facts, metadata)
 
 
 def _as_summarised(value: Any) -> Any:

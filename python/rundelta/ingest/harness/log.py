@@ -57,6 +57,15 @@ class Part:
     fragment: bool = False
     """One trial's own file: it joins the rest of its launch, unless a file of the whole run repeats them."""
 
+    def __post_init__(self) -> None:
+        # These come straight from the file, and will be hashed and compared.
+        names = [self.name, self.launch, *self.subject.values()]
+        ids = (value for episode in self.episodes for value in episode.condition)
+        if not all(isinstance(value, str) for value in names) or not all(
+            isinstance(v, str | int) for v in ids
+        ):
+            raise TypeError("a name or an id is neither text nor an integer")
+
 
 @dataclass(frozen=True)
 class Harness:
