@@ -9,6 +9,8 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
+from rundelta.stats.exact import _summed_p
+from rundelta.stats.fisher_small import LARGEST_ARM
 from tests.stats import slow_kernels as slow
 
 
@@ -19,7 +21,15 @@ def exact_fisher(tables):
 def test_small_tables_get_the_float_nearest_their_exact_p():
     tables = [(a, n, b, m) for n in range(17) for m in range(17) for a in range(n + 1) for b in range(m + 1)]
     assert_array_equal(stats.fisher(*np.transpose(tables)), exact_fisher(tables))
-    assert stats.fisher(1, 1, 0, 19) == 0.05
+    assert stats.fisher(1, 1, 0, [19, 499]).tolist() == [0.05, 0.002]
+
+
+def test_both_methods_on_every_table_of_a_design_at_the_limit_of_listing():
+    events_a, events_b = np.mgrid[: LARGEST_ARM + 1, : LARGEST_ARM - 6].reshape(2, -1).astype(float)
+    sizes = np.full((len(events_a), 2), [LARGEST_ARM, LARGEST_ARM - 7.0]).T
+    with np.errstate(all="ignore"):
+        summed = _summed_p(events_a + events_b, *sizes, events_a)
+    assert_allclose(stats.fisher(events_a, sizes[0], events_b, sizes[1]), summed, rtol=1e-12)
 
 
 def test_fisher_over_whole_margins_of_unequal_arms():
@@ -38,7 +48,10 @@ def test_fisher_finds_ties_that_no_symmetry_explains():
             tied = [a for a, own in enumerate(ways) if ways.count(own) > 1 and own < max(ways)]
             tables += [(a, n, events - a, m) for a in tied]
     assert len(tables) > 20
-    assert_allclose(stats.fisher(*np.transpose(tables)), exact_fisher(tables), rtol=1e-13)
+    a, n, b, m = np.transpose(tables).astype(float)
+    with np.errstate(all="ignore"):
+        both_methods = stats.fisher(a, n, b, m), _summed_p(a + b, n, m, a)
+    assert_allclose(both_methods, [exact_fisher(tables)] * 2, rtol=1e-13)
 
 
 @pytest.mark.parametrize(
@@ -65,9 +78,10 @@ def test_tiny_p_keeps_its_digits_until_it_underflows():
     assert stats.fisher(0, 10**7, 10**6, 10**7 + 1) == stats.mcnemar(0, 10**7) == 0
 
 
-def test_fisher_is_the_same_for_mirror_images():
+@pytest.mark.parametrize("size", [30, 400])
+def test_fisher_is_the_same_for_mirror_images(size):
     rng = np.random.default_rng(1)
-    n, m = rng.integers(30, 60, (2, 5000))
+    n, m = rng.integers(size, size + 30, (2, 5000))
     a, b = rng.integers(n + 1), rng.integers(m + 1)
     assert_array_equal(stats.fisher(a, n, b, m), stats.fisher(b, m, a, n))
     assert_array_equal(stats.fisher(a, n, b, m), stats.fisher(n - a, n, m - b, m))

@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 
 MOST_TRIALS = 10**9  # keeps a product of two margins inside int64
 LEAST_ALPHA = 1e-20
-_ROWS = 2**13  # at a time, so that a kernel's temporaries stay in the cache
+_ROWS = 2**14  # at a time, so that a kernel's temporaries stay in the cache
 
 
 def numbers(name: str, values: ArrayLike) -> Array:
@@ -81,13 +81,15 @@ def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -
     """
     shape = np.broadcast(*broadcastable(list(arrays))).shape
     columns, inverse = _distinct_rows(arrays, shape)
-    results = np.full((outputs, columns.shape[1]), np.nan)
-    complete = np.flatnonzero((columns >= 0).all(axis=0))
+    complete = (columns >= 0).all(axis=0)
+    if not complete.all():
+        columns, inverse = columns.compress(complete, axis=1), (complete.cumsum() * complete - 1)[inverse]
+    results = np.full((outputs, columns.shape[1] + 1), np.nan)  # incomplete rows point at the last
     # Kernels divide by zero at their edges on purpose, and deal with the outcome.
     with np.errstate(all="ignore"):
-        for start in range(0, len(complete), _ROWS):
-            chosen = complete[start : start + _ROWS]
-            results[:, chosen] = kernel(*columns.take(chosen, axis=1))
+        for start in range(0, columns.shape[1], _ROWS):
+            rows = slice(start, min(start + _ROWS, columns.shape[1]))
+            results[:, rows] = kernel(*columns[:, rows])
     scattered = tuple(result.take(inverse).reshape(shape)[()] for result in results)
     return scattered if outputs > 1 else scattered[0]
 

@@ -20,33 +20,52 @@ def distinct(*columns: NDArray[np.integer]) -> tuple[tuple[Ints, ...], Ints]:
         least = int(digits.min())
         base = int(digits.max()) - least + 1
         if span * base >= 2**63:
-            key, span = _ranks(key, span)
+            key, examples = _ranks(key, span)
+            span = len(examples)
         if span * base >= 2**63:
-            (digits, base), least = _sorted_ranks(digits), 0
+            digits, examples = _argsorted_ranks(digits)
+            least, base = 0, len(examples)
         if base > 1:
             # In place, to spare the copies. A sum that wraps around wraps back.
             key *= base
             key += digits
             key -= least
             span *= base
-    inverse, count = _ranks(key, span)
-    example = np.empty(count, np.int64)
-    example[inverse] = np.arange(size)
-    return tuple(column[example].astype(np.int64, copy=False) for column in columns), inverse
+    inverse, examples = _ranks(key, span)
+    return tuple(column.take(examples).astype(np.int64, copy=False) for column in columns), inverse
 
 
-def _ranks(key: Ints, span: int) -> tuple[Ints, int]:
-    """Renumber keys in [0, span) as 0, 1, 2... and count them: by a table when that beats sorting."""
-    if span > 64 * len(key) or span > 2**26:
-        return _sorted_ranks(key)
+def _ranks(key: Ints, span: int) -> tuple[Ints, Ints]:
+    """Renumber keys in [0, span) as 0, 1, 2..., and find a row with each. `key` is used up."""
+    if span <= min(16 * len(key), 2**26):
+        return _tabled_ranks(key, span)
+    return _packed_ranks(key) if span << len(key).bit_length() < 2**63 else _argsorted_ranks(key)
+
+
+def _tabled_ranks(key: Ints, span: int) -> tuple[Ints, Ints]:
     seen = np.zeros(span, np.bool_)
     seen[key] = True
     present = np.flatnonzero(seen)
-    rank = np.empty(span, np.int32)
+    rank, examples = np.empty(span, np.int32), np.empty_like(present)
     rank[present] = np.arange(len(present))
-    return rank.take(key).astype(np.int64), len(present)
+    key[:] = rank.take(key)
+    examples[key] = np.arange(len(key))
+    return key, examples
 
 
-def _sorted_ranks(key: Ints) -> tuple[Ints, int]:
-    values, inverse = np.unique(key, return_inverse=True)
-    return inverse, len(values)
+def _packed_ranks(key: Ints) -> tuple[Ints, Ints]:
+    """Sort the keys with their rows packed beneath them, which is several times quicker than an argsort."""
+    bits, rows = len(key).bit_length(), np.arange(len(key))
+    key <<= bits
+    key |= rows
+    key.sort()
+    np.bitwise_and(key, 2**bits - 1, out=rows)
+    key >>= bits
+    new = np.concatenate([[True], key[1:] != key[:-1]])
+    key[rows] = new.cumsum(dtype=np.uint32) - 1
+    return key, rows.compress(new)
+
+
+def _argsorted_ranks(key: Ints) -> tuple[Ints, Ints]:
+    _, examples, inverse = np.unique(key, return_index=True, return_inverse=True)
+    return inverse, examples

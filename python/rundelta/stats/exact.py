@@ -8,6 +8,8 @@ from scipy.special import betainc
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arguments import Floats, at_most, counts, per_distinct
+from rundelta.stats.columns import keep
+from rundelta.stats.fisher_small import LARGEST_ARM, listed_p
 
 _TIE = 10**14  # tables whose chances differ by less than one part in this many are tied
 
@@ -17,7 +19,11 @@ def fisher(events_a: ArrayLike, n_a: ArrayLike, events_b: ArrayLike, n_b: ArrayL
     events_a, n_a, events_b, n_b = counts(events_a=events_a, n_a=n_a, events_b=events_b, n_b=n_b)
     at_most("events_a", events_a, "n_a", n_a)
     at_most("events_b", events_b, "n_b", n_b)
-    return per_distinct(_fisher, events_a, n_a, events_b, n_b)
+    # Taking the smaller arm first halves the margins, and sorting by margin lets tables share their work.
+    events_first = events_a + (n_b < n_a) * (events_b - events_a)
+    return per_distinct(
+        _fisher, events_a + events_b, np.minimum(n_a, n_b), np.maximum(n_a, n_b), events_first
+    )
 
 
 def mcnemar(n10: ArrayLike, n01: ArrayLike) -> Floats:
@@ -49,13 +55,22 @@ def sign_test(n10: Floats, n01: Floats) -> Floats:
 
 def _least_p(n_a: Floats, n_b: Floats) -> Floats:
     """The two all-against-none tables are mirror images, so one gives the p of both."""
-    return _fisher(0 * n_a, n_a, n_b, n_b)
+    return _fisher(n_b, n_a, n_b, 0 * n_a)
 
 
-def _fisher(events_a: Floats, n_a: Floats, events_b: Floats, n_b: Floats) -> Floats:
+def _fisher(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floats:
+    p, small = np.empty(len(events)), np.maximum(n_a, n_b) <= LARGEST_ARM
+    for rows, method in ((small, listed_p), (~small, _summed_p)):
+        if rows.any():
+            p[rows] = method(*keep(rows, events, n_a, n_b, events_a))
+    return p
+
+
+def _summed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floats:
+    """p for tables of any size, by summing each tail outwards until its terms vanish."""
     # Count the rarer outcome, in the arm with more than its share: mirror images then give the same bytes.
-    size = n_a + n_b
-    surplus = 2 * (events_a + events_b) - size
+    size, events_b = n_a + n_b, events - events_a
+    surplus = 2 * events - size
     a_ahead = events_a.astype(np.int64) * n_b.astype(np.int64) > events_b.astype(np.int64) * n_a.astype(
         np.int64
     )
@@ -67,7 +82,7 @@ def _fisher(events_a: Floats, n_a: Floats, events_b: Floats, n_b: Floats) -> Flo
 
     p = np.ones(len(x))
     rows = np.flatnonzero(x > hypergeometric.mode(n, other, events))
-    p[rows] = _both_tails(x[rows], n[rows], other[rows], events[rows])
+    p[rows] = _both_tails(*keep(rows, x, n, other, events))
     return hypergeometric.rounded(p, events, size)
 
 

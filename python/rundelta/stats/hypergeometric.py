@@ -93,7 +93,7 @@ def tail_ratio(x: Floats, n: Floats, other: Floats, events: Floats) -> Floats:
 def rounded(chance: Floats, drawn: Floats, size: Floats) -> Floats:
     """Round to the nearest multiple of 1 / C(size, drawn), where that is coarser than our error.
 
-    Small tables so get the float nearest their exact chance, and 1/20 is not below 0.05.
+    Small draws so get the float nearest their exact chance, and 1/500 is not below 0.002.
     """
     log_ways = gammaln(size + 1) - gammaln(drawn + 1) - gammaln(size - drawn + 1)
     ways = np.rint(np.exp(log_ways))
