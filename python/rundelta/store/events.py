@@ -84,7 +84,7 @@ def last_kind(events: Iterable[Event]) -> str | None:
 
 
 def grammar_faults(events: Iterable[Event]) -> Iterator[str]:
-    """Where a log leaves the format's grammar. One that stops early, as a live or killed run's does, is fine."""
+    """Where a log leaves the format's grammar. It may stop early, as a live or killed run's does."""
     previous = None
     for line, _, kind, detail in events:
         if kind not in _DETAILS:  # another tool's kind, or a later version's

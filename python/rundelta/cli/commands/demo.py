@@ -1,0 +1,42 @@
+"""rundelta demo"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from rundelta.base.text import printable
+
+_TO_TRY = (
+    "diff before after --event paid_twice",
+    "check before after",
+    'sql "select task, outcome, count(*) as n from episodes group by all order by all"',
+    "report before after",
+)
+
+
+@click.command("demo")
+@click.option(
+    "--store",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="rundelta-demo",
+    show_default=True,
+    help="The folder for the demo's runs.",
+)
+def command(store: Path) -> None:
+    """Run a small simulated experiment, and compare its two runs.
+
+    \b
+    Example:
+      rundelta demo
+    """
+    import rundelta as rd
+    from rundelta.cli.output import show
+    from rundelta.ingest.demo import STORY, write_demo
+
+    before, after = write_demo(store)
+    click.echo(f"{STORY}\n")
+    show(rd.Store(store).compare(before, after))
+    click.echo("\nThe runs are yours to explore:\n")
+    for arguments in _TO_TRY:
+        click.echo(f"  rundelta {arguments} --store {printable(shlex.quote(str(store)))}")

@@ -1,0 +1,164 @@
+"""The object that `record` yields."""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from rundelta.base.errors import InputError, StoreError, listing
+from rundelta.ingest.conditions import Axis
+from rundelta.ingest.record_keys import axis_json, pair_key, seed_for
+from rundelta.ingest.record_setup import Declarations, Spellings, find, own_notes
+from rundelta.store.appender import Segment, stored_episodes
+from rundelta.store.flusher import Row
+from rundelta.store.run import Run
+from rundelta.store.schema import condition_label, config_hash
+
+
+class Recorder:
+    """Takes a run's episodes as they finish. Threads may share it."""
+
+    def __init__(self, run: Run, declarations: Declarations, segment: Segment | None) -> None:
+        self._run, self._segment, self._process = run, segment, os.getpid()
+        self._axes = {name: Axis(declarations.ids.get(name, set())) for name in declarations.axes}
+        self._pair_by, self._salt = declarations.columns.pair_by, run.manifest.run_salt
+        self._endings, self._spellings = declarations.endings(), Spellings(declarations, run, self._amended)
+        self._conditions: dict[str, tuple[str, str]] = {}
+        self._lock = threading.Lock()
+        stored = segment.stored if segment else stored_episodes(run)
+        rows = stored.select("config_hash", "replicates").iter_rows()
+        # By condition: the pair keys that are taken, or else the next replicate's number.
+        self._keys: dict[str, set[int]] = {}
+        self._next: dict[str, int] = {}
+        if self._pair_by:
+            self._keys = {condition: set(keys) for condition, keys in rows}
+        else:
+            self._next = {condition: max(numbers) + 1 for condition, numbers in rows}
+
+    @property
+    def run(self) -> Run:
+        """The run as it is stored now."""
+        return find(self._run.root, self._run.id)
+
+    def add(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> None:
+        """Record one episode, given as keywords or a mapping: its axes, and its outcome or an `error`."""
+        with self._lock:
+            self._open().flusher.extend((self._stored({**row, **values} if row else values),))
+
+    def extend(self, episodes: Any) -> None:
+        """Record a Polars, pandas or Arrow frame, or some mappings: all rows, or none if one is bad."""
+        with self._lock:
+            segment, rows = self._open(), list[Row]()
+            try:
+                rows.extend(self._stored(dict(row)) for row in _rows(episodes))
+            except BaseException:
+                self._forget(rows)
+                raise
+            segment.flusher.extend(rows)
+
+    def count(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> int:
+        """How many episodes the run has with these axis values and, if it is given, this pair key."""
+        values = {**(row or {}), **values}
+        key = values.get(self._pair_by) if self._pair_by else None
+        with self._lock:
+            condition, _ = self._condition(values)
+        if not self._pair_by:
+            return self._next.get(condition, 0)
+        keys = self._keys.get(condition, ())
+        return len(keys) if key is None else int(pair_key(key) in keys)
+
+    def note(self, sentence: str) -> None:
+        """Add a remark to the run's event log."""
+        self._open().note(str(sentence))
+
+    def flush(self) -> None:
+        """Return when every episode so far is on the disk, which otherwise takes up to a second."""
+        self._open().flusher.flush()
+
+    def _open(self) -> Segment:
+        if not self._segment:
+            raise StoreError(f"run {self._run.name!r} is complete or closed: record into a new run")
+        if os.getpid() != self._process:
+            raise StoreError(
+                "a recorder works only in its own process: send results back to it, or use sweep"
+            )
+        return self._segment
+
+    def close(self) -> None:
+        """Take no more episodes. The end of the `with` block does this."""
+        with self._lock:
+            self._segment = None
+
+    def _amended(self) -> None:
+        if self._segment:
+            self._segment.amended()
+
+    def _condition(self, row: dict[str, Any]) -> tuple[str, str]:
+        """Take the axes out of a row, and give their `config_hash` and `config`."""
+        try:
+            values = [row.pop(axis) for axis in self._axes]
+        except KeyError as error:
+            raise InputError(
+                f"an episode lacks the axis {error}: give all of {listing(self._axes)}"
+            ) from None
+        # Unlike equality, the spelling tells True from 1, and takes lists.
+        if not (condition := self._conditions.get(spelling := repr(values))):
+            members = [self._member(name, value) for name, value in zip(self._axes, values, strict=True)]
+            config = "{" + ",".join(members) + "}"
+            condition = self._conditions[spelling] = config_hash(config), config
+        return condition
+
+    def _member(self, name: str, value: Any) -> str:
+        axis, types = self._axes[name], self._run.manifest.axis_types
+        ids, spelled = len(axis.ids), axis_json(axis, value)
+        if len(axis.ids) > ids:
+            notes = own_notes(self._run)
+            notes["ids"] = notes["ids"] | {name: sorted(axis.ids)}
+        if types[name] == "continuous" and len(axis.numbers) < len(axis.spelled):
+            types[name] = "categorical"
+            self._amended()
+        return f"{json.dumps(name)}:{spelled}"
+
+    def _stored(self, row: dict[str, Any]) -> Row:
+        condition, config = self._condition(row)
+        number = self._free_key(row, condition, config) if self._pair_by else self._next.get(condition, 0)
+        ending = self._endings.read(row)
+        outcome = self._spellings[ending[0]]
+        if self._pair_by:
+            self._keys.setdefault(condition, set()).add(number)
+            return condition, config, number, number, "{}", outcome, *ending[1:]
+        self._next[condition] = number + 1
+        return condition, config, seed_for(self._salt, condition, number), number, "{}", outcome, *ending[1:]
+
+    def _free_key(self, row: dict[str, Any], condition: str, config: str) -> int:
+        name = self._pair_by or ""
+        if (key := pair_key(given := row.get(name))) is None:
+            raise InputError(f"an episode has no {name!r} to pair by: give it one")
+        if key in self._keys.get(condition, ()):
+            raise InputError(
+                f"{name} {given!r} is already recorded for {condition_label(config)}: "
+                "skip what `count` finds, or add the axis that tells them apart"
+            )
+        if key == given:  # a hashed key stays in `meta`, where it can be read
+            del row[name]
+        return key
+
+    def _forget(self, rows: list[Any]) -> None:
+        for condition, _, _, number, *_ in reversed(rows):
+            if self._pair_by:
+                self._keys[condition].discard(number)
+            else:
+                self._next[condition] = number
+
+
+def _rows(episodes: Any) -> Iterable[Mapping[str, Any]]:
+    if isinstance(episodes, pl.LazyFrame):
+        episodes = episodes.collect()
+    if hasattr(episodes, "__arrow_c_stream__"):
+        return pl.DataFrame(episodes).iter_rows(named=True)
+    if isinstance(episodes, str | Mapping) or not isinstance(episodes, Iterable):
+        raise InputError("`extend` takes a frame or a list of mappings: use `add` for one episode")
+    return episodes

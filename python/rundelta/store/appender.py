@@ -1,0 +1,213 @@
+"""Writing a run while it happens: one writer at a time, in the event grammar, ready to be killed."""
+
+import fcntl
+import json
+import os
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from time import monotonic
+
+import polars as pl
+
+from rundelta.base.durable import locked, make_folders, write_file
+from rundelta.base.errors import StoreError, first_line
+from rundelta.evidence import Capture
+from rundelta.store import evidence
+from rundelta.store.catalog import Catalog
+from rundelta.store.descriptor import SHARED, register_writer, timestamp
+from rundelta.store.engine import cursor, query
+from rundelta.store.events import ENDINGS, append_event, end_torn_line, last_kind, read_events
+from rundelta.store.flusher import Flusher
+from rundelta.store.manifest import Manifest
+from rundelta.store.run import Run
+from rundelta.store.writer import new_run
+
+_PEEKED = "This run was compared before it was complete, so later comparisons will carry a caveat."
+
+_held: set[int] = set()
+
+
+def _let_go_in_child() -> None:
+    """A forked worker shares its parent's locks, and would keep a run from ever being resumed."""
+    while _held:
+        os.close(_held.pop())
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
+
+
+@contextmanager
+def _holding(folder: Path) -> Generator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    _held.add(descriptor)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(f"run {folder.name} is being written: wait for its writer, or stop it") from None
+        yield
+    finally:
+        if descriptor in _held:
+            _held.remove(descriptor)
+            os.close(descriptor)
+
+
+def stored_episodes(run: Run) -> pl.DataFrame:
+    """For each condition of a run: its `config_hash`, its list of `replicates`, and how many `errored`."""
+    with cursor() as connection:
+        return connection.sql(query("recording/stored", episodes=run.relation(connection))).pl()
+
+
+def _save_manifest(run: Run) -> None:
+    write_file(run.folder / "manifest.json", run.manifest.to_json())
+
+
+class Segment:
+    """One writer's turn at a run, from `started` or `resumed` to `finished` or `interrupted`."""
+
+    def __init__(self, run: Run, stored: pl.DataFrame, total: int | None) -> None:
+        self.run, self.stored, self.total = run, stored, total
+        self.cautions: list[str] = []
+        self.done = int(stored["replicates"].list.len().cast(pl.Int64).sum())
+        self.errored = int(stored["errored"].sum())
+        self._reported, self._amended = monotonic(), False
+
+    def amended(self) -> None:
+        """Say that the manifest has changed. It is saved ahead of the episodes that it describes."""
+        self._amended = True
+
+    def note(self, sentence: str) -> None:
+        append_event(self.run.folder, "note", sentence=sentence)
+
+    @contextmanager
+    def writing(self, capture: Capture, attempt: int) -> Generator["Segment"]:
+        """Take episodes through `flusher`; on the way out, store what is left and say how it ended."""
+        self.flusher = Flusher(self.run, self._save_amendments, self._count)
+        try:
+            try:
+                yield self
+            finally:
+                self.flusher.close()
+        except BaseException as error:
+            with suppress(OSError):  # on a full disk, the first failure is the one to tell
+                self._end(capture, attempt, error)
+            raise
+        self._end(capture, attempt, None)
+
+    def _save_amendments(self) -> None:
+        if self._amended:
+            self._amended = False
+            try:
+                _save_manifest(self.run)
+            except OSError:
+                self._amended = True
+                raise
+
+    def _count(self, rows: int, errored: int) -> None:
+        self.done, self.errored = self.done + rows, self.errored + errored
+        if monotonic() - self._reported >= 1:
+            self._report()
+
+    def _report(self) -> None:
+        counts = {"done": self.done, "kept": self.done - self.errored, "errored": self.errored}
+        append_event(self.run.folder, "progress", **counts, total=self.total or self.done)
+        self._reported = monotonic()
+
+    def _end(self, capture: Capture, attempt: int, error: BaseException | None) -> None:
+        folder, manifest = self.run.folder, self.run.manifest
+        complete = error is None and self.total in (None, self.done)
+        failed = error is not None and not isinstance(error, KeyboardInterrupt)
+        observed = capture.finish(
+            "success" if complete else "failed" if failed else "cancelled",
+            metrics={"episodes": self.done, "errored": self.errored},
+            diagnostics=[] if complete else ["execution_exception" if failed else "execution_cancelled"],
+        )
+        evidence.write_run(folder, attempt, observed)
+        self._report()
+        manifest.status = "complete" if complete else "partial"
+        ending = {"status": manifest.status, "kept": self.done - self.errored}
+        cause = {"error": f"{type(error).__name__}: {first_line(error)}"} if error and failed else {}
+        append_event(folder, "finished" if complete else "interrupted", **ending, **cause)
+        for resume in manifest.environment.resumes[-1:]:
+            resume["episodes_after"] = self.done
+        # Last, since a complete run takes no more writes.
+        _save_manifest(self.run)
+
+
+@contextmanager
+def starting(
+    root: Path, manifest: Manifest, capture: Capture, total: int | None = None
+) -> Generator[Segment]:
+    """Begin a new run. It is complete if the block ends normally, with `total` episodes if that is given."""
+    run = Run(root, manifest.run_id, manifest.name or manifest.run_id, manifest)
+    nothing = pl.DataFrame(schema={"config_hash": str, "replicates": list[int], "errored": int})
+    make_folders(root)
+    with ExitStack() as held:
+        with locked(root), new_run(root, manifest) as folder:
+            if manifest.name and any(other.manifest.name == run.name for other in Catalog.read(root).runs):
+                raise StoreError(f"another writer has just started a run {run.name!r}: give another name")
+            held.enter_context(_holding(folder))  # the lock moves with the folder, so the run is never free
+            attempt = evidence.write_plan(folder, capture.plan)
+            plan = {"rollouts": total or 0, "backend": manifest.backend, "cost": "$0 (local)"}
+            append_event(folder, "planned", run_id=run.id, **plan)
+            append_event(folder, "started", run_id=run.id)
+        with Segment(run, nothing, total).writing(capture, attempt) as segment:
+            yield segment
+
+
+@contextmanager
+def resuming(
+    seen: Run, manifest: Manifest, capture: Capture, total: int | None = None, **resume: int
+) -> Generator[Segment]:
+    """Go on with a partial run, under `manifest`; `resume` adds keys to its entry in `resumes`."""
+    with _holding(seen.folder):
+        if Manifest.parse((seen.folder / "manifest.json").read_bytes()) != seen.manifest:
+            raise StoreError(f"run {seen.id} was written to just now: resume it again")
+        run = Run(seen.root, seen.id, seen.name, manifest)
+        segment = Segment(run, stored_episodes(run), total)
+        compared = _was_compared(run)
+        segment.cautions = [*_changes(run, capture), *([_PEEKED] if compared else [])]
+        register_writer(run.root)
+        _clear_up(segment)
+        entry = {"at": timestamp(), "episodes_before": segment.done, "episodes_after": total or segment.done}
+        manifest.environment.resumes.append(entry | resume | {"after_comparison": compared})
+        _save_manifest(run)
+        attempt = evidence.write_plan(run.folder, capture.plan)
+        append_event(run.folder, "resumed", run_id=run.id, already_stored=segment.done, rollouts=total or 0)
+        for sentence in segment.cautions:
+            segment.note(sentence)
+        with segment.writing(capture, attempt):
+            yield segment
+
+
+def _changes(run: Run, capture: Capture) -> Iterator[str]:
+    """An edit may be a comment or a new experiment. Only the user can tell, so it is told and not refused."""
+    for attempt in evidence.read_attempts(run.folder)[-1:]:
+        before, now = attempt.plan, capture.plan
+        if before.subject.digest != now.subject.digest:
+            yield f"{now.subject.reference} has changed: this run will mix episodes from two versions of it."
+        digests = {file.name: file.digest for file in before.inputs}
+        for file in now.inputs:
+            if digests.get(file.name, file.digest) != file.digest:
+                yield f"{file.name} has changed: this run will mix episodes from two versions of it."
+
+
+def _clear_up(segment: Segment) -> None:
+    """Do for a killed writer what it could not: remove its half-written files and end its segment."""
+    folder = segment.run.folder
+    end_torn_line(folder)
+    if last_kind(read_events(folder)) not in (None, *ENDINGS):
+        kept = segment.done - segment.errored
+        append_event(folder, "interrupted", status="partial", kept=kept, error="the writer was killed")
+    for stage in folder.rglob(".*.tmp"):
+        stage.unlink()
+
+
+def _was_compared(run: Run) -> bool:
+    """Whether a saved result names the run. Episodes added after a look bend the tests' error rates."""
+    for path in (run.root / SHARED / "artifacts").glob("*/[!.]*/artifact.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            if run.id in json.loads(path.read_bytes())["inputs"]["runs"]:
+                return True
+    return False

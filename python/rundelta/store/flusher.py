@@ -1,0 +1,108 @@
+"""Turning a stream of episodes into Parquet parts, so that none waits a second for the disk."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from time import monotonic
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from rundelta.base.durable import staged_file
+from rundelta.base.errors import StoreError, first_line
+from rundelta.store.run import Run
+from rundelta.store.schema import EPISODES
+from rundelta.store.writer import part_name
+
+Row = tuple[str | int | float | None, ...]
+
+ROW = pl.Schema(
+    {
+        "config_hash": pl.String,
+        "config": pl.String,
+        "seed": pl.Int64,
+        "replicate_index": pl.Int64,
+        "backend_meta": pl.String,
+        "outcome": pl.String,
+        "t": pl.Float64,
+        "horizon": pl.Float64,
+        "meta": pl.String,
+        "error": pl.String,
+        "case_id": pl.String,
+        "wall_time": pl.Float64,
+    }
+)
+PART_ROWS = 100_000
+
+# A busy caller asks for each part and waits for it, which bounds memory. The thread acts alone, a little
+# later, for a caller that has gone quiet.
+_BUSY_SECONDS, _QUIET_SECONDS = 0.4, 0.5
+
+
+class Flusher:
+    """Writes parts on a thread of its own, where Ctrl-C cannot cut a write in two.
+
+    `before` is called ahead of each part; `after` is told how many rows it held, and how many errored.
+    """
+
+    def __init__(self, run: Run, before: Callable[[], None], after: Callable[[int, int], None]) -> None:
+        self._run, self._before, self._after = run, before, after
+        numbers = (Path(part).stem.removeprefix("part-") for part in run.parts)
+        self._number = max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1
+        self._rows: list[Row] = []
+        self._due = monotonic() + _BUSY_SECONDS
+        self._failure: Exception | None = None
+        self._requests: SimpleQueue[threading.Event] = SimpleQueue()
+        self._stopped = threading.Event()
+        threading.Thread(target=self._serve, name="rundelta-flusher", daemon=True).start()
+
+    def extend(self, rows: Sequence[Row]) -> None:
+        """Take rows whose values are those of `ROW`, in its order."""
+        self._rows.extend(rows)
+        if monotonic() > self._due or len(self._rows) >= PART_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Return when every row so far is on the disk."""
+        self._requests.put(written := threading.Event())
+        written.wait()
+        self._raise_failure()
+
+    def close(self) -> None:
+        self._requests.put(self._stopped)
+        while not self._stopped.is_set():
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C must not cost finished work
+                self._stopped.wait()
+        self._raise_failure()
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise StoreError(
+                f"cannot write to {self._run.folder} ({first_line(self._failure)}): mend that, then resume"
+            ) from self._failure
+
+    def _serve(self) -> None:
+        while not self._stopped.is_set():
+            request = threading.Event()
+            with suppress(Empty):
+                request = self._requests.get(timeout=_QUIET_SECONDS)
+            try:
+                self._write_part()
+                self._failure = None
+            except Exception as error:  # the rows stay for the next try, and the caller hears of it
+                self._failure = error
+            request.set()
+
+    def _write_part(self) -> None:
+        if not (rows := self._rows[:]):
+            return
+        self._before()
+        frame = pl.DataFrame(rows, schema=ROW, orient="row").with_columns(run_id=pl.lit(self._run.id))
+        columns = [name if name in frame else pl.lit(None).alias(name) for name in EPISODES.names]
+        with staged_file(self._run.folder / "episodes" / part_name(self._number)) as stage:
+            pq.write_table(frame.select(columns).to_arrow().cast(EPISODES), stage, compression="zstd")
+        del self._rows[: len(rows)]
+        self._number, self._due = self._number + 1, monotonic() + _BUSY_SECONDS
+        self._after(len(rows), frame["error"].count())
