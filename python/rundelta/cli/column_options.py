@@ -1,11 +1,8 @@
 """The options that say what a table's columns mean, for every command that reads one."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
+from rundelta.cli.options import together
 
 
 def _choices(
@@ -17,7 +14,8 @@ def _choices(
     return {key: value for key, _, value in pairs} or None
 
 
-_OPTIONS = [
+# The fields of `Columns`, but for `horizon`: None or () where not given.
+column_options = together(
     click.option(
         "--axis", "axes", multiple=True, metavar="COLUMN", help="A column that makes the conditions; repeats."
     ),
@@ -48,11 +46,4 @@ _OPTIONS = [
     ),
     click.option("--sheet", metavar="NAME", help="The worksheet to read."),
     click.option("--encoding", metavar="NAME", help="The encoding of a CSV file.  [default: utf-8]"),
-]
-
-
-def column_options(command: F) -> F:
-    """Pass the command the fields of `Columns` but for `horizon`: None or () where not given."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)

@@ -25,11 +25,10 @@ def text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String)
     if column.dtype.is_nested():
-        return (
-            column.to_frame("v")
-            .select(pl.struct("v").struct.json_encode().str.slice(5).str.head(-1))["v"]
-            .replace("null", None)
-        )
+        wrapped = column.to_frame("v").to_struct().struct.json_encode()
+        return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None)
+    if column.dtype == pl.Datetime:
+        return column.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
     if column.dtype == pl.Object or column.dtype == pl.Duration:
         column = pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
     return column.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
@@ -90,9 +89,6 @@ class Batch:
         if mask.all():
             return self
         return replace(self, frame=self.frame.filter(pl.Series(mask)), rows=self.rows[mask])
-
-    def blank(self, name: str) -> Mask:
-        return text(self.frame[name]).is_null().to_numpy()
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column of numbers, NaN where it has none. Anything else in it is refused."""

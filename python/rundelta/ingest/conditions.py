@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -16,6 +16,7 @@ from rundelta.store.manifest import AxisType
 from rundelta.store.schema import config_hash
 
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_PADDED = re.compile(r"-?\d+\.\d*[1-9]0+")
 _quoted = json.JSONEncoder().encode
 
 
@@ -53,7 +54,7 @@ class Axis:
         return [self.spelled[value] for value in values]
 
     def _json(self, text: str | None) -> str:
-        if text is None:
+        if text is None or text.lower() == "nan":
             return "null"
         if text.lower() in ("true", "false"):
             return text.lower()
@@ -68,18 +69,27 @@ class Axis:
         odd = [text for text, number in self.numbers.items() if not _is_plain(text, number)]
         if not odd:
             return
-        spellings, shortest = defaultdict(int), {}
-        for text, number in self.numbers.items():
-            spellings[number] += 1
+        spellings, shortest = Counter(self.numbers.values()), {}
+        for text in self.numbers:
             whole, _, fraction = text.partition(".")
             if fraction.isdigit() and whole != "0":
                 shortest[whole] = min(shortest.get(whole, len(fraction)), len(fraction))
         for text in odd:
             whole, _, fraction = text.partition(".")
-            padded = fraction.isdigit() and fraction.endswith("0") and int(fraction) > 0
+            padded = _PADDED.fullmatch(text)
             beside = spellings[self.numbers[text]] > 1 or shortest.get(whole, len(fraction)) < len(fraction)
             if (padded and beside) or (self.has_text and (padded or not fraction)):
                 self.ids.add(text)
+
+    def notes(self, name: str) -> list[str]:
+        notes = (
+            [f"Some rows have no {name!r}, and are a condition of their own."] if None in self.spelled else []
+        )
+        if padded := next(
+            (text for text in self.numbers if _PADDED.fullmatch(text) and float(text) > 1), None
+        ):
+            notes.append(f"Read {name!r} as numbers, so {padded} is {float(padded)}.")
+        return notes
 
 
 class Conditions:

@@ -1,7 +1,5 @@
 """Batches of rows as the episodes of one run."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,12 +11,13 @@ from numpy.typing import NDArray
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.ingest import pairing
-from rundelta.ingest.cells import MISSING, Batch, Coded, Ints, Mask, text
-from rundelta.ingest.columns import Columns, listed
+from rundelta.ingest.cells import Batch, Coded, Ints, Mask
+from rundelta.ingest.columns import listed
 from rundelta.ingest.conditions import Conditions
 from rundelta.ingest.inputs import Input
-from rundelta.ingest.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
-from rundelta.ingest.readers import BATCH_ROWS
+from rundelta.ingest.labels import Labels
+from rundelta.ingest.outcomes import FAIL, PASS, Outcomes
+from rundelta.ingest.table import BATCH_ROWS
 from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
 
@@ -54,22 +53,21 @@ class RunBuilder:
         self.columns = source.columns
         self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
         self.tally = pairing.Tally()
-        self.outcomes: Counter[str] = Counter()  # in the order of their numbers
-        self.respelled: dict[str, str] = {}
-        self.errors = self.untimed = 0
+        self.outcomes = Outcomes(self.columns, vocabulary.labels)
+        self.untimed = 0
         self.longest = 0.0
 
     def episodes(self, batch: Batch) -> Iterator[Episodes]:
         condition = self.conditions.number(batch.frame)
         for rows, own, outcomes in self._one_row_each(batch, condition):
-            outcome = self._number_outcomes(rows, outcomes)
+            outcome = self.outcomes.number(rows, outcomes)
             index, hashed = self._index(rows, own)
             yield Episodes(rows, own, outcome, index, self._times(rows, outcome >= 0), hashed)
 
     def _one_row_each(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded]]:
         columns = self.columns
         if columns.count is None:
-            yield batch, condition, self._read_outcomes(batch)
+            yield batch, condition, self.outcomes.read(batch)
             return
         count = _whole_numbers(batch, columns.count)
         passed = _whole_numbers(batch, columns.passed) if columns.passed else count
@@ -82,67 +80,8 @@ class RunBuilder:
             row = ends.searchsorted(episode, side="right")
             rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
             failed = episode - (ends - count)[row] >= passed[row]
-            outcomes = Coded(["pass", "fail"], failed.astype(np.int32))
-            yield rows, condition[row], outcomes if columns.passed else self._read_outcomes(rows)
-
-    def _read_outcomes(self, batch: Batch) -> Coded:
-        name, mark = self.columns.outcome_column, self.columns.pass_mark
-        coded = Coded.of(batch.frame[name]) if mark is None or self.columns.errored else None
-        errored = {label_key(label) for label in listed(self.columns.errored)}
-        if mark is not None:
-            if coded:
-                skip = coded.where(
-                    {v for v in coded.values if v and not v[-1].isdigit() and label_key(v) in errored}
-                )
-                batch = replace(
-                    batch,
-                    frame=batch.frame.with_columns(
-                        pl.when(~pl.Series(skip)).then(batch.frame[name]).alias(name)
-                    ),
-                )
-            score = batch.numbers(name)
-            return Coded(["pass", "fail", None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
-        assert coded is not None
-        self._require_labels(batch, coded)
-        declared = {label_key(label) for label in declared_labels(self.columns)}
-        absent = {
-            value
-            for value in filter(None, coded.values)
-            if label_key(value) in errored or (MISSING.match(value) and label_key(value) not in declared)
-        }
-        return Coded([None if value in absent else value for value in coded.values], coded.codes)
-
-    def _require_labels(self, batch: Batch, coded: Coded) -> None:
-        name = self.columns.outcome_column
-        if len(coded.values) > MOST_LABELS or len(self.outcomes) > MOST_LABELS:
-            raise InputError(
-                f"{batch.origin} has over {MOST_LABELS:,} different outcomes in {name!r}: "
-                "name a column of labels with --outcome, or give scores a --pass-mark"
-            )
-        for value in filter(None, coded.values):
-            if "\n" in value:
-                batch.forbid(coded.where({value}), name, "which runs over several lines: close its quote")
-            if re.fullmatch(r"-?\d*[.,]\d+(e-\d+)?", tidy(value)) and not declared_labels(self.columns):
-                batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
-
-    def _number_outcomes(self, batch: Batch, coded: Coded) -> NDArray[np.int16]:
-        values, codes = [*coded.values, None], coded.codes
-        if self.columns.error is not None:
-            codes = np.where(
-                error_texts(batch, self.columns.error).is_null().to_numpy(), codes, len(values) - 1
-            )
-        sizes, typed = np.bincount(codes, minlength=len(values)).tolist(), Counter()
-        for value, size in zip(values, sizes, strict=True):
-            typed[value] += size
-        self.errors += typed.pop(None)
-        self.vocabulary.labels.learn(+typed, self.columns)
-        spelled = {value: self.vocabulary.labels.spell(value) for value in +typed}
-        for value, label in spelled.items():
-            self.outcomes[label] += typed[value]
-            if tidy(value) != label:
-                self.respelled[value] = label
-        numbers = {label: number for number, label in enumerate(self.outcomes)}
-        return np.array([numbers[spelled[v]] if v in spelled else -1 for v in values], np.int16)[codes]
+            outcomes = Coded([PASS, FAIL], failed.astype(np.int32))
+            yield rows, condition[row], outcomes if columns.passed else self.outcomes.read(rows)
 
     def _index(self, batch: Batch, condition: Ints) -> tuple[Ints, bool]:
         name = self.columns.pair_by
@@ -191,14 +130,14 @@ class RunBuilder:
             sorted(set(map(spell, listed(x)))) for x in (columns.success, columns.failures)
         )
         if (columns.passed or columns.pass_mark is not None) and not (successes or failures):
-            successes = [spell("pass")]
+            successes = [spell(PASS)]
         own: dict[str, Any] = {
             "has_times": columns.time is not None,
             "has_horizon": columns.horizon is not None,
             "pair_by": columns.pair_by,
             "censored": None if columns.censored is None else spell(columns.censored),
             "untimed": self.untimed,
-            "labels": sorted(self.outcomes),
+            "labels": sorted(self.outcomes.counts),
             "ids": {
                 name: sorted(ids)
                 for name, axis in self.conditions.axes.items()
@@ -219,25 +158,18 @@ class RunBuilder:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"read {typed!r} as {label!r}" for typed, label in self.respelled.items()]
-        notes += [
-            f"no episode has the outcome {self.vocabulary.labels.spell(label)!r}"
-            for label in listed(self.columns.success)
-            if not self.source.harness and self.vocabulary.labels.spell(label) not in self.outcomes
-        ]
+        """What a user should know of how the table was read."""
+        notes = [f"Read {typed!r} as {label!r}." for typed, label in self.outcomes.respelled.items()]
+        for label in map(self.vocabulary.labels.spell, listed(self.columns.success)):
+            if label not in self.outcomes.counts and not self.source.harness:
+                notes.append(f"No episode has the outcome {label!r}.")
+        for name, axis in self.conditions.axes.items():
+            notes += axis.notes(name)
         if self.untimed:
             notes.append(
-                f"{counted(self.untimed, 'episode')} had an outcome and no time: counted at the horizon"
+                f"Counted {counted(self.untimed, 'episode')} with an outcome and no time at the horizon."
             )
         return self.source.notes + notes
-
-
-def error_texts(batch: Batch, name: str) -> pl.Series:
-    """A column of errors, null where it says that there was none."""
-    cells = text(batch.frame[name])
-    return cells.set(
-        cells.str.contains(r"(?i)^(false|no|none|null|nan|n/?a|0(\.0)?)$").fill_null(False), None
-    )
 
 
 def _whole_numbers(batch: Batch, name: str) -> Ints:
@@ -249,5 +181,6 @@ def _whole_numbers(batch: Batch, name: str) -> Ints:
 
 def repeated_key(run: RunBuilder, config: str, key: object) -> InputError:
     return InputError(
-        f"{run.source.origin} has the {run.columns.pair_by!r} key {key} twice in {condition_label(config)}: {REPEATED_KEY}"
+        f"{run.source.origin} has the {run.columns.pair_by!r} key {key} twice "
+        f"in {condition_label(config)}: {REPEATED_KEY}"
     )

@@ -20,8 +20,8 @@ from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary, repeated_
 from rundelta.ingest.inputs import open_inputs
 from rundelta.ingest.labels import Labels, require_seen
 from rundelta.ingest.parts import write_part
-from rundelta.ingest.readers import BATCH_ROWS
 from rundelta.ingest.runs import read_runs
+from rundelta.ingest.table import BATCH_ROWS
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import connect, query, read_parts, refusals
 from rundelta.store.manifest import Manifest
@@ -29,6 +29,8 @@ from rundelta.store.run import Run
 from rundelta.store.writer import new_run, part_name
 
 _WRITERS = 2
+
+Progress = Callable[[int], object]
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,27 @@ class Imported(Run):
         return sum(self.outcomes.values()) + self.errors
 
 
-class _Writers:
-    """Writes parts beside the reading, with few enough waiting that memory stays flat."""
+class _Scratch:
+    """Where parts wait, outside the store. They are written beside the reading, a few at a time."""
 
-    def __init__(self, pool: ThreadPoolExecutor, progress: Callable[[int], object] | None) -> None:
-        self.pool, self.progress, self.waiting = pool, progress, deque[Future[None]]()
-        self.done, self.ids = 0, set[str]()
+    def __init__(
+        self, folder: Path, pool: ThreadPoolExecutor, taken: set[str], progress: Progress | None
+    ) -> None:
+        self.folder, self.pool, self.taken, self.progress = folder, pool, taken, progress
+        self.waiting, self.episodes = deque[Future[None]](), 0
 
-    def submit(self, path: Path, episodes: Episodes, *details: Any) -> None:
+    def new_id(self, run: RunBuilder) -> str:
+        while (run_id := run.manifest().run_id) in self.taken:  # ids within a second have only 16 random bits
+            pass
+        self.taken.add(run_id)
+        return run_id
+
+    def write(self, path: Path, episodes: Episodes, *details: Any) -> None:
         self.waiting.append(self.pool.submit(write_part, path, episodes, *details))
-        self.wait(_WRITERS)
-        self.done += len(episodes.condition)
+        self.wait(left=_WRITERS)
+        self.episodes += len(episodes.condition)
         if self.progress:
-            self.progress(self.done)
+            self.progress(self.episodes)
 
     def wait(self, left: int = 0) -> None:
         while len(self.waiting) > left:
@@ -65,22 +75,16 @@ class _Writers:
 
 
 class _Draft:
-    """A run's parts, kept outside the store until every row of the source has been accepted."""
+    """A run whose parts stay in scratch until every row of the source has been accepted."""
 
-    def __init__(self, run: RunBuilder, scratch: Path, writers: _Writers) -> None:
-        self.run, self.writers, self.parts = run, writers, list[Path]()
-        self.folder = Path(tempfile.mkdtemp(dir=scratch))
-        self.start = run.manifest()
-        while self.start.run_id in writers.ids:
-            self.start = run.manifest()
-        writers.ids.add(self.start.run_id)
+    def __init__(self, run: RunBuilder, scratch: _Scratch) -> None:
+        self.run, self.scratch, self.id, self.parts = run, scratch, scratch.new_id(run), list[Path]()
 
     def take(self, episodes: Episodes) -> None:
         run = self.run
-        self.parts.append(self.folder / part_name(len(self.parts)))
-        self.writers.submit(
-            self.parts[-1], episodes, self.start.run_id, run.conditions.table, list(run.outcomes), run.columns
-        )
+        self.parts.append(self.scratch.folder / f"{self.id}.{len(self.parts)}")
+        labels = list(run.outcomes.counts)
+        self.scratch.write(self.parts[-1], episodes, self.id, run.conditions.table, labels, run.columns)
 
     def require_unique_keys(self) -> None:
         if not self.run.tally.may_repeat:
@@ -95,7 +99,7 @@ class _Draft:
             )
 
     def manifest(self, threshold: float | None) -> Manifest:
-        return self.run.manifest(threshold).model_copy(update={"run_id": self.start.run_id})
+        return self.run.manifest(threshold).model_copy(update={"run_id": self.id})
 
 
 def add(
@@ -106,12 +110,12 @@ def add(
     *,
     threshold: float | None = None,
     apart: bool = False,
-    progress: Callable[[int], object] | None = None,
+    progress: Progress | None = None,
 ) -> list[Imported]:
     """Store the runs of a frame, a file, a folder or a list of files. A refusal changes nothing.
 
     A run is called `name`, or else after its file; of several, each is `name/` and its own name.
-    `progress` is told of each batch of episodes.
+    Several files are one run unless kept `apart`. `progress` is told how many episodes have been read.
     """
     if threshold is not None and not 0 < threshold <= 1:
         raise InputError(f"the threshold is {threshold!r}: give a share above 0 and at most 1, such as 0.1")
@@ -122,14 +126,11 @@ def add(
         open_inputs(source, columns, "the table", BATCH_ROWS, apart=apart),
         _vocabulary(earlier),
     )
-    with tempfile.TemporaryDirectory(prefix="rundelta-") as scratch, ThreadPoolExecutor(_WRITERS) as pool:
-        writers = _Writers(pool, progress)
-        writers.ids = {run.id for run in earlier}
-        (drafts,) = read_runs(
-            [inputs], vocabulary, lambda run: _Draft(run, Path(scratch), writers), everything=True
-        )
-        writers.wait()
-        seen = {label for draft in drafts for label in draft.run.outcomes}
+    with tempfile.TemporaryDirectory(prefix="rundelta-") as folder, ThreadPoolExecutor(_WRITERS) as pool:
+        scratch = _Scratch(Path(folder), pool, {run.id for run in earlier}, progress)
+        (drafts,) = read_runs([inputs], vocabulary, lambda run: _Draft(run, scratch), everything=True)
+        scratch.wait()
+        seen = {label for draft in drafts for label in draft.run.outcomes.counts}
         require_seen(columns, seen, vocabulary.labels.earlier.values(), inputs[0].origin, alone=True)
         for draft in drafts:
             draft.require_unique_keys()
@@ -147,8 +148,8 @@ def _publish(root: Path, drafts: list[_Draft], threshold: float | None) -> list[
         _require_free(names, _stored_runs(root), root)
         for draft, manifest in zip(drafts, manifests, strict=True):
             folder = staged.enter_context(new_run(root, manifest))
-            for part in draft.parts:
-                shutil.move(part, folder / "episodes" / part.name)
+            for number, part in enumerate(draft.parts):
+                shutil.move(part, folder / "episodes" / part_name(number))
     shown = {run.id: run.name for run in _stored_runs(root)}
     return [
         Imported(
@@ -157,8 +158,8 @@ def _publish(root: Path, drafts: list[_Draft], threshold: float | None) -> list[
             shown[m.run_id],
             m,
             len(run.conditions),
-            dict(run.outcomes.most_common()),
-            run.errors,
+            dict(run.outcomes.counts.most_common()),
+            run.outcomes.errors,
             run.notes,
         )
         for m, run in zip(manifests, (draft.run for draft in drafts), strict=True)
@@ -176,7 +177,7 @@ def _require_free(names: list[str], runs: list[Run], root: Path) -> None:
             raise InputError(f"{root} already has a run {name!r}: give another --name")
         if re.fullmatch(r"latest|previous|#\d+|\s*", name) or printable(name) != name:
             raise InputError(
-                f"{name!r} cannot name a run, as it is blank, unprintable or a run's position: give another --name"
+                f"{name!r} cannot name a run, as it is blank, unprintable or a position: give another --name"
             )
         taken.add(name)
 

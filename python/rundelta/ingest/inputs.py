@@ -1,18 +1,25 @@
 """From what a user names (a frame, files, a folder, a harness log) to batches of rows."""
 
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.ingest.cells import Batch, name_key
-from rundelta.ingest.columns import Columns
-from rundelta.ingest.readers import READERS, Table, open_file, open_frame, reading, suffix
+from rundelta.ingest import rows
+from rundelta.ingest.cells import Batch, name_key, text
+from rundelta.ingest.columns import Columns, listed
+from rundelta.ingest.labels import label_key
+from rundelta.ingest.readers import READERS, open_file, open_frame, reading, suffix
+from rundelta.ingest.table import Table
+
+if TYPE_CHECKING:
+    from rundelta.ingest.harness import Log
 
 
 @dataclass(frozen=True)
@@ -30,67 +37,115 @@ class Input:
         return self.tables[0].origin + (" and the other files" if len(self.tables) > 1 else "")
 
     def batches(self, *, everything: bool) -> Iterator[Batch]:
-        """The rows, with columns called as the options call them; without `everything`, only those in use."""
+        """The rows that are episodes, with columns called as the options call them.
+
+        Without `everything`, columns that no option names may be left out.
+        """
         for table in self.tables:
-            places, done = _places(table, self.columns, everything), 0
-            distinct = sorted(set(places.values()))
             with reading(table.origin):
-                for frame in table.read(distinct):
-                    series = frame.get_columns()
-                    named = pl.DataFrame(
-                        {name: series[distinct.index(place)] for name, place in places.items()}
-                    )
-                    yield Batch(table.origin, named, np.arange(done + 1, done + len(frame) + 1))
-                    done += len(frame)
+                yield from (
+                    _sheet(table, self.columns)
+                    if table.is_sheet
+                    else _records(table, self.columns, everything)
+                )
+
+
+def _read(table: Table, columns: Columns, everything: bool) -> Iterator[Batch]:
+    places, done = _places(table, columns, everything), 0
+    distinct = sorted({place for place, _ in places.values()})
+    unseen = {name for name, (_, keys) in places.items() if keys}
+    for frame in filter(len, table.read(distinct)):
+        series = dict(zip(distinct, frame, strict=True))
+        named = {name: _member(series[place], keys) for name, (place, keys) in places.items()}
+        yield Batch(table.origin, pl.DataFrame(named), np.arange(done + 1, done + len(frame) + 1))
+        done += len(frame)
+        unseen = {name for name in unseen if named[name].null_count() == len(frame)}
+    if unseen and done:
+        raise InputError(
+            f"no row of {table.origin} has a value for {listing(sorted(unseen))}: check its keys"
+        )
+
+
+def _records(table: Table, columns: Columns, everything: bool, after: int = 0) -> Iterator[Batch]:
+    for batch in _read(table, columns, everything):
+        empty = rows.all_blank(batch, columns, batch.frame.columns)
+        if (
+            empty.any() and not everything
+        ):  # only the other columns can tell an errored episode from no episode
+            yield from _records(table, columns, True, batch.rows[0] - 1)
+            return
+        if len(kept := batch.keep(~empty & (batch.rows > after))):
+            yield kept
+
+
+def _sheet(table: Table, columns: Columns) -> Iterator[Batch]:
+    batch = None
+    for batch in _records(table, columns, everything=True):
+        yield rows.without_captions(batch, columns)
+    if batch:
+        rows.require_no_totals(batch)
 
 
 def paths_of(source: Any) -> list[Path]:
     """The files and folders that a source names: none if it is a frame."""
     named = source if isinstance(source, list | tuple) else [source]
-    return (
-        [Path(path).expanduser() for path in named]
-        if all(isinstance(p, str | os.PathLike) for p in named)
-        else []
-    )
+    if not all(isinstance(path, str | os.PathLike) for path in named):
+        return []
+    return [Path(path).expanduser() for path in named]
 
 
-def open_inputs(source: Any, columns: Columns, origin: str, rows: int, *, apart: bool = False) -> list[Input]:
-    """One input, or one for each run of a harness log. A frame is called `origin`, and cut every `rows`."""
+def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart: bool = False) -> list[Input]:
+    """One input, or one for each run of a harness log, or for each path when they are kept `apart`.
+
+    A frame is called `origin` in messages, and is read `size` rows at a time.
+    """
     paths = paths_of(source)
     if not paths:
         with reading(origin):
-            return [Input(None, [open_frame(source, origin, rows)], columns)]
+            return [Input(None, [open_frame(source, origin, size)], columns)]
     for path in paths:
         if not path.exists():
             raise InputError(f"there is no file {path}: check the path")
     if logs := _logs(paths, columns):
-        return [_from_log(log, columns, rows) for log in logs]
+        return [_from_log(log, columns, size) for log in logs]
     files = [file for path in paths for file in _files(path)]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError(f"a file is given twice among {listing(map(str, paths))}: name each once")
-    groups = [[path] for path in paths] if apart else [paths]
-    return [
-        Input(_stem(group[0]), [open_file(file, columns) for path in group for file in _files(path)], columns)
-        for group in groups
-    ]
+    return [_from_files(group, columns) for group in ([[path] for path in paths] if apart else [paths])]
 
 
-def _logs(paths: list[Path], columns: Columns) -> list[Any] | None:
+def _from_files(paths: list[Path], columns: Columns) -> Input:
+    tables = [open_file(file, columns) for path in paths for file in _files(path)]
+    notes = [f"Read {len(tables):,} files as one run."] if len(tables) > 1 else []
+    return Input(_stem(paths[0]), tables, columns, notes=notes)
+
+
+def _logs(paths: list[Path], columns: Columns) -> "list[Log] | None":
     from rundelta.ingest.harness import read_logs
 
-    return read_logs(paths, {key: str(value) for key, value in columns.choose.items()})
+    choices = dict(columns.choose)
+    if columns.pass_mark is not None and columns.outcome is None:
+        choices["pass_mark"] = columns.pass_mark
+    return read_logs(paths, {key: str(value) for key, value in choices.items()})
 
 
-def _from_log(log: Any, given: Columns, rows: int) -> Input:
+def _from_log(log: "Log", given: Columns, size: int) -> Input:
     """A log is a table that brings its own defaults."""
-    columns = replace(given, axes=given.axes or log.axes, choose={})
-    if given.pair_by is None and given.count is None:
-        columns = replace(columns, pair_by=log.pair_by)
-    if given.outcome_column == "outcome" and not (
-        given.success or given.failures or given.pass_mark is not None
-    ):
-        columns = replace(columns, success=log.success, failures=log.failures)
-    table = open_frame(log.frame, f"the {log.harness} log {log.name!r}", rows)
+    columns = replace(given, axes=given.axes or log.axes, pair_by=given.pair_by or log.pair_by, choose={})
+    if given.outcome is None:
+        taken = {
+            label_key(label)
+            for kind in (given.success, given.failures, given.errored)
+            for label in listed(kind)
+        }
+        success, failures = (
+            [label for label in listed(kind) if label_key(label) not in taken]
+            for kind in (log.success, log.failures)
+        )
+        columns = replace(
+            columns, success=given.success or success, failures=given.failures or failures, pass_mark=None
+        )
+    table = open_frame(log.frame, f"the {log.harness} log {log.name!r}", size)
     return Input(log.name, [table], columns, log.harness, list(log.notes))
 
 
@@ -110,28 +165,36 @@ def _files(path: Path) -> list[Path]:
 
 
 def _stem(path: Path) -> str:
-    return (
-        path.resolve().name
-        if path.is_dir()
-        else Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
-    )
+    if path.is_dir():
+        return path.resolve().name
+    return Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
 
 
-def _places(table: Table, columns: Columns, everything: bool) -> dict[str, int]:
-    places = {name: _place(table, name, columns) for name in columns.named}
-    used = set(places.values())
+def _places(table: Table, columns: Columns, everything: bool) -> dict[str, tuple[int, list[str]]]:
+    """For each name, its column's place and the keys to follow within it, as for `config.task`."""
+    places = {name: _place(table, name) for name in columns.named}
+    used = {place for place, keys in places.values() if not keys}
     for place, name in enumerate(name.strip() for name in table.names):
-        if name and place not in used and (everything or name == "case_id"):
-            places[f"{name}_{place + 1}" if name in places else name] = place
+        if place not in used and name and (everything or name == "case_id"):
+            places[name if name not in places else f"{name}_{place + 1}"] = place, []
     return places
 
 
-def _place(table: Table, name: str, columns: Columns) -> int:
+def _place(table: Table, name: str) -> tuple[int, list[str]]:
+    outer, *keys = name.split(".")
     found = [place for place, own in enumerate(table.names) if own.strip() == name]
     found = found or [place for place, own in enumerate(table.names) if name_key(own) == name_key(name)]
     if len(found) > 1:
         raise InputError(f"{table.origin} has {len(found)} columns called {name!r}: rename all but one")
-    if not found:
-        way = "name the column of outcomes with --outcome," if name == "outcome" else "use"
-        raise InputError(f"{table.origin} has no column {name!r}: {way} one of {listing(table.names, 20)}")
-    return found[0]
+    if found:
+        return found[0], []
+    if outer in table.names:
+        return table.names.index(outer), keys
+    way = "name the column of outcomes with --outcome," if name == "outcome" else "use"
+    raise InputError(f"{table.origin} has no column {name!r}: {way} one of {listing(table.names, 20)}")
+
+
+def _member(column: pl.Series, keys: list[str]) -> pl.Series:
+    if not keys:
+        return column
+    return text(column).str.json_path_match("$" + "".join(f"[{json.dumps(key)}]" for key in keys))

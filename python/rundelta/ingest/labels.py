@@ -29,7 +29,7 @@ def label_key(label: Any) -> str:
 
 @dataclass
 class Labels:
-    """The labels met so far. A label is spelled as earlier runs did, else as declared, else as most rows do."""
+    """The labels met so far, each spelled as in earlier runs, else as declared, else as in most rows."""
 
     earlier: dict[str, str] = field(default_factory=dict)  # by key
     spellings: dict[str, str] = field(default_factory=dict)
@@ -74,7 +74,7 @@ def require_one_meaning(columns: Columns) -> None:
 def require_seen(
     columns: Columns, seen: Collection[str], known: Iterable[str], origin: str, *, alone: bool
 ) -> None:
-    """Refuse declared labels that look mistyped: none of them occurs, and an undeclared label could be meant.
+    """Refuse declared labels that look mistyped: none occurs, and an undeclared label could be meant.
 
     A run that stands `alone` may have nothing but one kind of failure, and any run may have no failure.
     """

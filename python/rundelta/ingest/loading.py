@@ -76,7 +76,7 @@ class _Held:
             condition, key = frame["condition"].cast(pl.Int64).to_numpy(), frame["replicate_index"].to_numpy()
             if (place := first_repeat(condition, key)) is not None:
                 raise repeated_key(run, run.conditions.table["config"][int(condition[place])], key[place])
-        labels = pl.Series([*run.outcomes, None], dtype=pl.Enum(list(run.outcomes)))
+        labels = pl.Series([*run.outcomes.counts, None], dtype=pl.Enum(list(run.outcomes.counts)))
         frame = frame.with_columns(outcome=labels.gather(frame["outcome"].cast(pl.Int32)))
         conditions = run.conditions.table.with_columns(condition=pl.int_range(pl.len(), dtype=pl.Int32))
         run.name = name
@@ -111,10 +111,11 @@ def _hold(sides: dict[str, tuple[Any, Columns]]) -> list[_Held]:
         if len(held) > 1:
             names = listing(own.run.name for own in held)
             raise InputError(
-                f"{held[0].run.source.origin} is one of several runs: --pick from {names}, once or for each side"
+                f"there are several runs in {held[0].run.source.origin}: "
+                f"--pick from {names}, once or for each side"
             )
     runs = [held[0].run for held in found]
-    seen = {label for run in runs for label in run.outcomes}
+    seen = {label for run in runs for label in run.outcomes.counts}
     origin = " or ".join(dict.fromkeys(run.source.origin for run in runs))
     require_seen(next(iter(sides.values()))[1], seen, [], origin, alone=len(runs) == 1)
     return [held[0] for held in found]

@@ -9,10 +9,13 @@ import pyarrow.parquet as pq
 
 from rundelta.ingest.cells import text
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.episodes import Episodes, error_texts
+from rundelta.ingest.episodes import Episodes
+from rundelta.ingest.outcomes import error_texts
 from rundelta.store.schema import EPISODES
 
 _DICTIONARY = ["run_id", "config_hash", "config", "outcome", "horizon", "error", "wall_time", "backend_meta"]
+_WHOLE = r"^(0|-?[1-9][0-9]{0,14})$"
+_SHORTEST = r"^-?(0|[1-9][0-9]{0,14})(\.0|\.[0-9]{0,20}[1-9])?(e-[0-9]{1,2})?$"
 
 
 def write_part(
@@ -94,7 +97,7 @@ def _meta(episodes: Episodes, columns: Columns) -> pl.Series | None:
 
 
 def _typed(column: pl.Series) -> pl.Series:
-    """Text as numbers when they are spelled just as they would be written back."""
+    """Text as numbers where that loses nothing, as it would of `007`, or of `1.10` beside `1.9`."""
     if column.dtype == pl.Binary:
         return column.bin.encode("base64")
     if column.dtype == pl.Object:
@@ -102,12 +105,9 @@ def _typed(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column
     column = column.replace("", None)
-    for kind in (pl.Int64, pl.Float64):
-        if all(_reads_as(cells, kind) for cells in (column.head(16), column)):
+    first = next(iter(column.head(1_000).drop_nulls()), "")
+    fixed = rf"^-?(0|[1-9][0-9]{{0,8}})\.[0-9]{{{min(len(first.partition('.')[2]), 6) or 1}}}$"
+    for kind, pattern in [(pl.Int64, _WHOLE), (pl.Float64, _SHORTEST), (pl.Float64, fixed)]:
+        if column.head(16).str.contains(pattern).all() and column.str.contains(pattern).all():
             return column.cast(kind)
     return column
-
-
-def _reads_as(cells: pl.Series, kind: type[pl.DataType]) -> bool:
-    numbers = cells.cast(kind, strict=False)
-    return numbers.is_finite().all() and numbers.cast(pl.String).equals(cells)

@@ -1,22 +1,83 @@
 """Which rows of a table are episodes, and of which run."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from rundelta.ingest.cells import Batch, Coded, Mask, text
-from rundelta.ingest.columns import Columns, listed
+from rundelta.base.errors import InputError
+from rundelta.ingest.cells import Batch, Coded, Mask, name_key, text
+from rundelta.ingest.columns import Columns
 from rundelta.ingest.labels import tidy
 
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|average|overall):?")
 
-def rows_with(batch: Batch, name: str, value: Any) -> Mask:
-    coded = Coded.of(batch.frame[name])
-    return coded.where({own for own in coded.values if own is not None and tidy(own) == tidy(value)})
+
+def all_blank(batch: Batch, columns: Columns, names: list[str]) -> Mask:
+    """The rows with no outcome and nothing under any of the names."""
+    blank = text(batch.frame[columns.outcome_column]).is_null().to_numpy(writable=True)
+    if blank.any():
+        rest = batch.frame[list(dict.fromkeys(names))].filter(pl.Series(blank))
+        blank[blank] = np.all([text(column).is_null().to_numpy() for column in rest], axis=0)
+    return blank
+
+
+def without_captions(batch: Batch, columns: Columns) -> Batch:
+    """Leave out a sheet's row of units, and the headers that joining files end to end repeats."""
+    caption = _repeated_headers(batch.frame)
+    if batch.rows[0] == 1 and len(batch) > 1:
+        caption[0] |= _is_units(batch.frame.head(2), columns)
+    return batch.keep(~caption)
+
+
+def _repeated_headers(frame: pl.DataFrame) -> Mask:
+    """The rows in which every cell is its column's name. Of a lone column, that may be a label."""
+    first = frame.to_series()
+    repeated = first.str.contains_any([first.name], ascii_case_insensitive=True).fill_null(False)
+    mask = repeated.to_numpy(writable=True) & (frame.width > 1)
+    for column in frame:
+        if mask.any():
+            coded = Coded.of(column.filter(pl.Series(mask)))
+            mask[mask] = coded.where(
+                {own for own in coded.values if name_key(own or "") == name_key(column.name)}
+            )
+    return mask
+
+
+def _is_units(top: pl.DataFrame, columns: Columns) -> bool:
+    """Whether the first row has no outcome, and words only where the second has numbers."""
+    cells = [text(column) for column in top]
+    pairs = [
+        cell.cast(pl.Float64, strict=False).is_not_null().to_list()
+        for cell in cells
+        if cell[0] not in (None, "-")
+    ]
+    no_outcome = text(top[columns.outcome_column])[0] in (None, "-")
+    return no_outcome and bool(pairs) and all(pair == [False, True] for pair in pairs)
+
+
+def require_no_totals(batch: Batch) -> None:
+    """Refuse a sheet whose last row sums up the others."""
+    for column in batch.frame:
+        last = text(column.tail(1))[0]
+        if last and _SUMMARY.fullmatch(last) and (text(column) == last).sum() == 1:
+            raise InputError(
+                f"{batch.origin}, row {batch.rows[-1]:,}: {last!r} looks like a row of totals: "
+                "remove it, or move it up if it is an episode"
+            )
+
+
+def chosen(batch: Batch, columns: Columns) -> Batch:
+    for name, value in columns.choose.items():
+        coded = Coded.of(batch.frame[name])
+        batch = batch.keep(coded.where({own for own in coded.values if own and tidy(own) == tidy(value)}))
+    return batch
 
 
 def by_run(batch: Batch, run_column: str | None) -> Iterator[tuple[str | None, Batch]]:
+    if not len(batch):
+        return
     if run_column is None:
         yield None, batch
         return
@@ -24,31 +85,3 @@ def by_run(batch: Batch, run_column: str | None) -> Iterator[tuple[str | None, B
     batch.forbid(coded.where({None}), run_column, "so the row is in no run: fill it in")
     for name in dict.fromkeys(coded.values):
         yield name, batch.keep(coded.where({name}))
-
-
-def without_filler(batch: Batch, columns: Columns) -> Batch:
-    """Leave out empty rows, and the headers that joining files end to end repeats."""
-    outcome = batch.frame[columns.outcome_column]
-    suspect = outcome.is_null()
-    if outcome.dtype == pl.String:
-        suspect |= outcome.str.strip_chars().is_in(["", outcome.name])
-    elif outcome.dtype.is_float():
-        suspect |= outcome.is_nan()
-    if not suspect.any():
-        return batch
-    cells = [text(column) for column in batch.frame.filter(suspect)]
-    empty = np.all([cell.is_null().to_numpy() for cell in cells], axis=0)
-    named = [text(batch.frame[name].filter(suspect)).eq_missing(name).to_numpy() for name in columns.named]
-    filler = np.zeros(len(batch), np.bool_)
-    filler[suspect.to_numpy()] = empty | np.all(named, axis=0)
-    return batch.keep(~filler)
-
-
-def chosen(batch: Batch, columns: Columns) -> Batch:
-    for name, value in columns.choose.items():
-        batch = batch.keep(rows_with(batch, name, value)) if len(batch) else batch
-    return batch
-
-
-def picks(columns: Columns) -> list[str]:
-    return [str(name) for name in listed(columns.pick)]

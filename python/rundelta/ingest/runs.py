@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from rundelta.base.errors import InputError, listing
 from rundelta.ingest import rows
+from rundelta.ingest.columns import listed
 from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary
 from rundelta.ingest.inputs import Input
 from rundelta.ingest.labels import require_one_meaning
@@ -44,13 +45,12 @@ def read_runs(
 def _read_source(
     inputs: list[Input], vocabulary: Vocabulary, sink: Callable[[RunBuilder], S], everything: bool
 ) -> list[S]:
-    picks, met, sinks = rows.picks(inputs[0].columns), {}, []
+    picks, met, sinks = [str(name) for name in listed(inputs[0].columns.pick)], {}, []
     for source in inputs:
         require_one_meaning(source.columns)
         own: dict[str, S] = {}
         for batch in source.batches(everything=everything):
-            batch = rows.chosen(rows.without_filler(batch, source.columns), source.columns)
-            for value, part in rows.by_run(batch, source.columns.run_column) if len(batch) else []:
+            for value, part in rows.by_run(rows.chosen(batch, source.columns), source.columns.run_column):
                 met[name := value or source.name or ""] = None
                 if len(met) > MOST_RUNS:
                     raise InputError(
@@ -60,7 +60,7 @@ def _read_source(
                     own[name] = own.get(name) or sink(RunBuilder(name, source, vocabulary))
                     for episodes in own[name].run.episodes(part):
                         own[name].take(episodes)
-        sinks += [one for one in own.values() if one.run.outcomes or one.run.errors]
+        sinks += [one for one in own.values() if one.run.outcomes.counts or one.run.outcomes.errors]
     for name in picks:
         if name not in met:
             way = (

@@ -7,6 +7,7 @@ import click
 
 from rundelta.base.text import counted, printable
 from rundelta.cli.column_options import column_options
+from rundelta.cli.options import store_option
 
 if TYPE_CHECKING:
     from rundelta.ingest.tables import Imported
@@ -40,7 +41,7 @@ def _number_or_column(
 @click.option(
     "--threshold", type=float, metavar="SHARE", help="The largest change that comparisons may miss."
 )
-@click.option("--store", type=click.Path(path_type=Path))
+@store_option
 def command(
     paths: tuple[Path, ...], name: str | None, threshold: float | None, store: Path | None, **columns: Any
 ) -> None:

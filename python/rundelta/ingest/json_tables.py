@@ -1,0 +1,88 @@
+"""JSON tables: records, one a line or in an array, or a single object that holds a table."""
+
+import glob
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from rundelta.base.errors import InputError, listing
+from rundelta.ingest.columns import Columns
+from rundelta.ingest.table import Table, batch_rows, header_fit
+from rundelta.store.engine import connect, literal, query
+
+MOST_OBJECT_BYTES = 256 * 2**20
+
+
+def open_json(path: Path, columns: Columns) -> Table:
+    records = query(
+        "ingest/json_records", file=literal(glob.escape(str(path.absolute()))), most=MOST_OBJECT_BYTES
+    )
+    with connect() as connection:
+        shapes = connection.sql(query("ingest/json_shapes", records=records)).fetchall()
+    if any(not is_object for is_object, *_ in shapes):
+        raise InputError(
+            f'{path} holds values that are not objects: write each episode as {{"outcome": ...}}'
+        )
+    names = sorted({name for _, keys, _, _ in shapes for name in keys})
+    count, size = sum(shape[2] for shape in shapes), sum(shape[3] for shape in shapes)
+    if count == 1 and (inner := _table_within(path, columns)):
+        return inner
+
+    def read(places: list[int]) -> Iterator[pl.DataFrame]:
+        pointers = ", ".join(literal("/" + names[p].replace("~", "~0").replace("/", "~1")) for p in places)
+        cells = ", ".join(f'cells[{at}] AS "{at}"' for at in range(1, len(places) + 1))
+        with connect() as connection:
+            rows = connection.sql(query("ingest/json_cells", records=records, pointers=pointers, cells=cells))
+            yield from map(pl.DataFrame, rows.to_arrow_reader(batch_rows(size / count)))
+
+    return Table(str(path), names, read)
+
+
+def _table_within(path: Path, columns: Columns) -> Table | None:
+    with pa.input_stream(path) as file:
+        document = json.loads(file.read())
+    cells = _columns_within(document, path, columns) if isinstance(document, dict) else None
+    if cells is None:
+        return None
+    frame = pl.DataFrame(pl.Series(name, map(_text, values), pl.String) for name, values in cells.items())
+    return Table(str(path), frame.columns, lambda places: [frame[:, places]])
+
+
+def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> dict[str, list[Any]] | None:
+    """The table in an object: under one of its keys, or laid out in one of the ways that pandas has."""
+    members = list(document.values())
+    if header_fit(list(document), columns)[0]:
+        if all(isinstance(member, list) for member in members):
+            return document
+        if all(isinstance(member, dict) for member in members):
+            index = list({key: None for member in members for key in member})
+            return {name: [member.get(key) for key in index] for name, member in document.items()}
+        return None
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return _columns_of([dict(zip(document["columns"], row, strict=True)) for row in document["data"]])
+    if _are_records(members):
+        return _columns_of([{"key": key} | record for key, record in document.items()])
+    tables = {key: _columns_of(member) for key, member in document.items() if _are_records(member)}
+    fitting = {key: table for key, table in tables.items() if header_fit(list(table), columns)[0]}
+    if len(fitting) > 1:
+        raise InputError(f"{path} has a table under each of {listing(fitting)}: save the one you want alone")
+    return next(iter((fitting or tables).values()), None)
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _columns_of(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    names = {name: None for record in records for name in record}
+    return {str(name): [record.get(name) for record in records] for name in names}
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, str | None):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

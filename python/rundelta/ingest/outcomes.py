@@ -1,0 +1,94 @@
+"""A table's labels or scores as the outcomes of one run."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rundelta.base.errors import InputError
+from rundelta.ingest.cells import MISSING, Batch, Coded, text
+from rundelta.ingest.columns import Columns, listed
+from rundelta.ingest.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
+
+PASS, FAIL = "pass", "fail"
+_SCORE = re.compile(r"-?(\d*[.,]\d+(e-\d+)?%?|\d+(e-\d+|%))")
+_NO_ERROR = r"(?i)^(false|no|none|null|nan|n/?a|0(\.0)?)$"
+
+
+@dataclass
+class Outcomes:
+    """Numbers a run's labels as they are met, and counts them."""
+
+    columns: Columns
+    labels: Labels
+    counts: Counter[str] = field(default_factory=Counter)  # in the order of their numbers
+    errors: int = 0
+    respelled: dict[str, str] = field(default_factory=dict)
+
+    def read(self, batch: Batch) -> Coded:
+        """Each row's label as typed, or None where it has no outcome."""
+        if self.columns.pass_mark is not None:
+            return self._read_scores(batch, self.columns.pass_mark)
+        coded = Coded.of(batch.frame[self.columns.outcome_column])
+        if max(len(coded.values), len(self.counts)) > MOST_LABELS:
+            raise InputError(
+                f"{batch.origin} has over {MOST_LABELS:,} labels in {self.columns.outcome_column!r}: "
+                "name a column of labels with --outcome, or give scores a --pass-mark"
+            )
+        coded = replace(coded, values=[None if self._is_absent(value) else value for value in coded.values])
+        for value in filter(None, coded.values):
+            self._require_label(batch, coded, value)
+        return coded
+
+    def number(self, batch: Batch, coded: Coded) -> NDArray[np.int16]:
+        """The number of each row's label, or -1 for an errored episode."""
+        values, codes = [*coded.values, None], coded.codes
+        if self.columns.error is not None:
+            codes = np.where(
+                error_texts(batch, self.columns.error).is_null().to_numpy(), codes, len(values) - 1
+            )
+        typed = Counter[str]()
+        for value, size in zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True):
+            if value is None:
+                self.errors += size
+            elif size:
+                typed[value] += size
+        self.labels.learn(typed, self.columns)
+        spelled = {value: self.labels.spell(value) for value in typed}
+        for value, label in spelled.items():
+            self.counts[label] += typed[value]
+        self.respelled |= {value: label for value, label in spelled.items() if tidy(value) != label}
+        numbers = {label: number for number, label in enumerate(self.counts)}
+        return np.array([numbers[spelled[v]] if v in spelled else -1 for v in values], np.int16)[codes]
+
+    def _read_scores(self, batch: Batch, mark: float) -> Coded:
+        name = self.columns.outcome_column
+        if self.columns.errored:
+            coded = Coded.of(batch.frame[name])
+            absent = pl.Series(coded.where({value for value in coded.values if self._is_absent(value)}))
+            batch = replace(batch, frame=batch.frame[name].set(absent, None).to_frame())
+        score = batch.numbers(name)
+        return Coded([PASS, FAIL, None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
+
+    def _is_absent(self, value: str | None) -> bool:
+        if value is None or label_key(value) in map(label_key, listed(self.columns.errored)):
+            return True
+        return bool(MISSING.match(value)) and label_key(value) not in map(
+            label_key, declared_labels(self.columns)
+        )
+
+    def _require_label(self, batch: Batch, coded: Coded, value: str) -> None:
+        name = self.columns.outcome_column
+        if "\n" in value:
+            batch.forbid(coded.where({value}), name, "which runs over several lines: give a one-line label")
+        if _SCORE.fullmatch(tidy(value)) and not declared_labels(self.columns):
+            batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
+
+
+def error_texts(batch: Batch, name: str) -> pl.Series:
+    """A column of errors, null where it says that there was none."""
+    cells = text(batch.frame[name])
+    return cells.set(cells.str.contains(_NO_ERROR).fill_null(False), None)

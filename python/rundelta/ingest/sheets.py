@@ -1,0 +1,147 @@
+"""CSV files and workbooks. Every cell arrives as text, so that no id is taken for a number or a date."""
+
+import csv
+import io
+import os
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from rundelta.base.errors import InputError, listing
+from rundelta.ingest.columns import Columns
+from rundelta.ingest.table import HEADER_WITHIN, Table, header_fit
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+MOST_ROW_BYTES = 8 * 2**20
+MOST_WORKBOOK_BYTES = 2**30  # unpacked
+_HEAD_CHARACTERS = 130_000  # just under the longest cell that the csv module takes
+
+
+def open_csv(path: Path, columns: Columns) -> Table:
+    """The header is the line, and the delimiter the character, that give the columns asked for."""
+    encoding = columns.encoding or "utf-8"
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
+        head = io.StringIO(file.read(_HEAD_CHARACTERS).removeprefix("\ufeff"), newline="").readlines()
+    readers = {delimiter: csv.reader(head, delimiter=delimiter) for delimiter in ",\t;|"}
+    candidates = [
+        _Csv(path, encoding, delimiter, reader.line_num, row)
+        for delimiter, reader in readers.items()
+        for row in islice(reader, HEADER_WITHIN)
+    ]
+    if not any(line.strip() for line in head):
+        raise InputError(f"{path} is empty: export it again")
+    layout = max(candidates, key=lambda candidate: header_fit(candidate.names, columns))
+    has_rows = len(head) > layout.header_end
+    return Table(str(path), layout.names, layout.read if has_rows else lambda _: [], is_sheet=True)
+
+
+@dataclass
+class _Csv:
+    path: Path
+    encoding: str
+    delimiter: str
+    header_end: int
+    names: list[str]
+    ragged: str | None = None
+
+    def read(self, places: list[int]) -> Iterator[pl.DataFrame]:
+        keys = [str(place) for place in range(len(self.names))]
+        how = arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=MOST_ROW_BYTES,
+            skip_rows=self.header_end,
+            column_names=keys,
+            encoding=self.encoding,
+        )
+        parse = arrow_csv.ParseOptions(
+            delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=self._on_ragged_row
+        )
+        convert = arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()))
+        last_cell = ""
+        try:
+            with arrow_csv.open_csv(self.path, how, parse, convert) as batches:
+                for batch in (batch for batch in batches if batch.num_rows):
+                    last_cell = batch.columns[-1][-1].as_py()
+                    yield pl.DataFrame(batch.select(places))
+        except pa.ArrowInvalid as error:
+            if self.ragged is None:
+                raise
+            raise InputError(self.ragged) from error
+        self._require_closed(last_cell)
+
+    def _on_ragged_row(self, row: arrow_csv.InvalidRow) -> str:
+        is_comment = row.actual_columns == 1 and row.text.startswith("# ")
+        if is_comment or not row.text.strip(f" \t`\x1a{self.delimiter}"):
+            return "skip"
+        self.ragged = (
+            f"{self.path}: the header has {len(self.names)} cells and the row {row.text[:80]!r} has "
+            f"{row.actual_columns}: complete or remove it, or quote the cells that hold {self.delimiter!r}"
+        )
+        return "error"
+
+    def _require_closed(self, last_cell: str) -> None:
+        """A quote left open in the last column takes in the rest of the file, and Arrow lets that pass."""
+        if "\n" not in last_cell or self.path.suffix.lower() in (".gz", ".zst"):
+            return
+        with self.path.open("rb") as file:
+            file.seek(-min(64, self.path.stat().st_size), os.SEEK_END)
+            if not file.read().rstrip(b"\r\n\0 ").endswith(b'"'):
+                raise InputError(
+                    f"{self.path}: the quote before {last_cell[:40]!r} is never closed: close it"
+                )
+
+
+def open_workbook(path: Path, columns: Columns) -> Table:
+    """The sheet that is named, or else the one that has the columns asked for."""
+    sheets = _sheets(path, columns.sheet)
+    fits = {
+        name: [header_fit(row, columns) for row in cells.head(HEADER_WITHIN).rows()]
+        for name, cells in sheets.items()
+    }
+    best = max((fit for rows in fits.values() for fit in rows), default=None)
+    if best is None:
+        raise InputError(f"{path} is empty: export it again")
+    fitting = [name for name, rows in fits.items() if best in rows]
+    if len(fitting) > 1 and best[0]:
+        raise InputError(
+            f"{path} has a table on each of the sheets {listing(fitting)}: name one with --sheet"
+        )
+    cells, header = sheets[fitting[0]], fits[fitting[0]].index(best)
+    names = [name or "" for name in cells.row(header)]
+    return Table(str(path), names, lambda places: [cells[header + 1 :, places]], is_sheet=True)
+
+
+def _sheets(path: Path, only: str | None) -> dict[str, pl.DataFrame]:
+    import fastexcel
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
+                raise InputError(f"{path} unpacks to over {MOST_WORKBOOK_BYTES >> 30} GiB: save it as CSV")
+        book = fastexcel.read_excel(path)
+        if only is not None and only not in book.sheet_names:
+            raise InputError(f"{path} has no sheet {only!r}: use one of {listing(book.sheet_names)}")
+        return {name: _cells(book, name) for name in book.sheet_names if only in (None, name)}
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise ValueError(error) from error
+
+
+def _cells(book: "ExcelReader", sheet: str) -> pl.DataFrame:
+    """fastexcel rounds numbers to nine decimals as text, so those it changes are spelled afresh."""
+    texts = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+    floats = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
+    return pl.DataFrame(
+        number.cast(pl.String)
+        .zip_with((cell.cast(pl.Float64, strict=False) != number).fill_null(False), cell)
+        .str.strip_suffix(" 00:00:00")  # a date, as CSV has it
+        for cell, number in zip(texts, floats, strict=True)
+    )
