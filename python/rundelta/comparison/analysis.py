@@ -1,7 +1,11 @@
 """A comparison or a check: every part of the answer, each computed when it is first asked for."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -21,6 +25,10 @@ from rundelta.comparison.verdict import decide
 from rundelta.store.axes import axis_columns, column_names
 from rundelta.store.engine import cursor
 from rundelta.store.schema import condition_label
+
+if TYPE_CHECKING:
+    from rundelta.comparison.fragility import Fragility
+    from rundelta.comparison.layered import LayeredReport
 
 
 class Analysis:
@@ -91,7 +99,7 @@ class Analysis:
         return doubts.doubts(self, self.gate) if self.gate and self.settings.scope == "all" else []
 
     @cached_property
-    def other_errors(self) -> "Analysis | None":
+    def other_errors(self) -> Analysis | None:
         """The same under the other way of treating errored episodes, where that can differ."""
         counts = self.study.counts
         if self.method.about_time or not (counts.a.errored.any() or counts.b.errored.any()):
@@ -134,6 +142,26 @@ class Analysis:
     def coverage(self) -> pl.DataFrame:
         """A row per condition of either run, and whether it could be compared."""
         return frames.coverage_frame(self.grid, self._all_conditions)
+
+    @cached_property
+    def fragility(self) -> Fragility:
+        """The fewest stored outcomes found that would change `comparison_verdict`, and which they are."""
+        from rundelta.comparison.fragility import fragility
+
+        return fragility(self)
+
+    @cached_property
+    def tree(self) -> LayeredReport:
+        """The layered report: did anything change, in which groups, and in which of their conditions."""
+        from rundelta.comparison.layered import layered_report
+
+        return layered_report(self)
+
+    def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
+        """Both runs' cumulative incidence over time in these conditions; empty for runs without times."""
+        from rundelta.comparison.incidence import curves
+
+        return curves(self.study, self.study.counts, config_hashes)
 
 
 def _threshold(study: Study, settings: Settings) -> tuple[float, str]:

@@ -60,13 +60,12 @@ class Cells:
 
     @cached_property
     def moves_with(self) -> Ints:
-        return self.counts.complement
+        return np.full(self.p.shape, -1) if self.method.about_time else self.counts.complement
 
     @cached_property
     def mde_level(self) -> Floats:
         """A cell with a complement is flagged together with it, which doubles the level that it must pass."""
-        doubled = (self.moves_with >= 0) & (not self.method.about_time)
-        return self.level / self.size * (1.0 + doubled)
+        return self.level / self.size * (1.0 + (self.moves_with >= 0))
 
     @cached_property
     def flaggable(self) -> Bools:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rundelta import stats
 from rundelta.comparison.cells import Cells
+from rundelta.comparison.columns import labelled, numbers
 from rundelta.comparison.counts import Bools, Counts, Floats
 from rundelta.comparison.events import Event
 from rundelta.comparison.levels import Levels, Pooled
@@ -49,17 +50,6 @@ _NOTES = (None, "no matched pairs", "no room", "cannot be flagged", "none detect
 _NO_ROOM = _NOTES.index("no room")
 
 
-def labelled(labels: Sequence[str | None], codes: NDArray[Any]) -> pl.Series:
-    return pl.Series(labels, dtype=pl.String).gather(codes.ravel().astype(np.uint32))
-
-
-def _numbers(shape: tuple[int, ...], **arrays: NDArray[Any]) -> dict[str, pl.Series]:
-    return {
-        name: pl.Series(np.broadcast_to(array, shape).ravel(), nan_to_null=True)
-        for name, array in arrays.items()
-    }
-
-
 def _event_column(events: Sequence[Event], each: int) -> pl.Series:
     return labelled([event.name for event in events], np.repeat(np.arange(len(events)), each))
 
@@ -80,17 +70,15 @@ def cells_frame(cells: Cells, counted: Bools, conditions: pl.DataFrame) -> pl.Da
         "mde_anchor": "observed baseline",
         "mde_power": cells.power,
         "mde_family": cells.size,
-        "share_a_differs": False,
-        "share_b_differs": False,
     }
     columns = {
         "event": _event_column(events, conditions.height),
         **pl.concat([conditions] * len(events)).to_dict(),
-        **_numbers(cells.p.shape, counted=counted),
+        **numbers(cells.p.shape, counted=counted),
         **_test_columns(cells),
         **_share_columns(cells),
         **_limit_columns(cells),
-        **method.own_columns(),
+        **method.own_columns(cells.direction),
     }
     rest = {
         name: pl.lit(constants.get(name), kind) for name, kind in CELL_COLUMNS.items() if name not in columns
@@ -102,13 +90,13 @@ def _test_columns(cells: Cells) -> dict[str, pl.Series]:
     a, b, stat = cells.counts.a, cells.counts.b, cells.method.statistic()
     (rate_a, rate_b), (ci_lo, ci_hi), shape = cells.method.rates, cells.interval, cells.p.shape
     return {
-        **_numbers(
+        **numbers(
             shape, n_a=a.n, n_b=b.n, events_a=a.events, events_b=b.events, rate_a=rate_a, rate_b=rate_b
         ),
-        **_numbers(
+        **numbers(
             shape, delta=cells.delta, ci_lo=ci_lo, ci_hi=ci_hi, stat=np.where(np.isinf(stat), np.nan, stat)
         ),
-        **_numbers(shape, p=cells.p, q=cells.q, q_holm=cells.q_holm, holm=cells.holm),
+        **numbers(shape, p=cells.p, q=cells.q, q_holm=cells.q_holm, holm=cells.holm),
         "stat_note": labelled([None, "the odds ratio is infinite"], np.isinf(stat)),
         "direction": labelled(["lower", "unchanged", "higher"], cells.direction + 1),
         "verdict": _word_column(cells.counts.events, cells.direction),
@@ -121,7 +109,9 @@ def _share_columns(cells: Cells) -> dict[str, pl.Series]:
         absent = np.where(n > 0, 0, np.nan)
         lo, hi = stats.wilson(events, n)
         arrays |= {name: events / (n + absent), f"{name}_lo": lo + absent, f"{name}_hi": hi + absent}
-    return _numbers(cells.p.shape, **arrays)
+    for name, arm, rate in zip("ab", (cells.counts.a, cells.counts.b), cells.method.rates, strict=True):
+        arrays[f"share_{name}_differs"] = np.abs(rate - arm.events / arm.n) > 1e-12
+    return numbers(cells.p.shape, **arrays)
 
 
 def _limit_columns(cells: Cells) -> dict[str, pl.Series]:
@@ -136,9 +126,11 @@ def _limit_columns(cells: Cells) -> dict[str, pl.Series]:
     mde = np.where(note == 0, np.fmax(limits.rise, limits.fall), np.nan)
     shape = cells.p.shape
     return {
-        **_numbers(shape, mde=mde, mde_rise=limits.rise, mde_fall=limits.fall, mde_level=cells.mde_level),
-        **_numbers(shape, mde_rise_verdict=strict.rise, mde_fall_verdict=strict.fall),
-        **_numbers(shape, p_min=cells.p_min, flaggable=cells.flaggable, can_tell=cells.can_tell),
+        **numbers(shape, mde=mde, mde_rise=limits.rise, mde_fall=limits.fall, mde_level=cells.mde_level),
+        **numbers(
+            shape, mde_rise_verdict=strict.rise, mde_fall_verdict=strict.fall, mde_hr=limits.rise_ratio
+        ),
+        **numbers(shape, p_min=cells.p_min, flaggable=cells.flaggable, can_tell=cells.can_tell),
         "mde_note": labelled(_NOTES, note),
         "mde_rise_note": labelled(_NOTES, rise_note),
         "mde_fall_note": labelled(_NOTES, fall_note),
@@ -157,9 +149,9 @@ def _pooled_columns(
     level: Pooled, signs: Floats, counted: Bools, *, interval: bool = True
 ) -> dict[str, pl.Series]:
     bounds = dict(zip(("ci_lo", "ci_hi"), level.interval, strict=True)) if interval else {}
-    numbers = _numbers(signs.shape, counted=counted, delta=level.test.delta, **bounds, p=level.test.p)
-    totals = _numbers(signs.shape, **level.totals._asdict())
-    return {"verdict": _word_column(level.method.counts.events, signs), **numbers, **totals}
+    tests = numbers(signs.shape, counted=counted, delta=level.test.delta, **bounds, p=level.test.p)
+    totals = numbers(signs.shape, **level.totals._asdict())
+    return {"verdict": _word_column(level.method.counts.events, signs), **tests, **totals}
 
 
 def overall_frame(levels: Levels) -> pl.DataFrame:
@@ -174,7 +166,7 @@ def overall_frame(levels: Levels) -> pl.DataFrame:
         {
             "event": _event_column(events, 1),
             **_pooled_columns(levels.overall, levels.signs["overall"], levels.counted["overall"]),
-            **_numbers(p.shape, sample_p=p, sample_lo=np.minimum(lo, ci_lo), sample_hi=np.maximum(hi, ci_hi)),
+            **numbers(p.shape, sample_p=p, sample_lo=np.minimum(lo, ci_lo), sample_hi=np.maximum(hi, ci_hi)),
         }
     )
 

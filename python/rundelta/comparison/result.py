@@ -1,5 +1,6 @@
 """What can be drawn and shown: a fresh `Analysis` and a saved result both fit."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 import polars as pl
@@ -35,3 +36,4 @@ class Result(Protocol):
     def counted_slices(self) -> pl.DataFrame: ...
     @property
     def coverage(self) -> pl.DataFrame: ...
+    def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame: ...

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from rundelta.comparison.counts import Counts
+from rundelta.comparison.counts import Counts, Floats
 from rundelta.comparison.events import Choice
 from rundelta.store.manifest import AxisType
 from rundelta.store.run import Source
@@ -17,8 +17,8 @@ class Study:
     axis_types: dict[str, AxisType]
     runs: tuple[Source, ...] = ()  # before and after; none when the caller gave counts
     horizon: float | None = None  # None when the runs have no limit
-    cut_at: pl.DataFrame | None = None  # each condition's own horizon, when some episode may have run past it
-    truncated: int = 0
+    horizons: pl.DataFrame | None = None  # how long both runs watched each condition: config_hash, horizon
+    truncated: int = 0  # episodes that ran past it
 
     @property
     def names(self) -> tuple[str, str]:
@@ -31,6 +31,19 @@ class Study:
     @property
     def has_times(self) -> bool:
         return bool(self.runs) and all(run.manifest.own.has_times for run in self.runs)
+
+    @property
+    def censored(self) -> bool:
+        return any(run.manifest.own.censored for run in self.runs)
+
+    @property
+    def cut_at(self) -> pl.DataFrame | None:
+        return self.horizons if self.truncated else None
+
+    def horizons_of(self, counts: Counts) -> Floats:
+        assert self.horizons is not None, "counts have no times"
+        wanted = self.horizons["config_hash"].is_in(counts.conditions["config_hash"].implode())
+        return self.horizons["horizon"].filter(wanted).to_numpy()
 
     @property
     def pair_by(self) -> str | None:

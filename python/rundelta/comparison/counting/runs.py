@@ -10,7 +10,7 @@ import polars as pl
 
 from rundelta.base.errors import InputError, listing
 from rundelta.comparison.counting.tally import CUT, Tally, outcomes, tally
-from rundelta.comparison.counts import Arm, Counts
+from rundelta.comparison.counts import Arm, Counts, Floats
 from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
 from rundelta.comparison.settings import Settings
@@ -27,20 +27,16 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     """Read each run once, or twice if episodes must be cut. A batch passes a `scan` that remembers."""
     runs = before, after
     _refuse_unlike(before, after, settings)
-    declared = [run.manifest.declared for run in runs if run.manifest.declared]
-    censored = {run.manifest.own.censored for run in runs}
-    choice = choose(
-        settings, declared, lambda: Counter({k: n for k, n in outcomes(runs).items() if k not in censored})
-    )
+    choice = _choose_events(runs, settings)
     labels = tuple(event.name for event in choice.events)
     paired = before.manifest.run_salt == after.manifest.run_salt
 
     tallies = [scan(run, labels, paired) for run in runs]
     grid = _line_up(tallies)
-    horizon, cut_at = _horizons(runs, grid, settings)
-    truncated = 0
-    if cut_at is not None:
-        tallies = [tally(run, (*labels, CUT), paired, cut_at) for run in runs]
+    horizon, each = _horizons(runs, grid, settings)
+    horizons, truncated = grid.select("config_hash", horizon=each), 0
+    if (_stored_horizons(grid) > each).any():
+        tallies = [tally(run, (*labels, CUT), paired, horizons) for run in runs]
         grid = _line_up(tallies)
         truncated = sum(int(found.conditions[f"event_{len(labels)}"].sum()) for found in tallies)
 
@@ -51,7 +47,22 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     if truncated and truncated == counts.a.n.sum() + counts.b.n.sum():
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
     counts = replace(counts, pairs=_pairs(runs, tallies, counts))
-    return Study(counts, choice, shared_axes(run.manifest for run in runs), runs, horizon, cut_at, truncated)
+    return Study(
+        counts, choice, shared_axes(run.manifest for run in runs), runs, horizon, horizons, truncated
+    )
+
+
+def _choose_events(runs: Sequence[Source], settings: Settings) -> Choice:
+    declared = [run.manifest.declared for run in runs if run.manifest.declared]
+    censored = {run.manifest.own.censored for run in runs}
+
+    def endings() -> Counter[str]:
+        return Counter({label: count for label, count in outcomes(runs).items() if label not in censored})
+
+    choice = choose(settings, declared, endings)
+    for label in censored & {event.name for event in choice.events}:
+        raise InputError(f"{label!r} marks censored episodes, so it cannot be an event: name another outcome")
+    return choice
 
 
 def _line_up(tallies: Sequence[Tally]) -> pl.DataFrame:
@@ -65,17 +76,16 @@ def _arm(grid: pl.DataFrame, suffix: str, events: int) -> Arm:
     return Arm(rows=table[0], errored=table[0] - table[1], n=table[1], events=table[2:])
 
 
-def _horizons(
-    runs: Sequence[Source], grid: pl.DataFrame, settings: Settings
-) -> tuple[float | None, pl.DataFrame | None]:
-    """How long both runs watched: at most, and condition by condition if either watched longer."""
-    stored = np.array([grid[name].to_numpy() for name in ("horizon", "horizon_b")])
-    limits = stored[[run.manifest.own.has_horizon for run in runs]]
+def _stored_horizons(grid: pl.DataFrame) -> Floats:
+    return np.array([grid[name].to_numpy() for name in ("horizon", "horizon_b")])
+
+
+def _horizons(runs: Sequence[Source], grid: pl.DataFrame, settings: Settings) -> tuple[float | None, Floats]:
+    """How long both runs watched: at most, and condition by condition."""
+    limits = _stored_horizons(grid)[[run.manifest.own.has_horizon for run in runs]]
     longest = np.fmax.reduce(limits, axis=1, initial=np.nan)
     horizon = float(np.fmin.reduce(longest, initial=settings.horizon or inf))
-    each = np.fmin.reduce(limits, axis=0, initial=horizon)
-    cut_at = grid.select("config_hash", horizon=each) if (stored > each).any() else None
-    return (horizon if horizon < inf else None), cut_at
+    return (horizon if horizon < inf else None), np.fmin.reduce(limits, axis=0, initial=horizon)
 
 
 def _pairs(runs: Sequence[Source], tallies: Sequence[Tally], counts: Counts) -> Pairs | None:

@@ -10,18 +10,28 @@ from rundelta.comparison.study import Study
 
 
 def choose_method(study: Study, counts: Counts, settings: Settings) -> Method:
-    """The method named, else the paired test for runs made to pair, else Fisher's."""
+    """The method named; else log-rank for censored runs, McNemar's for runs made to pair, or Fisher's."""
     meant_to_pair = study.same_salt or counts.pairs is not None
-    name = settings.method or (McNemar.name if meant_to_pair else Fisher.name)
+    default = "logrank_bh" if study.censored else McNemar.name if meant_to_pair else Fisher.name
+    name = settings.method or default
     if name == Fisher.name:
-        return Fisher(counts)
+        return Fisher(study, counts)
+    if name != McNemar.name:
+        return _logrank(study, counts, settings)
     if counts.pairs is None:
         cause = (
-            "their matching episodes have no outcome or differ in seed"
-            if meant_to_pair
-            else "they share no seeds"
+            "no pair has two outcomes, or a pair differs in seed" if meant_to_pair else "they share no seeds"
         )
-        raise InputError(
-            f"the runs cannot be paired, as {cause}: use --method fisher_bh, or pair them with --pair-by or --pair-with"
-        )
-    return McNemar(counts, counts.pairs, clustered=study.pair_by is not None)
+        way_out = "use --method fisher_bh, or pair them with --pair-by or --pair-with"
+        raise InputError(f"the runs cannot be paired, as {cause}: {way_out}")
+    return McNemar(study, counts, counts.pairs)
+
+
+def _logrank(study: Study, counts: Counts, settings: Settings) -> Method:
+    from rundelta.comparison.methods.logrank import LogRank
+
+    if not study.has_times:
+        raise InputError("log-rank needs times, and these runs have none: name their column with --time")
+    if settings.errors == "fail":
+        raise InputError("log-rank cannot count errors as failures, as they have no time: use --errors drop")
+    return LogRank(study, counts, settings.q)

@@ -16,7 +16,8 @@ class Fisher(Method):
     mde_test = "fisher"
 
     def test(self) -> Test:
-        delta = self.rates[1] - self.rates[0]
+        events_a, n_a, events_b, n_b = self.shares
+        delta = events_b / n_b - events_a / n_a
         return Test(delta, np.sign(delta), stats.fisher(*self.shares))
 
     def statistic(self) -> Floats:

@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from rundelta import stats
+from rundelta.comparison.columns import numbers
 from rundelta.comparison.counts import Counts, Floats, Ints
 from rundelta.comparison.methods.method import Interval, Limits, Method, Shares, Test, group_sums
 from rundelta.comparison.pairing import Pairs
+from rundelta.comparison.study import Study
 
 
 class McNemar(Method):
@@ -18,22 +20,16 @@ class McNemar(Method):
     ci_method = "tango"
     ci_basis = "score_rd_paired"
 
-    def __init__(self, counts: Counts, pairs: Pairs, *, clustered: bool) -> None:
-        """`clustered` says that one key in several conditions means one scene or case."""
-        super().__init__(counts)
-        self.pairs, self.clustered = pairs, clustered
+    def __init__(self, study: Study, counts: Counts, pairs: Pairs) -> None:
+        super().__init__(study, counts)
+        self.pairs = pairs
 
     @cached_property
     def shares(self) -> Shares:
         return Shares(self.pairs.events_a, self.pairs.n, self.pairs.events_b, self.pairs.n)
 
-    def own_columns(self) -> dict[str, pl.Series]:
-        pairs, n10, n01 = np.broadcast_arrays(self.pairs.n, self.pairs.n10, self.pairs.n01)
-        return {
-            "pairs": pl.Series(pairs.ravel()),
-            "n10": pl.Series(n10.ravel()),
-            "n01": pl.Series(n01.ravel()),
-        }
+    def own_columns(self, direction: Floats) -> dict[str, pl.Series]:
+        return numbers(direction.shape, pairs=self.pairs.n, n10=self.pairs.n10, n01=self.pairs.n01)
 
     def test(self) -> Test:
         return _test(self.pairs.n10, self.pairs.n01, self.pairs.n)
@@ -61,7 +57,8 @@ class McNemar(Method):
         return stats.mcnemar_p_min(np.bincount(group, self.pairs.n))
 
     def design_effect(self, group: Ints) -> Floats:
-        if self.clustered and self.pairs.masks:
+        # A derived seed is a condition's own; the user's key may be one scene or case in many.
+        if self.study.pair_by and self.pairs.masks:
             return self.pairs.masks.design_effect(group)
         return np.ones((len(self.counts.events), group.max() + 1))
 

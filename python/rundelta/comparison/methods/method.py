@@ -7,7 +7,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.comparison.counting.times import LifeTable, life_table
 from rundelta.comparison.counts import Counts, Floats, Ints
+from rundelta.comparison.events import ERRORED
+from rundelta.comparison.study import Study
+from rundelta.stats.survival import Incidence, incidence
 
 Interval = tuple[Floats, Floats]
 
@@ -36,6 +40,7 @@ class Limits(NamedTuple):
     fall: Floats
     rise_room: Floats
     fall_room: Floats
+    rise_ratio: Floats | float = np.nan  # the hazard ratio behind `rise`
 
 
 class Method(ABC):
@@ -48,8 +53,8 @@ class Method(ABC):
     ci_basis: ClassVar[str] = "score_rd"
     about_time: ClassVar[bool] = False  # otherwise two events that are each other's complement are one test
 
-    def __init__(self, counts: Counts) -> None:
-        self.counts = counts
+    def __init__(self, study: Study, counts: Counts) -> None:
+        self.study, self.counts = study, counts
 
     @cached_property
     def shares(self) -> Shares:
@@ -57,12 +62,23 @@ class Method(ABC):
         return Shares(a.events, a.n, b.events, b.n)
 
     @cached_property
+    def times(self) -> LifeTable:
+        return life_table(self.study, self.counts.conditions["config_hash"], self.counts.events)
+
+    @cached_property
+    def incidences(self) -> tuple[Incidence, Incidence]:
+        return incidence(self.times.a), incidence(self.times.b)
+
+    @cached_property
     def rates(self) -> tuple[Floats, Floats]:
+        """The chance of ending in the event by the horizon, which without censoring is its share."""
         a, b = self.counts.a, self.counts.b
+        if self.study.censored and ERRORED not in self.counts.events:
+            return self.incidences[0].rate, self.incidences[1].rate
         return a.events / a.n, b.events / b.n
 
-    def own_columns(self) -> dict[str, pl.Series]:
-        """The columns of `cells` that only this method fills."""
+    def own_columns(self, direction: Floats) -> dict[str, pl.Series]:
+        """The columns of `cells` that only this method fills, given the signs of the flags."""
         return {}
 
     @abstractmethod

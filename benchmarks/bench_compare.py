@@ -1,0 +1,95 @@
+"""`store.compare` through `.cells` and `.verdict`, beside the baseline and the bare cost of counting.
+
+python -m benchmarks.bench_compare [WORKLOAD...]
+"""
+
+import sys
+
+import duckdb
+import numpy as np
+import polars as pl
+
+from benchmarks import baseline, workloads
+from benchmarks.timing import fresh, print_table
+from rundelta import Store
+
+GOALS = {"small": 1, "medium": 3, "wide": 5, "deep": 20}
+TOLERANCES = {
+    "p": 1e-6,
+    "q": 1e-6,
+    "q_holm": 1e-6,
+    "ci_lo": 1e-6,
+    "ci_hi": 1e-6,
+    "mde_rise": 1.01e-4,
+    "mde_fall": 1.01e-4,
+}
+
+
+def ours(root):
+    comparison = Store(root).compare("before", "after")
+    return comparison.cells, comparison.verdict
+
+
+def floor(root):
+    return duckdb.sql(baseline.count_query(root)[0]).to_arrow_table()
+
+
+def our_answers(result):
+    return result[0].select("config_hash", "event", *TOLERANCES)
+
+
+def their_answers(rows):
+    return pl.DataFrame(rows, ["config_hash", "event", *TOLERANCES], infer_schema_length=None)
+
+
+def agreement(mine, theirs):
+    """The baseline leaves out the conditions that have no pair, and never doubles a complement's level."""
+    both = mine.join(theirs, ["config_hash", "event"], suffix="_theirs")
+    differing = np.zeros(both.height, bool)
+    for name, tolerance in TOLERANCES.items():
+        a, b = (both[column].cast(pl.Float64).to_numpy() for column in (name, f"{name}_theirs"))
+        differing |= ~np.isclose(a, b, rtol=0, atol=tolerance, equal_nan=True)
+    return f"{both.height - differing.sum():,} of {mine.height:,}"
+
+
+def measure(name, paired):
+    root, repeats = workloads.store(name, paired), 7 if name == "small" else 3
+    mine = fresh(ours, root, repeats=repeats, keep=our_answers)
+    bare = fresh(floor, root, repeats=repeats).seconds
+    design = f"{name}, {'paired' if paired else 'unpaired'}"
+    if name == "huge":
+        wide = fresh(ours, workloads.store("wide", paired)).seconds
+        return (
+            design,
+            mine.seconds,
+            "",
+            f"{mine.seconds / wide:.1f}× wide",
+            "≤ 12× wide",
+            mine.seconds / bare,
+            mine.peak_mb,
+            "",
+        )
+    theirs = fresh(
+        baseline.compare,
+        root,
+        repeats=1 if name in ("wide", "deep", "200x5000") else repeats,
+        keep=their_answers,
+    )
+    speed, goal = theirs.seconds / mine.seconds, GOALS.get(name, "")
+    return (
+        design,
+        mine.seconds,
+        theirs.seconds,
+        speed,
+        goal,
+        mine.seconds / bare,
+        mine.peak_mb,
+        agreement(mine.value, theirs.value),
+    )
+
+
+if __name__ == "__main__":
+    print_table(
+        ["workload", "ours, s", "baseline, s", "speed-up", "goal", "× floor", "peak MB", "cells that agree"],
+        (measure(name, paired) for name in sys.argv[1:] or workloads.WORKLOADS for paired in (True, False)),
+    )

@@ -1,0 +1,126 @@
+"""Two-run stores, `before` and `after`, written without the product.
+
+A known share of conditions gets more timeouts in `after`, and some episodes error, so arm sizes differ.
+"""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+# name: (conditions, replicates, rows per part)
+WORKLOADS = {
+    "small": (9, 194, 128),
+    "medium": (1_000, 200, 1_000),
+    "wide": (100_000, 50, 250_000),
+    "deep": (20, 100_000, 250_000),
+    "huge": (1_000_000, 50, 1_000_000),
+    # Shapes that the code was not tuned on.
+    "500x1": (500, 1, 500),
+    "5000x5": (5_000, 5, 5_000),
+    "200x5000": (200, 5_000, 100_000),
+    "tiny-parts": (1_000, 50, 64),
+}
+OUTCOMES = ["timeout", "violated", "crashed", "success"]
+HORIZON = 20.0
+
+
+def conditions(count: int) -> tuple[pa.Array, pa.Array]:
+    """Canonical JSON and hash of each point of a task x load grid."""
+    loads = 3 if count < 100 else 20
+    texts = [
+        json.dumps(
+            {"load": (i % loads) / 20, "task_id": f"task-{i // loads:06d}"},
+            sort_keys=True,
+            separators=(",", ":"),
+        )
+        for i in range(count)
+    ]
+    return pa.array(texts), pa.array(hashlib.sha256(t.encode()).hexdigest()[:16] for t in texts)
+
+
+def manifest(run_id: str, name: str, salt: str, day: int) -> dict[str, object]:
+    return {
+        "axis_types": {"load": "continuous", "task_id": "categorical"},
+        "backend": "local",
+        "created_at": f"2026-12-0{day}T00:00:00Z",
+        "declared": {"failures": sorted(OUTCOMES[:3]), "gates": [], "outcomes": [], "steps": []},
+        "environment": {},
+        "name": name,
+        "poisson_prove_version": "0.2.2",
+        "retain_traces_for": None,
+        "run_id": run_id,
+        "run_salt": salt,
+        "schema_version": 1,
+        "status": "complete",
+        "t_unit": "tool_calls",
+        "target_id": "synthetic-agent",
+    }
+
+
+def store(name, paired=True):
+    """A workload's store, written on first use. Benchmarks only read it."""
+    root = Path(__file__).parent / ".stores" / (name if paired else f"{name}-unpaired")
+    if not root.exists():
+        stage = root.with_suffix(".tmp")
+        shutil.rmtree(stage, ignore_errors=True)
+        write(stage, *WORKLOADS[name], paired=paired)
+        stage.rename(root)
+    return root
+
+
+def write(root, count, replicates, part_rows, *, paired=True, errors=0.03, changed=0.05, effect=0.7, seed=0):
+    rng = np.random.default_rng(seed)
+    texts, hashes = conditions(count)
+    before = rng.dirichlet([1.2, 0.8, 0.4, 7.0], count)
+    after = before.copy()
+    moved = rng.permutation(count)[: int(np.ceil(changed * count))]
+    shift = after[moved, 3] * effect
+    after[moved, 0] += shift
+    after[moved, 3] -= shift
+
+    for arm, (name, rates) in enumerate({"before": before, "after": after}.items()):
+        stream = 0 if paired else arm
+        run_id = f"2026120{arm + 1}T000000Z-{'ab'[arm] * 4}"
+        folder = root / run_id / "episodes"
+        folder.mkdir(parents=True)
+        record = manifest(run_id, name, f"{seed * 2 + stream:016x}", arm + 1)
+        (folder.parent / "manifest.json").write_text(json.dumps(record, indent=2))
+        edges = rates.cumsum(axis=1)[:, :3]
+        for part, start in enumerate(range(0, count * replicates, part_rows)):
+            row = np.arange(start, min(start + part_rows, count * replicates))
+            cell, size = row // replicates, row.size
+            shared = np.random.default_rng([seed, stream, part])
+            own = np.random.default_rng([seed, 2 + arm, part])
+            seeds = shared.integers(0, 2**31, size)
+            draw = np.where(own.random(size) < 0.7, shared.random(size), own.random(size))
+            outcome = (draw[:, None] >= edges[cell]).sum(axis=1)
+            errored = own.random(size) < errors
+            time = own.integers(1, int(HORIZON) + 1, size).astype(float)
+            nothing = pa.nulls(size, pa.string())
+            table = pa.table(
+                {
+                    "run_id": pa.repeat(run_id, size),
+                    "config_hash": hashes.take(cell),
+                    "config": texts.take(cell),
+                    "seed": seeds,
+                    "replicate_index": row % replicates,
+                    "outcome": pa.array(OUTCOMES).take(pa.array(outcome, mask=errored)),
+                    "t": pa.array(time, mask=errored),
+                    "horizon": pa.array(np.full(size, HORIZON), mask=errored),
+                    "confidence": pa.nulls(size, pa.float64()),
+                    "meta": pa.repeat("{}", size),
+                    "error": pa.array(["RuntimeError: provider"]).take(
+                        pa.array(np.zeros(size, int), mask=~errored)
+                    ),
+                    "wall_time": own.exponential(2.0, size).round(3),
+                    "backend_meta": pa.repeat("{}", size),
+                    "trace": nothing,
+                    "trace_obs": nothing,
+                }
+            )
+            pq.write_table(table.take(own.permutation(size)), folder / f"part-{part:05d}.parquet")
