@@ -71,7 +71,7 @@ def test_different_models_never_merge(tmp_path):
 
 @pytest.mark.parametrize(
     ("choose", "message"),
-    [({"scorer": "x"}, "no 'scorer' to choose"), ({"files": "x"}, "'merge'"), ({"run": "x"}, "are 'a'")],
+    [({"scorer": "x"}, "no 'scorer' to choose"), ({"files": "x"}, "'merge'")],
 )
 def test_unknown_choices_are_refused(tmp_path, choose, message):
     with pytest.raises(InputError, match=message):

@@ -122,7 +122,6 @@ def test_a_folder_gives_a_run_for_each_launch_and_model(tmp_path):
     logs = read_logs([tmp_path], {})
     assert {log.name: log.frame.height for log in logs} == {"a-m-1": 2, "a-m-2": 2, "a-n": 2}
     assert read(tmp_path, model="a/n", task="words").frame["task"].to_list() == ["words"]
-    assert read(tmp_path, run="a-m-2").name == "a-m-2"
 
 
 def test_metadata_keeps_its_values_and_never_takes_our_columns(tmp_path):

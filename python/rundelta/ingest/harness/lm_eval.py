@@ -86,7 +86,7 @@ def _by_filter(source: Source, config: Json) -> dict[str, dict[Any, tuple[Json, 
         doc = {
             key: value if is_label(key, value) else OMITTED for key, value in (row.get("doc") or {}).items()
         }
-        by_filter[name][row["doc_id"]] = scores, doc
+        by_filter[str(name)][row["doc_id"]] = scores, doc
     return by_filter
 
 

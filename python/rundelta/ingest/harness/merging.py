@@ -10,7 +10,7 @@ Run = list[Part]
 T = TypeVar("T")
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -28,10 +28,10 @@ def merge(parts: list[Part], files: str | None, remarks: list[str]) -> list[Run]
     runs = [[part] for part in (whole if files == "separate" else _last_attempts(whole, remarks))]
     runs += _from_fragments([part for part in parts if part.fragment], runs)
     if files == "merge":
-        return [_joined(group) for group in grouped(runs, subject)]
+        return [_joined(group) for group in _grouped(runs, subject)]
     if files is None:
         for key in (lambda run: (subject(run), run[0].launch), subject):
-            runs = [joined for group in grouped(runs, key) for joined in _join_shards(group)]
+            runs = [joined for group in _grouped(runs, key) for joined in _join_shards(group)]
     return runs
 
 
@@ -49,7 +49,7 @@ def _results(run: Run) -> set[Hashable]:
 
 def _last_attempts(parts: list[Part], remarks: list[str]) -> list[Part]:
     kept = []
-    for attempts in grouped(parts, lambda part: part.attempt[0] if part.attempt else id(part)):
+    for attempts in _grouped(parts, lambda part: part.attempt[0] if part.attempt else id(part)):
         last = max(attempts, key=lambda part: part.attempt or ())
         for part in attempts:
             if part is last or _tasks([part]).isdisjoint(_tasks([last])):
@@ -60,7 +60,7 @@ def _last_attempts(parts: list[Part], remarks: list[str]) -> list[Part]:
 
 
 def _from_fragments(fragments: list[Part], whole: list[Run]) -> list[Run]:
-    runs = grouped(fragments, lambda part: (subject([part]), part.launch))
+    runs = _grouped(fragments, lambda part: (subject([part]), part.launch))
     known = [_results(run) for run in whole] if runs else []
     return [run for run in runs if not any(map(_results(run).issubset, known))]
 
@@ -75,5 +75,5 @@ def _join_shards(runs: list[Run]) -> list[Run]:
         for i, own in enumerate(tasks)
     ]
     agreed = Counter(fits)
-    groups = grouped(range(len(runs)), lambda i: fits[i] if agreed[fits[i]] == len(fits[i]) else i)
+    groups = _grouped(range(len(runs)), lambda i: fits[i] if agreed[fits[i]] == len(fits[i]) else i)
     return [_joined(runs[index] for index in group) for group in groups]

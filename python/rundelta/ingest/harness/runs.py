@@ -8,7 +8,7 @@ from rundelta.base.text import counted, printable
 from rundelta.ingest.harness.choices import Choices, option
 from rundelta.ingest.harness.frame import UNSCORED, to_frame
 from rundelta.ingest.harness.log import Harness, Log, Part
-from rundelta.ingest.harness.merging import Run, grouped, merge, subject
+from rundelta.ingest.harness.merging import Run, merge, subject
 
 
 def to_logs(found: dict[Harness, list[Part]], choices: Choices) -> list[Log]:
@@ -21,17 +21,19 @@ def to_logs(found: dict[Harness, list[Part]], choices: Choices) -> list[Log]:
         ]
         wanted = [part for part in parts if _is_wanted(part, choices) and part.episodes]
         runs += [(harness, run) for run in merge(wanted, files, remarks)]
-    names = _names([run for _, run in runs])
-    chosen = [(name, *run) for name, run in zip(names, runs, strict=True) if choices.allows("run", name)]
-    choices.settle([*dict.fromkeys(key for harness in found for key in harness.keys), "files", "run"])
-    if not chosen:
+    choices.settle([*dict.fromkeys(key for harness in found for key in harness.keys), "files"])
+    if not runs:
         advice = "Give the whole folder that the harness wrote, and choices that fit one of its runs."
         raise InputError(f"found no episodes. {remarks[0] if remarks else advice}")
-    if not files and len(grouped(chosen, lambda run: (run[1], subject(run[2])))) < len(chosen):
+    if not files and len({(harness, subject(run)) for harness, run in runs}) < len(runs):
         remarks.append(
             f"Files that repeat tasks are separate runs; {option('files', 'merge')} makes them trials of one."
         )
-    return [_log(*run, remarks if run is chosen[-1] else [], choices.pass_mark) for run in chosen]
+    names = _names([run for _, run in runs])
+    return [
+        _log(name, harness, run, remarks if name == names[-1] else [], choices.pass_mark)
+        for name, (harness, run) in zip(names, runs, strict=True)
+    ]
 
 
 def _is_wanted(part: Part, choices: Choices) -> bool:
@@ -61,11 +63,8 @@ def _names(runs: list[Run]) -> list[str]:
 def _log(name: str, harness: Harness, run: Run, remarks: list[str], pass_mark: float | None) -> Log:
     episodes = [episode for part in run for episode in part.episodes]
     frame, metadata = to_frame(harness.axes, episodes)
-    outcomes = Counter(episode.outcome or "errored" for episode in episodes)
-    kinds = (harness.success, *harness.failures, "errored")
-    tally = ", ".join(f"{outcomes[kind]:,} {kind}" for kind in kinds if outcomes[kind])
     where = run[0].path if len(run) == 1 else f"{len(run)} files ({listing((p.path.name for p in run), 3)})"
-    notes = [f"Read {counted(len(episodes), f'{harness.name} episode')} from {where}: {tally}."]
+    notes = [f"Read {counted(len(episodes), f'{harness.name} episode')} from {where}."]
     notes += dict.fromkeys(note for part in run for note in part.notes)
     if unscored := (frame["error"] == UNSCORED).sum():
         notes.append(f"Counted {counted(int(unscored), 'episode')} with no score as errored.")
