@@ -11,7 +11,7 @@ from rundelta.base.errors import listing
 from rundelta.bundles import arrays, layout, rules, writing
 from rundelta.bundles.errors import BundleError
 from rundelta.bundles.from_table import EXACT_INTEGERS, NULL_BITS
-from rundelta.bundles.table import Direction, Observable
+from rundelta.bundles.table import LAYOUT_KEY, Direction, Observable
 
 Observables = Mapping[str, Direction | str] | Sequence[Observable]
 
@@ -29,7 +29,7 @@ def frame_files(
     scores = [each.name for each in definitions]
     config = [config] if isinstance(config, str) else list(config)
     _check_columns(frame, scores, config)
-    caller = writing.caller_provenance(provenance) | {layout.LAYOUT_KEY: layout.describe_layout(frame)}
+    caller = writing.caller_provenance(provenance) | {LAYOUT_KEY: layout.describe_layout(frame)}
     others = [column for column in frame if column.name not in (*scores, *config)]
     annotations = [column.name for column in others if _is_annotation(column)]
     metadata = [column.name for column in others if column.name not in annotations]

@@ -6,8 +6,7 @@ from typing import Any
 import polars as pl
 
 from rundelta.bundles.errors import BundleError
-
-LAYOUT_KEY = "rundelta_columns"
+from rundelta.bundles.table import LAYOUT_KEY
 
 _INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 _OTHERS = (pl.Float32, pl.Float64, pl.Boolean, pl.String, pl.Categorical, pl.Null, pl.Date)

@@ -10,6 +10,8 @@ import numpy as np
 if TYPE_CHECKING:
     import polars as pl
 
+LAYOUT_KEY = "rundelta_columns"  # where the caller's provenance notes a frame's column order and types
+
 
 class Direction(Enum):
     """Which way a score gets better."""
