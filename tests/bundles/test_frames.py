@@ -17,6 +17,7 @@ NUMBERS = {
     "share": pl.Series([0.1, None, float("nan")]),
     "narrow": pl.Series([0.1, None, float("-inf")], dtype=pl.Float32),
     "count": pl.Series([1, None, 2**32 - 1], dtype=pl.UInt32),
+    "^n.*$": pl.Series([1, None, -3], dtype=pl.Int8),
     "flag": pl.Series([True, None, False]),
     "nothing": pl.Series([None] * 3),
     "unset": pl.Series([None] * 3, dtype=pl.Int64),

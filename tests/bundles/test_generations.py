@@ -131,13 +131,21 @@ def test_readers_see_only_whole_generations_while_publishers_race_and_are_killed
         assert ready.wait(60)
         return process
 
+    def await_publication():
+        pointer, deadline = tmp_path / "current.json", time.monotonic() + 60
+        before = pointer.read_bytes()
+        while pointer.read_bytes() == before:
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+
     readers = [start(read_until, stop, reports) for _ in range(4)]
     publishers = []
     try:
         assert [reports.get(timeout=60) for _ in readers] == ["reading"] * 4
         publishers += [start_publisher() for _ in range(4)]
         for _ in range(16):
-            time.sleep(rng.uniform(0, 0.03))
+            await_publication()
+            time.sleep(rng.uniform(0, 0.02))
             victim = publishers.pop(rng.randrange(4))
             victim.kill()
             victim.join()

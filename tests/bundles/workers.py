@@ -26,10 +26,9 @@ def stamp_of(bundle):
 
 
 def publish_forever(root, first, ready):
+    ready.set()
     for stamp in count(first):
         publish(root, stamp)
-        if stamp == first:
-            ready.set()
 
 
 def read_until(root, stop, reports):
