@@ -28,3 +28,17 @@ def long_table(cells: pl.DataFrame, artifact_id: str | None = None) -> pl.DataFr
         return (
             connection.register("cells", long_table_inputs(cells, artifact_id)).sql(query("long_table")).pl()
         )
+
+
+def long_table_parquet(cells: pl.DataFrame, artifact_id: str) -> bytes:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with cursor() as connection:
+        table = (
+            connection.register("cells", long_table_inputs(cells, artifact_id))
+            .sql(query("long_table"))
+            .to_arrow_table()
+        )
+    pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd", store_schema=False)
+    return sink.getvalue().to_pybytes()

@@ -1,0 +1,1 @@
+"""Saved results in the Poisson artifact format: saving, reading back and verifying."""

@@ -1,0 +1,80 @@
+"""What names an artifact: the records that it read, and the settings that change its result."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rundelta.base.canonical import canonical_json, digest
+from rundelta.base.version import TOOL, __version__
+from rundelta.comparison.analysis import Analysis
+from rundelta.comparison.settings import Settings
+from rundelta.store.descriptor import minor_version
+from rundelta.store.run import Run
+
+_LAYERED = ("by", "depth", "permutations", "seed", "max_group_mde")
+_READ_FROM_MANIFEST = {"run_id", "run_salt", "status", "t_unit", "axis_types", "declared"}
+
+
+def artifact_id(
+    kind: str, tool: str, version: str, inputs: Mapping[str, Any], settings: Mapping[str, Any]
+) -> str:
+    """The format's id, for any tool's artifact."""
+    named = {
+        "kind": kind,
+        "tool": tool,
+        "tool_version": minor_version(version),
+        "inputs": inputs,
+        "settings": {name: value for name, value in settings.items() if name != "method_chosen"},
+    }
+    return digest(canonical_json(named))[:16]
+
+
+def inputs_of(runs: Sequence[Run]) -> dict[str, Any]:
+    return {"runs": [run.id for run in runs], "records": digest("".join(map(_records, runs)))}
+
+
+def _records(run: Run) -> str:
+    """Parts never change and are only ever added, so their sizes tell one state of a run from another."""
+    # Kept on the run like its list of parts: a batch asks once for each job that the run is in.
+    if (known := vars(run).get("_records")) is None:
+        manifest, environment = run.manifest, run.manifest.environment
+        facts = {
+            **manifest.model_dump(mode="json", include=_READ_FROM_MANIFEST),
+            **manifest.own.model_dump(include=set(type(manifest.own).model_fields)),
+            "threshold": environment.max_mde_accepted,
+            "resumes": [bool(resume.get("after_comparison")) for resume in environment.resumes],
+            "parts": sorted(map(os.path.getsize, run.parts)),
+        }
+        known = vars(run)["_records"] = digest(canonical_json(facts, escape=True))
+    return known
+
+
+def settings_of(analysis: Analysis, *, full: bool) -> dict[str, Any]:
+    """The settings as resolved, so that two ways of asking for one result give one artifact."""
+    asked = analysis.settings
+    return {
+        "method": analysis.method.name,
+        "method_chosen": "named" if asked.method else "default",
+        "events": [event._asdict() for event in sorted(analysis.events)],
+        "q": asked.q,
+        "power": asked.power,
+        "horizon": analysis.study.horizon,
+        **{name: getattr(asked, name) for name in (["fail_on"] if asked.fail_on else _LAYERED)},
+        "threshold": analysis.threshold,
+        "scope": asked.scope,
+        "margin": {event.name: asked.margin_of(event.name) for event in sorted(analysis.events)},
+        "errors": asked.errors,
+        **({} if full else {"tables_only": True}),
+    }
+
+
+def as_asked(settings: Settings) -> dict[str, Any]:
+    """The settings that are not at their defaults."""
+    defaults = asdict(Settings())
+    return {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+
+
+def request_id(runs: Sequence[Run], settings: Settings, *, full: bool) -> str:
+    """Names a question without reading an episode. Several requests can lead to one artifact."""
+    return artifact_id("request", TOOL, __version__, inputs_of(runs), as_asked(settings) | {"full": full})

@@ -1,0 +1,194 @@
+"""Saved results, ours or Prove's, read back without their runs."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from rundelta.artifacts import prove
+from rundelta.artifacts.descriptor import (
+    KINDS,
+    LONG_TABLE,
+    NAME,
+    Outline,
+    damaged,
+    folder_of,
+    parse_json,
+    read_bytes,
+    read_descriptor,
+)
+from rundelta.base.canonical import digest
+from rundelta.base.errors import InputError, StoreError, listing
+from rundelta.comparison.document import SCHEMAS
+from rundelta.comparison.events import Event
+from rundelta.comparison.frames import RESERVED
+from rundelta.store import descriptor as store_descriptor
+from rundelta.store.axes import column_names
+
+TABLES = ("cells", "overall", "slices", "coverage")  # what we save beside the format's files
+_ID = re.compile("[0-9a-f]{16}")
+_INCIDENCE = {
+    **dict.fromkeys(("config_hash", "event"), pl.String),
+    **dict.fromkeys(("t", "before", "after"), pl.Float64),
+}
+
+
+class Saved:
+    """A saved comparison or check. Each file is read, and checked against its digest, on first use."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.id, self.kind = folder, folder.name, folder.parent.name
+        self.descriptor = read_descriptor(folder)
+        summary = self.descriptor.summary
+        self.verdict, self.sentence, self.details = summary.verdict, summary.sentence, summary.detail
+        self.runs = self.descriptor.inputs.runs
+        self.tables_only = bool(self.descriptor.settings.get("tables_only"))
+        self.result_file = f"{self.kind}.json"
+
+    def read(self, path: str) -> bytes:
+        """One of the files that the descriptor lists."""
+        if path not in self._digests:
+            raise damaged(self.folder / NAME, f"it does not list {path}")
+        if digest(data := read_bytes(self.folder / path)) != self._digests[path]:
+            raise damaged(self.folder / path, "its digest is not the one that was saved")
+        return data
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        return {file.path: file.sha256 for file in self.descriptor.files}
+
+    def require_files(self) -> Self:
+        """Refuse an artifact that has lost its result or a table, without reading them."""
+        for path in self._digests:
+            if "/" not in path and not (self.folder / path).is_file():
+                raise damaged(self.folder / path, "it is missing")
+        return self
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        """The JSON result, parsed. Large for a large grid, and never needed for one of ours."""
+        path = self.folder / self.result_file
+        keys = parse_json(path, self.read(self.result_file))
+        store_descriptor.require_format(keys.get("schema"), SCHEMAS[self.kind], path)
+        return keys
+
+    @cached_property
+    def outline(self) -> Outline:
+        return self.descriptor.rundelta or prove.outline(
+            self.folder / self.result_file, self.document, self.runs
+        )
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.outline.names
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return tuple(Event(*event) for event in self.outline.events)
+
+    @property
+    def axes(self) -> dict[str, str]:
+        """Each axis, and its column in `cells`."""
+        return column_names(self.outline.axis_types, RESERVED)
+
+    @property
+    def threshold(self) -> float:
+        return self.outline.threshold
+
+    @property
+    def comparison_verdict(self) -> str:
+        return self.outline.comparison_verdict
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        """A row per event and condition."""
+        return self._table("cells")
+
+    @cached_property
+    def overall(self) -> pl.DataFrame:
+        """A row per event. Prove does not test the whole grid, so its results have none."""
+        return self._table("overall")
+
+    @cached_property
+    def slices(self) -> pl.DataFrame:
+        """A row per event, axis and value. Prove's results have none."""
+        return self._table("slices")
+
+    @cached_property
+    def counted_slices(self) -> pl.DataFrame:
+        """The slices that count, clearest first."""
+        return self.slices.filter("counted").sort("p", maintain_order=True)
+
+    @cached_property
+    def coverage(self) -> pl.DataFrame:
+        """A row per condition of either run, and whether it could be compared."""
+        return self._table("coverage")
+
+    @cached_property
+    def conditions(self) -> pl.DataFrame:
+        """The long table: a row per event, condition, arm and metric."""
+        return pl.read_parquet(self.read(LONG_TABLE))
+
+    def _table(self, name: str) -> pl.DataFrame:
+        if self.descriptor.rundelta:
+            return pl.read_parquet(self.read(f"{name}.parquet"))
+        return prove.table(name, self.folder / self.result_file, self.outline.axis_types, self.axes)
+
+    def incidence(self, hashes: Iterable[str]) -> pl.DataFrame:
+        """Each run's cumulative incidence over time, for those of these conditions whose charts were saved."""
+        wanted, rows = set(hashes), []
+        for file in self.descriptor.files:
+            if file.data and (parts := file.data.split("/"))[2:] and parts[1] in wanted:
+                chart = parse_json(self.folder / file.data, self.read(file.data))
+                if chart.get("kind") == "incidence":
+                    rows += [(chart["condition"], chart["event"], *row[:3]) for row in chart["rows"]]
+        return pl.DataFrame(rows, _INCIDENCE, orient="row")
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    """A store's saved comparisons and checks at one moment."""
+
+    saved: list[Saved]  # oldest first
+    damaged: dict[Path, str]  # why a descriptor cannot be read, by the artifact's folder
+
+
+def list_artifacts(root: Path) -> Artifacts:
+    """Reads descriptors only. Other tools' kinds, and their work in progress, are passed over."""
+    saved, problems = [], {}
+    for folder in artifact_folders(root):
+        try:
+            saved.append(Saved(folder))
+        except StoreError as error:
+            problems[folder] = str(error)
+    return Artifacts(sorted(saved, key=lambda one: (one.descriptor.created_at, one.id)), problems)
+
+
+def artifact_folders(root: Path) -> list[Path]:
+    store_descriptor.read_descriptor(root)
+    parents = [parent for kind in KINDS if (parent := folder_of(root, kind)).is_dir()]
+    return [path for parent in parents for path in sorted(parent.iterdir()) if is_artifact(parent, path.name)]
+
+
+def is_artifact(parent: Path, name: str) -> bool:
+    return bool(_ID.fullmatch(name)) and os.path.isdir(f"{parent}/{name}")  # noqa: PTH112
+
+
+def find_folder(root: Path, reference: str) -> Path:
+    """The folder of the one artifact whose id starts with `reference`."""
+    folders = artifact_folders(root)
+    matches = [folder for folder in folders if reference and folder.name.startswith(reference)]
+    if len(matches) > 1:
+        raise InputError(
+            f"several artifacts start with {reference!r}: use one of {listing(f.name for f in matches)}"
+        )
+    if not matches:
+        raise StoreError(
+            f"no artifact {reference!r} in {root}: its artifacts are {listing(f.name for f in folders)}"
+        )
+    return matches[0]
