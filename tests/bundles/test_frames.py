@@ -33,7 +33,7 @@ OTHERS = {
     "seed": pl.Series([2**64 - 1, None, 0], dtype=pl.UInt64),
     "key": pl.Series([2**53 + 1, -(2**63), None]),
     "verdict": pl.Series(["worse", None, "same"], dtype=pl.Enum(["worse", "same", "better"])),
-    "kind": pl.Series(["a", None, "b"], dtype=pl.Categorical),
+    "^kind$": pl.Series(["a", None, "b"], dtype=pl.Categorical),
     "list": pl.Series([[1.5, None], None, []]),
     "labels": pl.Series([["a"], None, []], dtype=pl.List(pl.Enum(["a"]))),
     "struct": pl.Series([{"a": 1, "b": ["x"]}, None, {"a": None, "b": None}]),
@@ -51,6 +51,17 @@ def test_a_frame_comes_back_equal(tmp_path, rows, scores, config):
     bundles.publish_frame(frame, tmp_path, observables=dict.fromkeys(scores, "minimize"), config=config)
     assert_frame_equal(bundles.load_frame(tmp_path), frame, check_exact=True)
     assert trade_study.load_results(tmp_path).scores.shape == (rows, len(scores))
+
+
+def test_every_kind_of_column_stacks_and_exports(cli):
+    frame = pl.DataFrame(OTHERS | NUMBERS)
+    for _ in range(2):
+        bundles.publish_frame(frame, "root", observables={})
+    assert bundles.load_relation("root", all_generations=True).shape == (6, frame.width + 2)
+    cli("bundle", "export", "root", "t.parquet")
+    assert_frame_equal(pl.read_parquet("t.parquet"), frame)
+    cli("bundle", "export", "root", "t.csv")
+    assert pl.read_csv("t.csv", has_header=False, infer_schema=False).shape == (4, frame.width)
 
 
 def test_columns_go_where_other_readers_expect_them(tmp_path):

@@ -76,11 +76,16 @@ def _is_annotation(column: pl.Series) -> bool:
     return column.name not in ("", *_REPLICATE_KEYS) and _fits_float(column)
 
 
+def _unnamed(frame: pl.DataFrame, names: list[str]) -> list[pl.Series]:
+    """Series methods look their column up by name, and would take `^a$` for a pattern."""
+    return [frame.get_column(name).alias("") for name in names]
+
+
 def _matrix(frame: pl.DataFrame, names: list[str], name: str) -> np.ndarray:
     shape = frame.height, len(names)
     arrays.check_matrix(np.broadcast_to(0.0, shape), name, shape)  # the size limit, before allocating
     matrix = np.empty(shape, order="F")
-    for values, column in zip(matrix.T, map(frame.get_column, names), strict=True):
+    for values, column in zip(matrix.T, _unnamed(frame, names), strict=True):
         values[:] = column.cast(pl.Float64).to_numpy()
         if column.has_nulls():
             values.view(np.uint64)[column.is_null().to_numpy()] = NULL_BITS
@@ -90,7 +95,7 @@ def _matrix(frame: pl.DataFrame, names: list[str], name: str) -> np.ndarray:
 def _rows(frame: pl.DataFrame, names: list[str]) -> bytes:
     if not names:
         return b"[" + b",".join([b"{}"] * frame.height) + b"]"
-    columns = {name: layout.as_stored(frame.get_column(name).alias("")) for name in names}
+    columns = dict(zip(names, map(layout.as_stored, _unnamed(frame, names)), strict=True))
     for name, column in columns.items():
         if not _is_finite(column):  # Polars would write null
             raise BundleError(
