@@ -24,7 +24,7 @@ def kind_of(analysis: Analysis) -> str:
     return "check" if analysis.gate else "comparison"
 
 
-def to_json(analysis: Analysis, **extra: Any) -> bytes:
+def to_json(analysis: Analysis, full: bool = True, **extra: Any) -> bytes:
     """`extra` keys go last but for `next`."""
     document = {
         "schema": SCHEMAS[kind_of(analysis)],
