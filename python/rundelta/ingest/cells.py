@@ -69,8 +69,6 @@ class Coded:
 
 
 def _clean(values: pl.Series) -> list[str | None]:
-    if values.dtype == pl.String:  # `a, "b"` leaves its quotes in the cell
-        values = values.str.replace(r'^ +"(.*)" *$', "$1")
     return text(values).str.normalize("NFC").to_list()
 
 

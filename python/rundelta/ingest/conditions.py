@@ -17,6 +17,7 @@ from rundelta.store.schema import config_hash
 
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _quoted = json.JSONEncoder().encode
 
 
@@ -58,7 +59,10 @@ class Axis:
             return "null"
         if text.lower() in ("true", "false"):
             return text.lower()
-        if text in self.ids or (number := _number(text)) is None:
+        if (
+            text in self.ids
+            or (number := _number(text if text.isascii() else text.translate(_FULL_WIDTH))) is None
+        ):
             self.has_text = True
             return _quoted(text)
         self.numbers[text] = number
@@ -89,6 +93,13 @@ class Axis:
             (text for text in self.numbers if _PADDED.fullmatch(text) and float(text) > 1), None
         ):
             notes.append(f"Read {name!r} as numbers, so {padded} is {float(padded)}.")
+        first: dict[str, str] = {}
+        for text, spelled in self.spelled.items():
+            if text and spelled[0] == '"' and (other := first.setdefault(text.casefold(), text)) != text:
+                return [
+                    *notes,
+                    f"Kept {other!r} and {text!r} apart in {name!r}, though only their case differs.",
+                ]
         return notes
 
 

@@ -27,10 +27,11 @@ REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
 
 @dataclass
 class Vocabulary:
-    """What runs must spell alike to be compared."""
+    """What runs must spell alike to be compared, and what a first reading found out too late."""
 
     labels: Labels = field(default_factory=Labels)
     ids: dict[str, set[str]] = field(default_factory=dict)  # by axis
+    longest: dict[tuple[int, str], float] = field(default_factory=dict)  # by input and run
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class RunBuilder:
         self.tally = pairing.Tally()
         self.outcomes = Outcomes(self.columns, vocabulary.labels)
         self.untimed = 0
-        self.longest = 0.0
+        self.longest = vocabulary.longest.get((id(source), name), 0.0)
+        self.untimed_at = np.inf  # the earliest time that stood in for a missing one
 
     def episodes(self, batch: Batch) -> Iterator[Episodes]:
         condition = self.conditions.number(batch.frame)
@@ -117,12 +119,24 @@ class RunBuilder:
         batch.forbid(t > horizon, name, "which is past the horizon: raise --horizon, or leave it out")
         untimed = ended & np.isnan(t)
         self.untimed += int(untimed.sum())
+        if limit is None and untimed.any():
+            self.untimed_at = min(self.untimed_at, self.longest)
         times = {
             "t": np.where(untimed, horizon, t),
             "horizon": np.where(ended, horizon, np.nan),
             "untimed": untimed,
         }
         return pl.DataFrame(times, nan_to_null=True)
+
+    def settle(self) -> None:
+        """Share what only the whole run shows."""
+        self.conditions.find_ids()
+        self.vocabulary.longest[id(self.source), self.name] = self.longest
+
+    @property
+    def misread(self) -> bool:
+        """Whether early rows were read in a way that later ones, of any run, overturned."""
+        return self.conditions.misread or self.untimed_at < self.longest
 
     def manifest(self, threshold: float | None = None) -> Manifest:
         columns, spell = self.columns, self.vocabulary.labels.spell

@@ -190,8 +190,8 @@ def _place(table: Table, name: str) -> tuple[int, list[str]]:
         return found[0], []
     if outer in table.names:
         return table.names.index(outer), keys
-    way = "name the column of outcomes with --outcome," if name == "outcome" else "use"
-    raise InputError(f"{table.origin} has no column {name!r}: {way} one of {listing(table.names, 20)}")
+    way = "name the column of outcomes with --outcome, from" if name == "outcome" else "use one of"
+    raise InputError(f"{table.origin} has no column {name!r}: {way} {listing(table.names, 20)}")
 
 
 def _member(column: pl.Series, keys: list[str]) -> pl.Series:

@@ -23,14 +23,12 @@ def open_json(path: Path, columns: Columns) -> Table:
     )
     with connect() as connection:
         shapes = connection.sql(query("ingest/json_shapes", records=records)).fetchall()
-    if any(not is_object for is_object, *_ in shapes):
-        raise InputError(
-            f'{path} holds values that are not objects: write each episode as {{"outcome": ...}}'
-        )
-    names = sorted({name for _, keys, _, _ in shapes for name in keys})
     count, size = sum(shape[2] for shape in shapes), sum(shape[3] for shape in shapes)
     if count == 1 and (inner := _table_within(path, columns)):
         return inner
+    if not all(is_object for is_object, *_ in shapes):
+        raise InputError(f'{path} holds values that are not objects: write an episode as {{"outcome": ...}}')
+    names = sorted({name for _, keys, _, _ in shapes for name in keys})
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         pointers = ", ".join(literal("/" + names[p].replace("~", "~0").replace("/", "~1")) for p in places)
@@ -45,6 +43,8 @@ def open_json(path: Path, columns: Columns) -> Table:
 def _table_within(path: Path, columns: Columns) -> Table | None:
     with pa.input_stream(path) as file:
         document = json.loads(file.read())
+    if _are_records(document):  # DuckDB takes an array after a byte-order mark for one value
+        document = {"records": document}
     cells = _columns_within(document, path, columns) if isinstance(document, dict) else None
     if cells is None:
         return None

@@ -12,6 +12,8 @@ from rundelta.ingest.columns import Columns, listed
 
 MOST_LABELS = 1_000
 BINARY = {"true": "1", "false": "0"}
+# Terminal colours, HTML and Markdown emphasis, and a full stop.
+_DECORATION = re.compile(r"\x1b\[[0-9;]*m|</?(b|i|em|strong)>|&nbsp;|^\*\*|\*\*$|\.$")
 
 
 def tidy(label: Any) -> str:
@@ -22,8 +24,8 @@ def tidy(label: Any) -> str:
 
 def label_key(label: Any) -> str:
     """What all the spellings of one label share."""
-    text = " ".join(unicodedata.normalize("NFKC", tidy(label)).casefold().split())
-    text = text.removesuffix(".") or text
+    text = unicodedata.normalize("NFKC", tidy(label)).casefold()
+    text = " ".join(_DECORATION.sub("", text).split()) or text
     return BINARY.get(text, text)
 
 

@@ -34,11 +34,11 @@ def read_runs(
     """The runs of each source, every one in a sink of its own."""
     while True:
         found = [_read_source(inputs, vocabulary, sink, everything) for inputs in sources]
-        conditions = [own.run.conditions for sinks in found for own in sinks]
-        for own in conditions:
-            own.find_ids()
-        # `1.10` is read as a number until `1.1` shows it to be an id. That is rare enough to start over.
-        if not any(own.misread for own in conditions):
+        runs = [own.run for sinks in found for own in sinks]
+        for run in runs:
+            run.settle()
+        # `1.10` is a number until `1.1` shows it to be an id. That is rare enough to start over for.
+        if not any(run.misread for run in runs):
             return found
 
 

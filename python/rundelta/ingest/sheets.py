@@ -71,12 +71,17 @@ class _Csv:
             with arrow_csv.open_csv(self.path, how, parse, convert) as batches:
                 for batch in (batch for batch in batches if batch.num_rows):
                     last_cell = batch.columns[-1][-1].as_py()
-                    yield pl.DataFrame(batch.select(places))
+                    yield self._tidy(pl.DataFrame(batch.select(places)))
         except pa.ArrowInvalid as error:
             if self.ragged is None:
                 raise
             raise InputError(self.ragged) from error
         self._require_closed(last_cell)
+
+    def _tidy(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if any(name.startswith(" ") for name in self.names):  # `a, "b"` leaves its quotes in the cell
+            frame = frame.select(pl.all().str.replace(r'^ +"(.*)" *$', "$1"))
+        return pl.DataFrame(map(_with_points, frame)) if self.delimiter == ";" else frame
 
     def _on_ragged_row(self, row: arrow_csv.InvalidRow) -> str:
         is_comment = row.actual_columns == 1 and row.text.startswith("# ")
@@ -98,6 +103,14 @@ class _Csv:
                 raise InputError(
                     f"{self.path}: the quote before {last_cell[:40]!r} is never closed: close it"
                 )
+
+
+def _with_points(cells: pl.Series) -> pl.Series:
+    """Semicolons go with decimal commas. A column in which every comma could mark thousands is left alone."""
+    if not cells.str.contains(r"^ *(-?\d+(,\d+)?([eE][-+]?\d+)?)? *$").all():
+        return cells
+    certain = cells.str.contains(",", literal=True) & ~cells.str.contains(r"^ *-?[1-9]\d{0,2},\d{3} *$")
+    return cells.str.replace(",", ".", literal=True) if certain.any() else cells
 
 
 def open_workbook(path: Path, columns: Columns) -> Table:
