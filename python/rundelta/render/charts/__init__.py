@@ -1,0 +1,6 @@
+"""A result as SVG charts, each with the table that it was drawn from."""
+
+from rundelta.render.charts.choosing import chart, charts_of
+from rundelta.render.charts.model import Chart
+
+__all__ = ["Chart", "chart", "charts_of"]

@@ -1,0 +1,107 @@
+"""One event of a result, as the charts and pages read it."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from rundelta.base.canonical import digest
+from rundelta.comparison.events import Event
+from rundelta.comparison.prose.numbers import signed
+from rundelta.comparison.result import Result
+
+FLAGGED = pl.col("verdict") != "unchanged"
+_ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
+_KEPT = (
+    *("event", "config_hash", "verdict", "counted", "delta", "ci_lo", "ci_hi", "ci_level", "p", "q"),
+    *("n_a", "n_b", "events_a", "events_b", "share_a", "share_b", "flaggable", "can_tell"),
+    *("mde_rise", "mde_fall", "mde_rise_note", "mde_fall_note", "mde_rise_verdict", "mde_fall_verdict"),
+)
+
+
+def axis_keys(result: Result) -> dict[str, str]:
+    """`axis0`, `axis1` and so on, with the axis of each. Users' names could clash with our columns."""
+    return {f"axis{place}": axis for place, axis in enumerate(sorted(result.axes))}
+
+
+def as_text(key: str, schema: pl.Schema) -> pl.Expr:
+    text = pl.col(key).cast(pl.String)
+    return text.str.strip_suffix(".0") if schema[key].is_float() else text
+
+
+def label(axes: dict[str, str], schema: pl.Schema) -> pl.Expr:
+    """`condition_label`, from columns. An axis that a condition lacks is left out."""
+    parts = []
+    for key, axis in axes.items():
+        null = pl.col("config").str.contains(f"{json.dumps(axis)}:null", literal=True)
+        parts.append(pl.lit(f"{axis} ") + as_text(key, schema).fill_null(pl.when(null).then(pl.lit("null"))))
+    return pl.concat_str(parts, separator=" · ", ignore_nulls=True) if parts else pl.lit("all episodes")
+
+
+def labelled_cells(result: Result, keep: pl.Expr) -> pl.DataFrame:
+    """The chosen cells, with their axes under `axis_keys` and a label in `condition`."""
+    keys = axis_keys(result)
+    axes = {key: pl.col(result.axes[axis]) for key, axis in keys.items()}
+    cells = result.cells.lazy().filter(keep).select(*_KEPT, "config", **axes).collect(engine="in-memory")
+    return cells.with_columns(condition=label(keys, cells.schema))
+
+
+def most_telling(frame: pl.DataFrame, most: int) -> pl.DataFrame:
+    """What counts, then what is flagged, then the clearest of the rest. Rises and falls take turns."""
+    ranked = frame.select("counted", "p", "verdict", flagged=FLAGGED, size=pl.col("delta").abs())
+    ranked = ranked.with_row_index("row").sort(
+        "counted", "p", "size", "row", descending=[True, False, True, False], nulls_last=True
+    )
+    turn = pl.int_range(pl.len()).over("verdict")
+    return frame[ranked.sort(~pl.col("flagged"), turn, maintain_order=True)["row"].head(most)]
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def word(row: dict[str, Any]) -> str:
+    """As in the terminal: a question mark follows a flag that does not count."""
+    return "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
+
+
+def tip(row: dict[str, Any]) -> str:
+    change = "no change measured" if row["delta"] is None else f"{signed(row['delta'])} points"
+    shares = f"{percent(row['share_a'])} → {percent(row['share_b'])}"
+    return f"{row['condition'][:300]}: {shares}, {change} {word(row)}".rstrip()
+
+
+@dataclass(frozen=True)
+class Subject:
+    result: Result
+    event: Event
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        return labelled_cells(self.result, pl.col("event") == self.event.name)
+
+    @cached_property
+    def axes(self) -> dict[str, str]:
+        return axis_keys(self.result)
+
+    @cached_property
+    def varying(self) -> dict[str, str]:
+        """The axes that tell conditions apart."""
+        return {key: axis for key, axis in self.axes.items() if self.cells[key].n_unique() > 1}
+
+    def values(self, keys: list[str]) -> pl.Expr:
+        """A short label: the values of these axes without their names."""
+        texts = [as_text(key, self.cells.schema).fill_null("–") for key in keys]
+        return pl.concat_str(texts, separator=" · ") if keys else pl.col("condition")
+
+    @cached_property
+    def file_name(self) -> str:
+        """The event's name where every file system keeps it apart from the others, else a stand-in."""
+        name = self.event.name
+        twins = [event for event in self.result.events if event.name.lower() == name.lower()]
+        if _ORDINARY.fullmatch(name) and len(twins) == 1:
+            return name
+        return f"{re.sub('[^a-z0-9]+', '_', name.lower())[:40]}~{digest(name)[:12]}"
