@@ -21,7 +21,8 @@ _SALT = "demo"  # so that the result is the same everywhere
 def agent(task: str, tool_failure_rate: float, seed: int, retries: int = 0) -> dict[str, Any]:
     """One episode. Retrying rescues most tasks, but a payment that seemed to fail may have gone through."""
     luck, seconds = random.Random(seed), 0.0
-    outcome = "wrong_answer" if luck.random() < 0.08 else "solved"
+    if luck.random() < 0.08:
+        return {"outcome": "wrong_answer", "seconds": round(luck.uniform(2, 20), 1)}
     for call in range(_CALLS[task]):
         for attempt in range(retries + 1):
             seconds += luck.lognormvariate(1.2, 0.5)
@@ -34,7 +35,7 @@ def agent(task: str, tool_failure_rate: float, seed: int, retries: int = 0) -> d
         else:
             if luck.random() < 0.5:  # otherwise it finds another way
                 return {"outcome": "gave_up", "seconds": round(seconds, 1)}
-    return {"outcome": outcome, "seconds": round(seconds, 1)}
+    return {"outcome": "solved", "seconds": round(seconds, 1)}
 
 
 def write_demo(root: Path) -> tuple[Run, Run]:
@@ -52,7 +53,6 @@ def write_demo(root: Path) -> tuple[Run, Run]:
         replicates=_REPLICATES,
         parameters={"retries": 0},
         salt=_SALT,
-        success="solved",
         failures=["gave_up", "paid_twice", "wrong_answer"],
         time="seconds",
         horizon=_HORIZON,

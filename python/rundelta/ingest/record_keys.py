@@ -1,7 +1,7 @@
 """The keys of an episode that arrives alone: the same that importing it in a table would give."""
 
 import re
-from hashlib import md5, sha256
+from hashlib import md5
 from typing import Any
 
 import polars as pl
@@ -56,8 +56,3 @@ def pair_key(value: Any) -> int | None:
         return int(cell)
     # DuckDB's md5_number_lower, with which tables are keyed.
     return int.from_bytes(md5(cell.encode(), usedforsecurity=False).digest()[8:], "little") >> 1
-
-
-def seed_for(salt: str, condition_hash: str, replicate: int) -> int:
-    """The format's derived seed: equal in two runs that share a salt."""
-    return int.from_bytes(sha256(f"{salt}:{condition_hash}:{replicate}".encode()).digest()[:4])

@@ -3,19 +3,23 @@
 import json
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from rundelta.base.errors import InputError, StoreError, listing
 from rundelta.ingest.conditions import Axis
-from rundelta.ingest.record_keys import axis_json, pair_key, seed_for
+from rundelta.ingest.record_keys import axis_json, pair_key
 from rundelta.ingest.record_setup import Declarations, Spellings, find, own_notes
 from rundelta.store.appender import Segment, stored_episodes
 from rundelta.store.flusher import Row
 from rundelta.store.run import Run
 from rundelta.store.schema import condition_label, config_hash
+
+_SCALARS = frozenset({str, int, float, bool})
 
 
 class Recorder:
@@ -24,17 +28,17 @@ class Recorder:
     def __init__(self, run: Run, declarations: Declarations, segment: Segment | None) -> None:
         self._run, self._segment, self._process = run, segment, os.getpid()
         self._axes = {name: Axis(declarations.ids.get(name, set())) for name in declarations.axes}
-        self._pair_by, self._salt = declarations.columns.pair_by, run.manifest.run_salt
+        self._pair_by = declarations.columns.pair_by
         self._endings, self._spellings = declarations.endings(), Spellings(declarations, run, self._amended)
-        self._conditions: dict[str, tuple[str, str]] = {}
+        self._conditions: dict[object, tuple[str, str]] = {}
         self._lock = threading.Lock()
         stored = segment.stored if segment else stored_episodes(run)
         rows = stored.select("config_hash", "replicates").iter_rows()
         # By condition: the pair keys that are taken, or else the next replicate's number.
-        self._keys: dict[str, set[int]] = {}
+        self._keys = defaultdict[str, set[int]](set)
         self._next: dict[str, int] = {}
         if self._pair_by:
-            self._keys = {condition: set(keys) for condition, keys in rows}
+            self._keys |= {condition: set(keys) for condition, keys in rows}
         else:
             self._next = {condition: max(numbers) + 1 for condition, numbers in rows}
 
@@ -46,18 +50,19 @@ class Recorder:
     def add(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> None:
         """Record one episode, given as keywords or a mapping: its axes, and its outcome or an `error`."""
         with self._lock:
-            self._open().flusher.extend((self._stored({**row, **values} if row else values),))
+            self._open().flusher.add(self._stored({**row, **values} if row else values))
 
     def extend(self, episodes: Any) -> None:
         """Record a Polars, pandas or Arrow frame, or some mappings: all rows, or none if one is bad."""
+        given = [dict(row) for row in _rows(episodes)]  # outside the lock: a generator may call `count`
         with self._lock:
             segment, rows = self._open(), list[Row]()
             try:
-                rows.extend(self._stored(dict(row)) for row in _rows(episodes))
+                rows.extend(map(self._stored, given))
             except BaseException:
                 self._forget(rows)
                 raise
-            segment.flusher.extend(rows)
+            segment.flusher.add([*chain.from_iterable(rows)])
 
     def count(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> int:
         """How many episodes the run has with these axis values and, if it is given, this pair key."""
@@ -99,16 +104,18 @@ class Recorder:
     def _condition(self, row: dict[str, Any]) -> tuple[str, str]:
         """Take the axes out of a row, and give their `config_hash` and `config`."""
         try:
-            values = [row.pop(axis) for axis in self._axes]
+            values = [*map(row.pop, self._axes)]
         except KeyError as error:
             raise InputError(
                 f"an episode lacks the axis {error}: give all of {listing(self._axes)}"
             ) from None
-        # Unlike equality, the spelling tells True from 1, and takes lists.
-        if not (condition := self._conditions.get(spelling := repr(values))):
+        # True equals 1, so the types are part of the key. Lists and the like go by their spelling.
+        types = (*map(type, values),)
+        key = (types, *values) if _SCALARS.issuperset(types) else repr(values)
+        if not (condition := self._conditions.get(key)):
             members = [self._member(name, value) for name, value in zip(self._axes, values, strict=True)]
             config = "{" + ",".join(members) + "}"
-            condition = self._conditions[spelling] = config_hash(config), config
+            condition = self._conditions[key] = config_hash(config), config
         return condition
 
     def _member(self, name: str, value: Any) -> str:
@@ -117,6 +124,7 @@ class Recorder:
         if len(axis.ids) > ids:
             notes = own_notes(self._run)
             notes["ids"] = notes["ids"] | {name: sorted(axis.ids)}
+            self._amended()
         if types[name] == "continuous" and len(axis.numbers) < len(axis.spelled):
             types[name] = "categorical"
             self._amended()
@@ -125,19 +133,19 @@ class Recorder:
     def _stored(self, row: dict[str, Any]) -> Row:
         condition, config = self._condition(row)
         number = self._free_key(row, condition, config) if self._pair_by else self._next.get(condition, 0)
-        ending = self._endings.read(row)
-        outcome = self._spellings[ending[0]]
+        typed, t, horizon, meta, error, case_id, wall_time = self._endings.read(row)
+        outcome = self._spellings[typed]
         if self._pair_by:
-            self._keys.setdefault(condition, set()).add(number)
-            return condition, config, number, number, "{}", outcome, *ending[1:]
-        self._next[condition] = number + 1
-        return condition, config, seed_for(self._salt, condition, number), number, "{}", outcome, *ending[1:]
+            self._keys[condition].add(number)
+        else:
+            self._next[condition] = number + 1
+        return condition, config, number, number, "{}", outcome, t, horizon, meta, error, case_id, wall_time
 
     def _free_key(self, row: dict[str, Any], condition: str, config: str) -> int:
         name = self._pair_by or ""
         if (key := pair_key(given := row.get(name))) is None:
             raise InputError(f"an episode has no {name!r} to pair by: give it one")
-        if key in self._keys.get(condition, ()):
+        if key in self._keys[condition]:
             raise InputError(
                 f"{name} {given!r} is already recorded for {condition_label(config)}: "
                 "skip what `count` finds, or add the axis that tells them apart"

@@ -164,19 +164,19 @@ def _writing(
 
 def _play(segment: Segment, plan: Plan, runner: Runner, most: int | None, quiet: bool) -> None:
     design, spellings = plan.design, Spellings(plan.declarations, segment.run, segment.amended)
-    conditions, width, store = design.conditions, len(design.conditions), segment.flusher.extend
+    conditions, width, store = design.conditions, len(design.conditions), segment.flusher.add
     done, shown = segment.done, 0.0
     goal = min(design.total, done + (most or design.total))
 
     def keep(finished: list[Finished]) -> None:
         nonlocal done, shown
-        rows = []
-        for (position, _, seed), (outcome, *rest) in finished:
+        cells: list[object] = []
+        for (position, _, seed), ending in finished:
             replicate, place = divmod(position, width)
-            rows.append(
-                (*conditions[place], seed, replicate, f'{{"i":{position}}}', spellings[outcome], *rest)
-            )
-        store(rows)
+            cells += conditions[place]
+            cells += seed, replicate, f'{{"i":{position}}}', spellings[ending[0]]
+            cells += ending[1:]
+        store(cells)
         done += len(finished)
         if (now := monotonic()) > shown + 0.05:
             update(done, f"{segment.errored:,} errored" if segment.errored else "")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import islice, product
 from math import isnan, prod
 from numbers import Integral
@@ -15,7 +16,6 @@ from rundelta import stats
 from rundelta.base.canonical import digest
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import counted
-from rundelta.ingest.record_keys import seed_for
 from rundelta.ingest.record_rows import plain
 from rundelta.ingest.sweep_episode import Task
 from rundelta.store.manifest import AxisType
@@ -33,6 +33,11 @@ def positive(name: str, value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
         raise InputError(f"{name} cannot be {value!r}: give a whole number from 1 up")
     return int(value)
+
+
+def seed_for(salt: str, condition_hash: str, replicate: int) -> int:
+    """The format's derived seed: equal in two runs that share a salt."""
+    return int.from_bytes(sha256(f"{salt}:{condition_hash}:{replicate}".encode()).digest()[:4])
 
 
 class Condition(NamedTuple):
@@ -145,7 +150,11 @@ def _points(grid: Any) -> list[dict[str, Any]]:
             "the grid has no conditions: give {axis: [values]}, a list of conditions, or a frame"
         )
     _require_few(len(points))
-    return [dict(point) for point in points]
+    return [{axis: _unboxed(value) for axis, value in point.items()} for point in points]
+
+
+def _unboxed(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _crossed(grid: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

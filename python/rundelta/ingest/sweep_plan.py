@@ -59,19 +59,21 @@ def make_plan(
     """What is not given comes from the run to resume (`earlier`), or else the one to pair with (`twin`)."""
     like = earlier or twin
     paired, salt = bool(twin or salt), _salt(salt, twin, earlier)
-    if grid is None and (grid := swept(like).get("configs")) is None:
-        raise InputError("the sweep has no grid: give one, such as {'task': ['search', 'refund']}")
-    design = Design.of(
-        grid, swept(like).get("replicates", DEFAULT_REPLICATES) if replicates is None else replicates
-    )
+    if grid is None and (grid := _inherited(like, "grid", swept(like).get("configs"))) is None:
+        raise InputError("the sweep has no grid: give one, with --axis task=search,refund or {'task': [...]}")
+    if parameters is None:
+        parameters = _inherited(earlier, "parameters", own_notes(earlier).get("parameters", {}))
+    if replicates is None:
+        replicates = swept(like).get("replicates", DEFAULT_REPLICATES)
+    design, parameters = Design.of(grid, replicates), dict(parameters)
     declarations = Declarations.of(root, {**columns, "axes": design.axes}, like)
-    parameters = dict(own_notes(earlier).get("parameters", {}) if parameters is None else parameters)
     limits = design.limits(max(1, len(declarations.kept["success"] + declarations.kept["failures"])), paired)
     notes = {
         "written_by": "sweep",
         "grid": design.fingerprint,
         "parameters": _as_json(parameters),
         "bound_arguments": _bound_arguments(function, salt),
+        "not_kept": _not_kept(design, parameters),
     }
     target = {"target_id": target_id(function), "axis_types": design.axis_types}
     environment = {"sweep": target | _as_planned(design, declarations)}
@@ -91,6 +93,19 @@ def _salt(given: str | None, twin: Run | None, earlier: Run | None) -> str:
     if given is not None:
         return printable(given)
     return run.manifest.run_salt if (run := twin or earlier) else secrets.token_hex(8)
+
+
+def _not_kept(design: Design, parameters: dict[str, Any]) -> list[str]:
+    """What the manifest cannot give back as the function had it: JSON turns a tuple into a list."""
+    grid = len(design.values) <= MOST_LISTED and repr(_as_json(design.values)) == repr(design.values)
+    kept = {"grid": grid, "parameters": repr(_as_json(parameters)) == repr(parameters)}
+    return [setting for setting, is_kept in kept.items() if not is_kept]
+
+
+def _inherited(run: Run | None, setting: str, value: Any) -> Any:
+    if run and setting in own_notes(run).get("not_kept", ()):
+        raise InputError(f"run {run.name!r} could keep only an outline of its {setting}: give that again")
+    return value
 
 
 def _as_planned(design: Design, declarations: Declarations) -> dict[str, Any]:

@@ -39,20 +39,18 @@ class _Worker:
 
     def __init__(self, player: bytes) -> None:
         context = multiprocessing.get_context("spawn")
-        self.line, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, player), name=_NAME)
-        with theirs:
+        their_tasks, self.tasks = context.Pipe(duplex=False)
+        self.results, their_results = context.Pipe(duplex=False)
+        self.process = context.Process(target=_serve, args=(their_tasks, their_results, player), name=_NAME)
+        with their_tasks, their_results:
             self.process.start()
         self.batch: list[Task] = []
         self.played, self.seconds, self.unread = 0, 0.0, b""
 
-    def fileno(self) -> int:
-        return self.line.fileno()
-
     def await_ready(self) -> None:
         try:
-            problem = self.line.recv()
-        except (EOFError, ConnectionError):
+            problem = self.results.recv()
+        except EOFError:
             raise InputError(
                 'a worker stopped as it started: put the script\'s work under `if __name__ == "__main__":`'
             ) from None
@@ -62,11 +60,11 @@ class _Worker:
     def give(self, batch: list[Task]) -> None:
         self.batch, self.played, self.seconds = batch, 0, 0.0
         with suppress(ConnectionError):  # a death shows when its results are read
-            self.line.send(batch)
+            self.tasks.send(batch)
 
     def read(self) -> tuple[list[Finished], bool]:
         """The results that have arrived, and whether the batch is over. Raises EOFError after a death."""
-        if not (data := os.read(self.fileno(), 1 << 20)):
+        if not (data := os.read(self.results.fileno(), 1 << 16)):
             raise EOFError
         lines, _, self.unread = (self.unread + data).rpartition(b"\n")
         endings = orjson.loads(b"[%b]" % lines.replace(b"\n", b","))
@@ -78,13 +76,14 @@ class _Worker:
 
     def stop(self, patience: float = 0) -> int | None:
         """End the worker and whatever it started; return its exit code."""
-        self.line.close()
+        self.tasks.close()
         self.process.join(patience)
         if group := self.process.pid:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, signal.SIGKILL)
         self.process.kill()
         self.process.join()
+        self.results.close()
         return self.process.exitcode
 
 
@@ -105,7 +104,7 @@ def pool(player: Player, jobs: int) -> Generator[Runner]:
         yield partial(_run, workers, pickled)
     finally:
         for worker in workers:
-            worker.line.close()  # all idle workers start to leave at once
+            worker.tasks.close()  # all idle workers start to leave at once
         for worker in workers:
             worker.stop(0 if worker.batch else 2)
 
@@ -116,12 +115,12 @@ def _run(workers: list[_Worker], pickled: bytes, tasks: Iterator[Task], keep: Ke
         for worker in workers:
             if not worker.batch and (batch := batches.take()):
                 worker.give(batch)
-        if not (busy := {worker.fileno(): worker for worker in workers if worker.batch}):
+        if not (busy := {worker.results.fileno(): worker for worker in workers if worker.batch}):
             return
         ready = wait(list(busy), timeout=1)
         for descriptor, worker in busy.items():
-            # A child that the function forked can hold the line open after the worker's death.
-            alive = descriptor in ready or worker.process.is_alive() or worker.line.poll()
+            # A child that the function forked can hold the pipe open after the worker's death.
+            alive = descriptor in ready or worker.process.is_alive() or worker.results.poll()
             if not alive or (descriptor in ready and not _collect(worker, batches, keep)):
                 _bury(worker, batches, keep)
                 workers[workers.index(worker)] = successor = _Worker(pickled)
@@ -133,7 +132,7 @@ def _run(workers: list[_Worker], pickled: bytes, tasks: Iterator[Task], keep: Ke
 def _collect(worker: _Worker, batches: Batches, keep: Keep) -> bool:
     try:
         finished, over = worker.read()
-    except (EOFError, ConnectionError):
+    except EOFError:
         return False
     keep(finished)
     if over:
@@ -150,16 +149,16 @@ def _bury(worker: _Worker, batches: Batches, keep: Keep) -> None:
     batches.settle(worker.batch, worker.played + 1, worker.seconds)
 
 
-def _serve(line: Connection, pickled: bytes) -> None:
+def _serve(tasks: Connection, replies: Connection, pickled: bytes) -> None:
     _die_with_parent()
     try:
         player: Player = pickle.loads(pickled)
     except Exception as error:
-        return line.send(first_line(error))
-    line.send(None)
-    with suppress(EOFError, ConnectionError), open(line.fileno(), "wb", closefd=False) as results:
+        return replies.send(first_line(error))
+    replies.send(None)
+    with suppress(EOFError, ConnectionError), open(replies.fileno(), "wb", closefd=False) as results:
         while True:
-            for ending in player.play_until(line.recv(), 2 * BATCH_SECONDS):
+            for ending in player.play_until(tasks.recv(), 2 * BATCH_SECONDS):
                 results.write(orjson.dumps(ending, option=orjson.OPT_APPEND_NEWLINE))
                 results.flush()
             results.write(b"null\n")

@@ -1,7 +1,7 @@
 """Turning a stream of episodes into Parquet parts, so that none waits a second for the disk."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -34,7 +34,9 @@ ROW = pl.Schema(
         "wall_time": pl.Float64,
     }
 )
-PART_ROWS = 100_000
+_WIDTH = len(ROW)
+_PART_CELLS = 100_000 * _WIDTH
+_REPEATED = ["run_id", "config_hash", "config", "outcome", "t", "horizon", "meta", "error"]
 
 # A busy caller asks for each part and waits for it, which bounds memory. The thread acts alone, a little
 # later, for a caller that has gone quiet.
@@ -51,17 +53,17 @@ class Flusher:
         self._run, self._before, self._after = run, before, after
         numbers = (Path(part).stem.removeprefix("part-") for part in run.parts)
         self._number = max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1
-        self._rows: list[Row] = []
+        self._cells: list[object] = []  # row after row: a column is then a slice, and no tuple stays alive
         self._due = monotonic() + _BUSY_SECONDS
         self._failure: Exception | None = None
         self._requests: SimpleQueue[threading.Event] = SimpleQueue()
         self._stopped = threading.Event()
         threading.Thread(target=self._serve, name="rundelta-flusher", daemon=True).start()
 
-    def extend(self, rows: Sequence[Row]) -> None:
-        """Take rows whose values are those of `ROW`, in its order."""
-        self._rows.extend(rows)
-        if monotonic() > self._due or len(self._rows) >= PART_ROWS:
+    def add(self, cells: Row | list[object]) -> None:
+        """Take one or more rows, end to end, with the values of `ROW` in its order."""
+        self._cells += cells
+        if monotonic() > self._due or len(self._cells) >= _PART_CELLS:
             self.flush()
 
     def flush(self) -> None:
@@ -96,13 +98,14 @@ class Flusher:
             request.set()
 
     def _write_part(self) -> None:
-        if not (rows := self._rows[:]):
+        if not (end := len(self._cells)):
             return
         self._before()
-        frame = pl.DataFrame(rows, schema=ROW, orient="row").with_columns(run_id=pl.lit(self._run.id))
+        given = {name: self._cells[place:end:_WIDTH] for place, name in enumerate(ROW)}
+        frame = pl.DataFrame(given, schema=ROW).with_columns(run_id=pl.lit(self._run.id))
         columns = [name if name in frame else pl.lit(None).alias(name) for name in EPISODES.names]
         with staged_file(self._run.folder / "episodes" / part_name(self._number)) as stage:
-            pq.write_table(frame.select(columns).to_arrow().cast(EPISODES), stage, compression="zstd")
-        del self._rows[: len(rows)]
+            pq.write_table(frame.select(columns).to_arrow().cast(EPISODES), stage, use_dictionary=_REPEATED)
+        del self._cells[:end]
         self._number, self._due = self._number + 1, monotonic() + _BUSY_SECONDS
-        self._after(len(rows), frame["error"].count())
+        self._after(len(frame), frame["error"].count())

@@ -8,10 +8,10 @@ import click
 from rundelta.base.text import printable
 
 _TO_TRY = (
+    "runs",
     "diff before after --event paid_twice",
     "check before after",
     'sql "select task, outcome, count(*) as n from episodes group by all order by all"',
-    "report before after",
 )
 
 

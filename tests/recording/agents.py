@@ -1,0 +1,54 @@
+"""Functions to sweep. Workers import this module, so it loads nothing heavy."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def coin(task, seed):
+    return "pass" if seed % 3 else "fail"
+
+
+def biased(task, seed, modulus=3):
+    return seed % modulus > 0
+
+
+def timed(task, noise, seed):
+    return {"outcome": "pass" if seed % 2 else "fail", "steps": seed % 10, "tokens": 7}
+
+
+def fragile(task, seed):
+    if task == "raises":
+        raise ValueError("no such tool")
+    if task == "exits":
+        sys.exit(2)
+    return {"nothing": None, "score": 0.5}.get(task, "pass")
+
+
+def deadly(n):
+    if n == 300:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if n == 700:
+        os._exit(7)
+    return "pass"
+
+
+def brisk(task, seed):
+    time.sleep(0.0005)
+    return coin(task, seed)
+
+
+def stalls(n, at, folder):
+    """Instant, but for episode `at`, which hangs unless `folder` holds a file `go`."""
+    if n == at and not Path(folder, "go").exists():
+        child = subprocess.Popen(["sleep", "60"]) if multiprocessing.parent_process() else None
+        Path(folder, "pids.tmp").write_text(f"{os.getpid()} {child.pid if child else ''}")
+        Path(folder, "pids.tmp").rename(Path(folder, "pids"))
+        if child:
+            sum(range(10**11))  # holds the interpreter, so no thread of this worker can help
+        time.sleep(60)
+    return "pass"
