@@ -1,0 +1,20 @@
+"""A plan, for a terminal or a notebook."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from rundelta.render.markdown import _bullets, escape
+from rundelta.render.text import _wrapped, labelled
+
+Details = Sequence[tuple[str, str]]
+
+
+def plan_text(sentence: str, details: Details, width: int | None = None) -> Text:
+    headline = Text(_wrapped(f"PLAN  {sentence}", width, 2))
+    headline.stylize("bold")
+    return Text("\n").join([headline, *labelled(details, width)])
+
+
+def plan_markdown(sentence: str, details: Details) -> str:
+    return f"**{escape(sentence[0].upper() + sentence[1:])}**\n\n{_bullets(details)}\n"
