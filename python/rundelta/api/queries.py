@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 import duckdb
@@ -12,7 +13,16 @@ from rundelta.base.errors import InputError, first_line
 from rundelta.store import engine, functions, views
 from rundelta.store.catalog import Catalog
 
-VIEWS = views.VIEWS
+
+def _loaded_on_use(module: str, name: str) -> views.View:
+    return lambda catalog: import_module(module).VIEWS[name](catalog)
+
+
+_ELSEWHERE = {
+    "evidence": "rundelta.api.evidence",
+    **dict.fromkeys(("artifacts", "conditions", "cells", "overall", "slices"), "rundelta.artifacts.views"),
+}
+VIEWS = views.VIEWS | {name: _loaded_on_use(module, name) for name, module in _ELSEWHERE.items()}
 
 
 def views_script(catalog: Catalog, names: Iterable[str] = VIEWS) -> str:

@@ -1,16 +1,22 @@
 """The results that users hold."""
 
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rundelta.api.shown import Gated, Shown
 from rundelta.base.errors import InputError
 from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.gate import FAILED, INCONCLUSIVE, PASSED
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
+from rundelta.store.run import Run
+
+if TYPE_CHECKING:
+    from rundelta.api.saved import SavedResult
 
 
-class Comparison(Analysis):
+class Comparison(Shown, Analysis):
     """Did the change make things worse, where, and what could not have been seen?"""
 
     def __init__(self, study: Study, settings: Settings, root: Path | None = None) -> None:
@@ -23,32 +29,28 @@ class Comparison(Analysis):
 
         return to_json(self).decode()
 
-    def to_markdown(self) -> str:
-        """The result as a pull-request comment."""
-        from rundelta.render.markdown import markdown
+    def save(self) -> SavedResult:
+        """Save the result in its store, unless it is there already, and return it as saved."""
+        from rundelta.api.saved import open_saved
+        from rundelta.artifacts.saving import save, stored_runs
 
-        return markdown(self)
+        root = self.root or stored_runs(self)[0].root
+        saved = save(self, root)
+        return open_saved(saved.folder)
 
-    def __repr__(self) -> str:
-        from rundelta.render.text import report
+    def _stored_runs(self) -> list[Run]:
+        return [run for run in self.study.runs if isinstance(run, Run)]
 
-        return report(self).plain
+    def _origin(self) -> tuple[str | None, tuple[str | None, ...]]:
+        from rundelta.artifacts.identity import identify
+
+        if not (runs := self._stored_runs()):
+            return None, (None, None)
+        return identify(self, runs, full=True)["id"], tuple(run.id for run in runs)
 
 
-class Check(Comparison):
+class Check(Gated, Comparison):
     """A comparison as a gate: its `verdict` is passed, failed or inconclusive."""
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == PASSED
-
-    @property
-    def exit_code(self) -> int:
-        return {PASSED: 0, FAILED: 4, INCONCLUSIVE: 5}[self.verdict]
-
-    def __bool__(self) -> bool:
-        """So that `assert store.check(...)` fails when the check does not pass."""
-        return self.passed
 
 
 def comparison_settings(given: dict[str, Any]) -> Settings:

@@ -61,6 +61,8 @@ class Outline(_Open):
     """What a reader needs besides the tables, so that it never has to open the large JSON result."""
 
     names: tuple[str, str]
+    parts: tuple[int, int] = (0, 0)  # how far each run had come
+    statuses: tuple[str, str] = ("complete", "complete")
     events: list[tuple[str, Kind | None]]  # in the result's order
     axis_types: dict[str, AxisType]
     threshold: float

@@ -8,6 +8,7 @@ from typing import Any
 from rundelta.base.canonical import canonical_json, digest
 from rundelta.base.version import TOOL, __version__
 from rundelta.comparison.analysis import Analysis
+from rundelta.comparison.document import kind_of
 from rundelta.comparison.settings import Settings
 from rundelta.store.descriptor import minor_version
 from rundelta.store.run import Run
@@ -30,6 +31,13 @@ def artifact_id(
     return digest(canonical_json(named))[:16]
 
 
+def identify(analysis: Analysis, runs: Sequence[Run], *, full: bool) -> dict[str, Any]:
+    """The descriptor's `kind`, `id`, `inputs` and `settings`."""
+    kind, inputs, settings = kind_of(analysis), inputs_of(runs), _resolved(analysis, full)
+    name = artifact_id(kind, TOOL, __version__, inputs, settings)
+    return {"kind": kind, "id": name, "inputs": inputs, "settings": settings}
+
+
 def inputs_of(runs: Sequence[Run]) -> dict[str, Any]:
     return {"runs": [run.id for run in runs], "records": digest("".join(map(_records, runs)))}
 
@@ -50,7 +58,7 @@ def _records(run: Run) -> str:
     return known
 
 
-def settings_of(analysis: Analysis, *, full: bool) -> dict[str, Any]:
+def _resolved(analysis: Analysis, full: bool) -> dict[str, Any]:
     """The settings as resolved, so that two ways of asking for one result give one artifact."""
     asked = analysis.settings
     return {

@@ -1,7 +1,8 @@
 """Results that hold only the format's own files, as Prove's do: our tables, out of their JSON."""
 
 import glob
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,39 @@ from pydantic import ValidationError
 
 from rundelta.artifacts.descriptor import Outline, damaged
 from rundelta.base.errors import InputError
-from rundelta.comparison.frames import CELL_COLUMNS, COVERAGE_COLUMNS
+from rundelta.comparison.frames import CELL_COLUMNS, COVERAGE_COLUMNS, RESERVED
 from rundelta.comparison.settings import DEFAULT_THRESHOLD
-from rundelta.store.axes import axis_columns
-from rundelta.store.engine import cursor, literal, query
+from rundelta.store.axes import axis_columns, column_names
+from rundelta.store.engine import cursor, identifier, literal, query
 from rundelta.store.manifest import AxisType
+
+_SQL_TYPES = {
+    pl.String: "VARCHAR",
+    pl.Boolean: "BOOLEAN",
+    pl.Int64: "BIGINT",
+    pl.Float64: "DOUBLE",
+    pl.List(pl.String): "VARCHAR[]",
+}
+_CELL = {name: _SQL_TYPES[kind] for name, kind in CELL_COLUMNS.items()}
+_POOLED = {
+    name: _CELL[name]
+    for name in ("verdict", "counted", "delta", "ci_lo", "ci_hi", "p", "events_a", "n_a", "events_b", "n_b")
+}
+_COVERAGE = dict.fromkeys(COVERAGE_COLUMNS, "BIGINT") | {"comparable": "BOOLEAN", "cause": "VARCHAR"}
+
+# Each table's columns but the axes, which follow `config_hash`.
+COLUMNS = {
+    "cells": {"event": "VARCHAR", "config_hash": "VARCHAR", **_CELL},
+    "overall": {
+        "event": "VARCHAR",
+        **_POOLED,
+        "sample_p": "DOUBLE",
+        "sample_lo": "DOUBLE",
+        "sample_hi": "DOUBLE",
+    },
+    "slices": {"event": "VARCHAR", "axis": "VARCHAR", "value": "VARCHAR", "conditions": "BIGINT", **_POOLED},
+    "coverage": {"config_hash": "VARCHAR", **_COVERAGE, "config": "VARCHAR"},
+}
 
 
 def outline(path: Path, document: dict[str, Any], runs: tuple[str, str]) -> Outline:
@@ -40,20 +69,40 @@ def _axis_types(configs: list[dict[str, Any]]) -> dict[str, AxisType]:
     return {axis: "continuous" if axis in numeric else "categorical" for axis in axes}
 
 
-def paths(files: Iterable[Path]) -> str:
-    """A SQL list of exactly these files."""
-    return "[" + ", ".join(literal(glob.escape(str(file))) for file in files) + "]"
-
-
-def table(name: str, path: Path, types: Mapping[str, AxisType], axes: Mapping[str, str]) -> pl.DataFrame:
-    """`cells`, `overall`, `slices` or `coverage`, with the columns that a fresh result has."""
-    columns = {
-        "cells": f"event, config_hash, {axis_columns(types, axes)} {', '.join(CELL_COLUMNS)}",
-        "coverage": f"config_hash, {axis_columns(types, axes)} {', '.join(COVERAGE_COLUMNS)}, config",
-    }.get(name, "* EXCLUDE (artifact_id)")
-    rows = query(f"views/saved/json_{name}", results=paths([path]))
+def table(name: str, path: Path, axis_types: Mapping[str, AxisType]) -> pl.DataFrame:
+    """One result's table, with the columns that a fresh result has."""
     try:
         with cursor() as connection:
-            return connection.sql(f"SELECT {columns} FROM ({rows})").pl()
+            return connection.sql(f"SELECT {select_list(name, axis_types)} FROM ({rows(name, [path])})").pl()
     except InputError as error:
         raise damaged(path, error) from None
+
+
+def select_list(name: str, axis_types: Mapping[str, AxisType]) -> str:
+    axes = axis_columns(axis_types, column_names(axis_types, RESERVED))
+    return "".join(
+        f"{identifier(column)}, {axes if column == 'config_hash' else ''}" for column in COLUMNS[name]
+    ).rstrip(", ")
+
+
+def rows(name: str, results: Sequence[Path]) -> str:
+    """SQL for a table of these JSON results: `artifact_id` and the table's `COLUMNS`, in any order."""
+    if name != "cells":
+        return _objects(f"$.{name}[*]", COLUMNS[name], results)
+    share = dict.fromkeys(("value", "lo", "hi"), "DOUBLE")
+    cell = {key: kind for key, kind in COLUMNS[name].items() if not key.endswith(_SHARE_BOUNDS)}
+    shape = {"event": cell.pop("event"), "cells": [cell | {"share_a": share, "share_b": share}]}
+    return query("views/saved/json_cells", events=_objects("$.by_event.*", shape, results))
+
+
+_SHARE_BOUNDS = ("_a_lo", "_a_hi", "_b_lo", "_b_hi")
+
+
+def _objects(path: str, shape: Mapping[str, Any], results: Sequence[Path]) -> str:
+    files = file_list(results) if results else "''"  # DuckDB refuses an empty list
+    return query("views/saved/json_rows", path=literal(path), shape=literal(json.dumps(shape)), files=files)
+
+
+def file_list(files: Iterable[Path]) -> str:
+    """A SQL list of exactly these files."""
+    return "[" + ", ".join(literal(glob.escape(str(file))) for file in files) + "]"

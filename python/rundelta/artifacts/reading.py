@@ -13,7 +13,6 @@ import polars as pl
 from rundelta.artifacts import prove
 from rundelta.artifacts.descriptor import (
     KINDS,
-    LONG_TABLE,
     NAME,
     Outline,
     damaged,
@@ -23,19 +22,16 @@ from rundelta.artifacts.descriptor import (
     read_descriptor,
 )
 from rundelta.base.canonical import digest
-from rundelta.base.errors import InputError, StoreError, listing
+from rundelta.base.errors import InputError, StoreError, first_line, listing
 from rundelta.comparison.document import SCHEMAS
 from rundelta.comparison.events import Event
 from rundelta.comparison.frames import RESERVED
+from rundelta.comparison.incidence import SCHEMA as CURVES
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
 
 TABLES = ("cells", "overall", "slices", "coverage")  # what we save beside the format's files
 _ID = re.compile("[0-9a-f]{16}")
-_INCIDENCE = {
-    **dict.fromkeys(("config_hash", "event"), pl.String),
-    **dict.fromkeys(("t", "before", "after"), pl.Float64),
-}
 
 
 class Saved:
@@ -43,6 +39,7 @@ class Saved:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.id, self.kind = folder, folder.name, folder.parent.name
+        self.path = "/".join(folder.parts[-4:])  # from the store's root
         self.descriptor = read_descriptor(folder)
         summary = self.descriptor.summary
         self.verdict, self.sentence, self.details = summary.verdict, summary.sentence, summary.detail
@@ -132,22 +129,30 @@ class Saved:
     @cached_property
     def conditions(self) -> pl.DataFrame:
         """The long table: a row per event, condition, arm and metric."""
-        return pl.read_parquet(self.read(LONG_TABLE))
+        return self._table("conditions")
+
+    def file_of(self, table: str) -> str:
+        """The file that one of the tables is read from."""
+        return f"{table}.parquet" if self.descriptor.rundelta or table == "conditions" else self.result_file
 
     def _table(self, name: str) -> pl.DataFrame:
-        if self.descriptor.rundelta:
-            return pl.read_parquet(self.read(f"{name}.parquet"))
-        return prove.table(name, self.folder / self.result_file, self.outline.axis_types, self.axes)
+        path = self.file_of(name)
+        if path == self.result_file:
+            return prove.table(name, self.folder / path, self.outline.axis_types)
+        try:
+            return pl.read_parquet(self.read(path))
+        except pl.exceptions.PolarsError as error:
+            raise damaged(self.folder / path, first_line(error)) from None
 
-    def incidence(self, hashes: Iterable[str]) -> pl.DataFrame:
+    def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
         """Each run's cumulative incidence over time, for those of these conditions whose charts were saved."""
-        wanted, rows = set(hashes), []
+        wanted, rows = set(config_hashes), []
         for file in self.descriptor.files:
             if file.data and (parts := file.data.split("/"))[2:] and parts[1] in wanted:
                 chart = parse_json(self.folder / file.data, self.read(file.data))
                 if chart.get("kind") == "incidence":
-                    rows += [(chart["condition"], chart["event"], *row[:3]) for row in chart["rows"]]
-        return pl.DataFrame(rows, _INCIDENCE, orient="row")
+                    rows += [(chart["event"], chart["condition"], *row[:3]) for row in chart["rows"]]
+        return pl.DataFrame(rows, CURVES, orient="row")
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,14 @@ import click
 
 import rundelta as rd
 from rundelta.base.errors import InputError, StoreError
+from rundelta.base.text import printable
+from rundelta.cli import output
 from rundelta.cli.column_options import column_options
 from rundelta.cli.options import given, setting_options, store_option, together
 
 if TYPE_CHECKING:
     from rundelta.api import Comparison
+    from rundelta.api.saved import SavedResult
 
 two_runs = together(
     click.argument("before", required=False),
@@ -33,12 +36,57 @@ output_options = together(
 
 
 def present(
-    result: Comparison, show: Callable[[Comparison], None], as_json: bool, markdown: bool, save: bool
+    result: Comparison, show: Callable[[Comparison], None], as_json: bool, markdown: bool, saving: bool
 ) -> None:
-    if as_json or markdown:
-        click.echo(result.to_json() if as_json else result.to_markdown(), nl=False)
+    """Print a result, and save it if asked. Only the document goes to stdout beside JSON or Markdown."""
+    from rundelta.comparison.document import to_json
+
+    if saving:
+        from rundelta.artifacts.saving import stored_runs
+
+        stored_runs(result)  # refuse before anything is printed
+    if as_json:
+        saved = save(result, err=True) if saving else None
+        where = {"saved": None if saved is None else saved.path} if saving else {}
+        click.echo(to_json(result, **where), nl=False)
+        return
+    if markdown:
+        click.echo(result.to_markdown(), nl=False)
     else:
         show(result)
+        _show_changes(result)
+    if saving:
+        save(result, err=markdown)
+
+
+def save(result: Comparison, *, err: bool = False) -> SavedResult | None:
+    """Save a result and say so, on stderr with `err`. A store that cannot be written to gets a note instead."""
+    from rundelta.artifacts.saving import NotSavedError
+
+    try:
+        saved = result.save()
+    except NotSavedError as error:
+        click.echo(f"note: {printable(error)}", err=True)
+        return None
+    click.echo(f"saved {saved.kind} {saved.id[:12]}", err=err)
+    return saved
+
+
+def _show_changes(result: Comparison) -> None:
+    """What else differs between two stored runs, for a person at a terminal."""
+    if result.root is None or result.gate:
+        return
+    from rich.text import Text
+
+    from rundelta.api.evidence import change_lines
+    from rundelta.render.text import labelled
+
+    try:
+        lines = change_lines(result.changes)
+    except StoreError as error:
+        lines = [("unknown", str(error))]
+    title = Text("\nwhat else changed (a difference is not a cause)", "bold")
+    output.echo(Text("\n").join([title, *labelled(lines, output.width())]))
 
 
 def compare(before: str | None, after: str | None, store: Path | None, **options: Any) -> Comparison:

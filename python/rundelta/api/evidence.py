@@ -1,0 +1,80 @@
+"""Runs' evidence as a view, and as what else changed between two of them. None of it is ever saved or drawn."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import orjson
+import polars as pl
+
+from rundelta.base.canonical import digest
+from rundelta.base.errors import StoreError
+from rundelta.base.text import counted
+from rundelta.evidence.changes import Change, list_changes
+from rundelta.evidence.documents import Document, document_bytes
+from rundelta.evidence.facts import list_facts
+from rundelta.store.catalog import Catalog
+from rundelta.store.engine import literal, query
+from rundelta.store.evidence import read_attempts
+from rundelta.store.run import Run
+
+MOST_CHANGES = 5
+
+
+def _view(catalog: Catalog) -> str:
+    rows = [{"run_id": run.id, "run_name": run.name} | row for run in catalog.runs for row in _described(run)]
+    return query("views/evidence", documents=literal(orjson.dumps(rows, default=list).decode()))
+
+
+def _described(run: Run) -> Iterator[dict[str, Any]]:
+    try:
+        found = _documents(run)
+    except StoreError as error:
+        yield {"facts": [("problem", "evidence", str(error))]}
+        return
+    for attempt, kind, document in found:
+        named = {"attempt": attempt, "document": kind, "digest": digest(document_bytes(document))}
+        yield named | {"facts": list_facts(document)}
+
+
+def _documents(run: Run) -> list[tuple[int, str, Document]]:
+    return [
+        (attempt.number, kind, document)
+        for attempt in read_attempts(run.folder)
+        for kind, document in (("plan", attempt.plan), ("run", attempt.run))
+        if document
+    ]
+
+
+def changes(runs: Sequence[Run]) -> pl.DataFrame:
+    """A row per fact of either run. Without runs, everything is unknown."""
+    before, after = [[document for *_, document in _documents(run)] for run in runs] or ([], [])
+    return pl.DataFrame(list_changes(before, after), dict.fromkeys(Change._fields, pl.String), orient="row")
+
+
+def change_lines(frame: pl.DataFrame) -> list[tuple[str, str]]:
+    """The frame in a few labelled lines. Each kind of fact gets its turn, so that many packages hide no input."""
+    changed = frame.filter(status="changed")
+    shown = changed.filter(pl.int_range(pl.len()).over("kind").rank("ordinal") <= MOST_CHANGES)
+    lines = [str(Change(*row)) for row in shown.rows()]
+    if hidden := changed.height - shown.height:
+        lines.append(f"and {hidden:,} more: see the view evidence")
+    labelled = [("" if at else "changed", line) for at, line in enumerate(lines)]
+    for status, label in ("unchanged", "same"), ("unknown", "unknown"):
+        if kinds := _tally(frame.filter(status=status)):
+            labelled.append((label, kinds))
+    return labelled
+
+
+def _tally(frame: pl.DataFrame) -> str:
+    """`source, 2 inputs`; a kind that neither run records has no number."""
+    kinds = frame.group_by("kind", maintain_order=True).agg(pl.count("name")).rows()
+    return ", ".join(_some(kind, count) for kind, count in kinds)
+
+
+def _some(kind: str, count: int) -> str:
+    if kind in ("source", "environment", "execution"):
+        return counted(count, f"{kind} fact") if count else kind
+    return counted(count, kind) if count else f"{kind}s"
+
+
+VIEWS = {"evidence": _view}

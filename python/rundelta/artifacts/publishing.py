@@ -1,0 +1,60 @@
+"""A result's cells as a bundle. A direction belongs to a column, so each event gets columns of its own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rundelta.base.errors import InputError, listing
+from rundelta.bundles import publish_frame
+from rundelta.comparison.result import Result
+from rundelta.evidence.documents import plan_digest, run_digest
+from rundelta.store.axes import column_names
+from rundelta.store.evidence import read_attempts
+from rundelta.store.run import Run
+
+_SCORES = ("share_a", "share_b", "delta")
+_NOTED = ("verdict", "counted", "n_a", "n_b", "events_a", "events_b", "ci_lo", "ci_hi", "p", "q", "mde")
+_DIRECTIONS = {"failure": "minimize", "success": "maximize"}
+
+
+def publish(
+    result: Result, path: Path, artifact: str | None, ids: Sequence[str | None], runs: Sequence[Run]
+) -> Path:
+    """Add a generation to the bundle root at `path`. `runs` are those whose evidence belongs to the result."""
+    if unknown := [event.name for event in result.events if event.kind is None]:
+        raise InputError(
+            f"a bundle needs to know whether {listing(unknown)} is good or bad: compare with success= or failures="
+        )
+    directions = {
+        f"{name}.{score}": _DIRECTIONS[str(kind)] for name, kind in result.events for score in _SCORES
+    }
+    measures = {
+        f"{event.name}.{column}": cells[column]
+        for event in result.events
+        for cells in [result.cells.filter(event=event.name)]
+        for column in (*_SCORES, *_NOTED)
+    }
+    conditions = result.cells.filter(event=result.events[0].name)
+    axes = column_names(result.axes, ["config_hash", *measures])
+    settings = {name: conditions[result.axes[axis]] for axis, name in axes.items()}
+    frame = pl.DataFrame({"config_hash": conditions["config_hash"], **settings, **measures})
+    evidence = {run.id: _evidence(run) for run in runs}
+    provenance = {
+        "artifact_id": artifact,
+        "verdict": result.verdict,
+        "sentence": result.sentence,
+        "runs": [
+            {"run_id": run, "run_name": name, "evidence": evidence.get(run)}
+            for run, name in zip(ids, result.names, strict=True)
+        ],
+    }
+    return publish_frame(frame, path, observables=directions, config=list(settings), provenance=provenance)
+
+
+def _evidence(run: Run) -> list[dict[str, Any]]:
+    return [
+        {"plan": plan_digest(attempt.plan), "run": attempt.run and run_digest(attempt.run)}
+        for attempt in read_attempts(run.folder)
+    ]

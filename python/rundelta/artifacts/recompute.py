@@ -1,0 +1,116 @@
+"""Whether an artifact's numbers follow from its runs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import orjson
+import polars as pl
+
+from rundelta.artifacts.reading import TABLES, Saved
+from rundelta.base.errors import StoreError
+from rundelta.comparison import document
+from rundelta.comparison.analysis import Analysis
+from rundelta.comparison.counting.runs import count_runs
+from rundelta.comparison.long_table import long_table
+from rundelta.comparison.settings import Settings
+from rundelta.store.catalog import Catalog
+from rundelta.store.run import Run
+
+_WORDS = ("verdict", "comparison_verdict", "direction", "config_hash", "event")  # other text is prose
+_PROSE = ("detail", "next", "peeking")
+# Floats differ in their last bits between machines, and Prove finds limits and intervals by other searches.
+_OURS, _OTHERS = {"rel_tol": 1e-9, "abs_tol": 1e-12}, {"rel_tol": 1e-4, "abs_tol": 1e-6}
+_OTHERS_LIMITS = {"rel_tol": 1e-2, "abs_tol": 2e-4}
+
+
+def recompute_faults(saved: Saved, catalog: Catalog) -> Iterator[str]:
+    known = {run.id: run for run in catalog.runs}
+    if missing := [run for run in saved.runs if run not in known]:
+        raise StoreError(
+            f"{saved.folder} cannot be recomputed without its run {missing[0]}: restore that run"
+        )
+    runs = [known[run] for run in saved.runs]
+    for path, where in _ours(saved, runs) if saved.descriptor.rundelta else _others(saved, runs):
+        yield f"{saved.folder / path} does not follow from its runs ({where}): restore whichever was altered"
+
+
+def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
+    outline = saved.outline
+    before, after = map(_as_it_was, runs, outline.names, outline.parts, outline.statuses)
+    settings = Settings.of(outline.asked)
+    fresh = Analysis(count_runs(before, after, settings), settings)
+    text = document.to_json(fresh, full=not saved.tables_only)
+    if text != saved.read(saved.result_file) and (
+        where := _differs(saved.document, orjson.loads(text), True)
+    ):
+        yield saved.result_file, where
+        return
+    tables = {name: getattr(fresh, name) for name in TABLES} | {
+        "conditions": long_table(fresh.cells, saved.id)
+    }
+    for name, frame in tables.items():
+        if where := _frame_differs(getattr(saved, name), frame):
+            yield saved.file_of(name), where
+
+
+def _as_it_was(run: Run, name: str, parts: int, status: str) -> Run:
+    """Parts are only ever added, so a run that has grown since still holds the records that were read."""
+    earlier = replace(run, name=name, manifest=run.manifest.model_copy(update={"status": status}))
+    vars(earlier)["parts"] = sorted(run.parts, key=len)[:parts]
+    return earlier
+
+
+def _others(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
+    """The format's own numbers, per event and condition."""
+    if any(
+        isinstance(run, dict) and run.get("reason") == "partial"
+        for run in saved.document.get("peeking") or ()
+    ):
+        return  # nothing says which of today's episodes it had read
+    asked = {
+        key: saved.descriptor.settings.get(key) for key in ("method", "q", "power", "horizon", "fail_on")
+    }
+    asked["events"] = [f"{name}:{kind}" if kind else name for name, kind in saved.events]
+    if not runs[0].manifest.own.has_times:
+        del asked["horizon"]
+    settings = Settings.of(asked | {"scope": "conditions", "threshold": saved.threshold})
+    fresh = orjson.loads(
+        document.to_json(Analysis(count_runs(runs[0], runs[1], settings), settings), full=False)
+    )
+    if where := _differs(saved.document, {key: fresh[key] for key in ("verdict", "by_event")}, False):
+        yield saved.result_file, where
+
+
+def _differs(saved: Any, fresh: Any, ours: bool, path: str = "", key: str = "") -> str | None:
+    """The first place where two documents disagree, over the keys that both have."""
+    if isinstance(saved, dict) and isinstance(fresh, dict):
+        names = (name for name in fresh if name in saved and name not in _PROSE)
+        inner = (_differs(saved[name], fresh[name], ours, f"{path}.{name}", name) for name in names)
+        return next(filter(None, inner), None)
+    if isinstance(saved, list) and isinstance(fresh, list):
+        if len(saved) != len(fresh):
+            return f"{path[1:]} has {len(saved):,} entries, and the records give {len(fresh):,}"
+        inner = (_differs(one, fresh[at], ours, f"{path}[{at}]", key) for at, one in enumerate(saved))
+        return next(filter(None, inner), None)
+    if isinstance(saved, int | float) and isinstance(fresh, int | float):
+        tolerance = _OURS if ours or isinstance(fresh, int) else _OTHERS_LIMITS if "mde" in key else _OTHERS
+        agrees = math.isclose(saved, fresh, **tolerance)
+    else:
+        agrees = saved == fresh or (key not in _WORDS and {type(saved), type(fresh)} <= {str, type(None)})
+    return None if agrees else f"{path[1:]} is {saved!r:.80}, and the records give {fresh!r:.80}"
+
+
+def _frame_differs(saved: pl.DataFrame, fresh: pl.DataFrame) -> str | None:
+    if saved.height != fresh.height:
+        return f"it has {saved.height:,} rows, and the records give {fresh.height:,}"
+    for due in fresh:
+        if (found := saved.get_column(due.name, default=None)) is None or found.dtype != due.dtype:
+            return f"it has no column {due.name} of {due.dtype}"
+        same = found.eq_missing(due)
+        if due.dtype.is_float():
+            same |= found.is_close(due, rel_tol=_OURS["rel_tol"], abs_tol=_OURS["abs_tol"]).fill_null(False)
+        for row in (~same).arg_true().head(1):
+            return f"{due.name} of row {row + 1:,} is {found[row]!r}, and the records give {due[row]!r}"
+    return None

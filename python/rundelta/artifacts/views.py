@@ -1,0 +1,111 @@
+"""A store's saved results as DuckDB views."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from rundelta.artifacts import prove
+from rundelta.artifacts.descriptor import LONG_TABLE
+from rundelta.artifacts.reading import Saved, list_artifacts
+from rundelta.base.errors import StoreError
+from rundelta.base.text import printable
+from rundelta.store.catalog import Catalog
+from rundelta.store.engine import literal, query
+from rundelta.store.manifest import AxisType
+from rundelta.store.views import View
+
+
+class DamagedArtifactWarning(UserWarning):
+    """A view goes without an artifact that cannot be read."""
+
+
+def artifacts(catalog: Catalog) -> str:
+    found, names = list_artifacts(catalog.root), {run.id: run.name for run in catalog.runs}
+    rows = [_place(catalog, saved.folder) | _describe(saved, names) for saved in found.saved]
+    rows += [
+        _place(catalog, folder) | {"verdict": "damaged", "problem": why}
+        for folder, why in found.damaged.items()
+    ]
+    return query("views/saved/artifacts", artifacts=literal(orjson.dumps(rows).decode()))
+
+
+def _place(catalog: Catalog, folder: Path) -> dict[str, Any]:
+    return {
+        "artifact_id": folder.name,
+        "kind": folder.parent.name,
+        "folder": str(folder.relative_to(catalog.root)),
+    }
+
+
+def _describe(saved: Saved, names: dict[str, str]) -> dict[str, Any]:
+    descriptor, (before, after) = saved.descriptor, saved.runs
+    saved_as = descriptor.rundelta.names if descriptor.rundelta else saved.runs
+    return {
+        "verdict": saved.verdict,
+        "before_id": before,
+        "after_id": after,
+        "before_name": names.get(before, saved_as[0]),
+        "after_name": names.get(after, saved_as[1]),
+        "created_at": descriptor.created_at,
+        "method": descriptor.settings.get("method"),
+        "sentence": saved.sentence,
+        "settings": descriptor.settings,
+        "tables_only": saved.tables_only,
+        "tool": descriptor.tool,
+        "tool_version": descriptor.tool_version,
+    }
+
+
+def conditions(catalog: Catalog) -> str:
+    whole, left_out = _readable(catalog.root, "conditions")
+    if not whole:
+        return left_out + query("views/saved/no_conditions")
+    files = prove.file_list(saved.folder / LONG_TABLE for saved in whole)
+    return f"{left_out}FROM read_parquet({files}, hive_partitioning = false)"
+
+
+def _table(name: str, catalog: Catalog) -> str:
+    """Ours come from their Parquet tables, and others from their JSON."""
+    whole, left_out = _readable(catalog.root, name)
+    ours = [saved.folder / saved.file_of(name) for saved in whole if saved.descriptor.rundelta]
+    sources = [prove.rows(name, [s.folder / s.result_file for s in whole if not s.descriptor.rundelta])]
+    if ours:
+        columns = prove.select_list(name, {})
+        sources.append(query("views/saved/table", columns=columns, files=prove.file_list(ours)))
+    rows = "UNION ALL BY NAME\n".join(f"(\n{source})\n" for source in sources)
+    return f"{left_out}SELECT artifact_id, {prove.select_list(name, _axes(whole))}\nFROM (\n{rows})"
+
+
+def _axes(results: list[Saved]) -> dict[str, AxisType]:
+    axes: dict[str, AxisType] = {}
+    for axis, kind in (pair for saved in results for pair in saved.outline.axis_types.items()):
+        axes[axis] = kind if axes.get(axis, kind) == kind else "categorical"
+    return axes
+
+
+def _readable(root: Path, table: str) -> tuple[list[Saved], str]:
+    """The artifacts whose table is intact, and SQL comments on the rest, each of which is also a warning."""
+    found = list_artifacts(root)
+    whole, problems = [], list(found.damaged.values())
+    for saved in found.saved:
+        try:
+            saved.read(saved.file_of(table))
+            if table != "conditions":
+                saved.outline  # noqa: B018 (another tool's JSON may not parse)
+            whole.append(saved)
+        except StoreError as error:
+            problems.append(str(error))
+    notes = [printable(f"the view {table} leaves out an artifact: {problem}") for problem in problems]
+    for note in notes:
+        warnings.warn(note, DamagedArtifactWarning, stacklevel=1)
+    return whole, "".join(f"-- {note}\n" for note in notes)
+
+
+VIEWS: dict[str, View] = {
+    "artifacts": artifacts,
+    "conditions": conditions,
+    **{name: partial(_table, name) for name in ("cells", "overall", "slices")},
+}
