@@ -58,7 +58,7 @@ def recording_rows():
 
 
 def sweeping_rows():
-    for episodes, jobs in ((EPISODES // 4, 1), (EPISODES, 1), (EPISODES, 2)):
+    for episodes, jobs in ((EPISODES // 4, 1), (EPISODES, 1), (EPISODES // 2, 2)):
         seconds, peak_mb, _ = fresh(sweeping, episodes, jobs, repeats=1)
         yield f"{episodes:,}", jobs, seconds, episodes / seconds, peak_mb
 
