@@ -18,6 +18,7 @@ lint: .venv/.dev
 
 # ONLY names the benchmarks to run, as in: make bench ONLY="compare kernels"
 bench: .venv/.dev
+	$(INSTALL) --group bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/uv:

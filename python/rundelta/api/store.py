@@ -6,7 +6,7 @@ import os
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rundelta.ingest.record import Recorder
 
 Reference = str | Run
+T = TypeVar("T")
 
 
 class Store:
@@ -101,6 +102,27 @@ class Store:
         """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
         checked = Settings.of(settings | {"fail_on": fail_on or "worse"})
         return Check(self._study(before, after, checked), checked, self.root)
+
+    def recompute(self, *args: Any, **options: Any) -> pl.DataFrame:
+        """Compare many runs and save the results, giving a row per job: see docs/batch.md."""
+        from rundelta.batch.recompute import recompute
+
+        return self._refreshed(recompute(self.root, *args, **options))
+
+    def history(self, baseline: Reference | None = None, **options: Any) -> pl.DataFrame:
+        """Each event's rate across runs, and where the verdict against a baseline turned: see docs/batch.md."""
+        from rundelta.batch.history import history
+
+        return history(self.root, baseline, **options)
+
+    def export(self, tracker: str, *args: Any, **options: Any) -> Any:
+        """Send runs and saved results to MLflow or W&B: see docs/trackers.md."""
+        from rundelta.trackers import export
+
+        return export(self.root, tracker, *args, **options)
+
+    def _refreshed(self, written: T) -> T:
+        return written
 
     def load(self, artifact: str) -> SavedResult:
         """A saved comparison or check, by its id or the start of it. Its runs need not be there."""

@@ -1,6 +1,6 @@
 """Comparing frames, files and counts, without a store."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from rundelta.api.results import Check, Comparison, comparison_settings
@@ -55,4 +55,11 @@ def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings) -> Study:
     from rundelta.ingest.tables import Columns, load_pair
 
-    return count_runs(*load_pair(before, after, Columns(**columns)), settings)
+    a, b = load_pair(before, after, Columns(**columns))
+    own = [
+        f"{run.name}: {note}"
+        for run, other in ((a, b), (b, a))
+        for note in run.notes
+        if note not in other.notes
+    ]
+    return replace(count_runs(a, b, settings), notes=(*(note for note in a.notes if note in b.notes), *own))

@@ -5,7 +5,7 @@ import fcntl
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def _stage_for(destination: Path, staging: Path) -> Path:
 
 
 @contextmanager
-def staged_file(destination: Path) -> Iterator[Path]:
+def staged_file(destination: Path) -> Generator[Path]:
     """Yield a path to write; on success it replaces `destination` in one step."""
     stage = _stage_for(destination, destination.parent)
     try:
@@ -51,7 +51,7 @@ def write_file(destination: Path, data: bytes | str) -> None:
 
 
 @contextmanager
-def staged_folder(destination: Path, *, staging: Path | None = None) -> Iterator[Path]:
+def staged_folder(destination: Path, *, staging: Path | None = None) -> Generator[Path]:
     """Yield a folder to fill; on success it becomes `destination` in one step.
 
     Raises FileExistsError if `destination` exists by then. `staging` is where the work in
@@ -84,7 +84,7 @@ def _rename_new(stage: Path, destination: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True) -> Generator[None]:
     """Hold a file or folder against other processes; the lock dies with its holder.
 
     Without `wait`, a lock that is taken raises BlockingIOError.

@@ -29,7 +29,7 @@ def _margins(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, float] | None:
     parts = (margin.rpartition("=") for margin in given)
-    return {event or "*": click.FLOAT.convert(number, option, context) for event, _, number in parts} or None
+    return {event or "*": click.FLOAT(number, option, context) for event, _, number in parts} or None
 
 
 setting_options = together(

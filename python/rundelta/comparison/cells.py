@@ -65,7 +65,7 @@ class Cells:
     @cached_property
     def mde_level(self) -> Floats:
         """A cell with a complement is flagged together with it, which doubles the level that it must pass."""
-        return self.level / self.size * (1.0 + (self.moves_with >= 0))
+        return np.where(self.moves_with >= 0, 2.0, 1.0) * (self.level / self.size)
 
     @cached_property
     def flaggable(self) -> Bools:

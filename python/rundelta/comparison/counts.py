@@ -37,6 +37,16 @@ class Counts:
     def comparable(self) -> Bools:
         return (self.a.n > 0) & (self.b.n > 0)
 
+    @property
+    def lacking(self) -> Bools:
+        """The conditions with outcomes before, and none after."""
+        return (self.a.n > 0) & (self.b.n == 0)
+
+    @property
+    def occurring(self) -> Bools:
+        """Per event, whether any episode ended in it."""
+        return (self.a.events.sum(axis=1) + self.b.events.sum(axis=1)) > 0
+
     def only(self, keep: Bools) -> Self:
         """The same for some of the conditions."""
         if keep.all():

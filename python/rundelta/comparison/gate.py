@@ -26,11 +26,12 @@ class Gate:
                 f"a check must know whether more of {unknown} is good or bad: name the good outcome with "
                 "--success, or the bad ones with --failure"
             )
-        self.rise_fails: Bools = (
-            (harm > 0) if settings.fail_on == "worse" else np.full(len(harm), settings.fail_on != "lower")
+        rises, falls = (
+            np.full(len(harm), settings.fail_on != "lower"),
+            np.full(len(harm), settings.fail_on != "higher"),
         )
-        self.fall_fails: Bools = (
-            (harm < 0) if settings.fail_on == "worse" else np.full(len(harm), settings.fail_on != "higher")
+        self.rise_fails, self.fall_fails = (
+            (harm > 0, harm < 0) if settings.fail_on == "worse" else (rises, falls)
         )
 
     def failing(self, signs: Floats) -> Bools:
@@ -53,15 +54,15 @@ class Gate:
         """Per event, the largest overall change in a failing direction that is not ruled out."""
         return self._reach(*overall_bounds(self.levels))
 
-    @cached_property
-    def lacking(self) -> Bools:
-        """The conditions with outcomes before, and none after."""
-        return (self.grid.a.n > 0) & (self.grid.b.n == 0)
+    @property
+    def loss_seen(self) -> Floats:
+        delta = self.levels.overall.test.delta[:, 0]
+        return self._reach(delta, delta)
 
     @cached_property
     def worst_loss(self) -> Floats:
         """The same as `loss`, had the lacking conditions gone as badly as they can."""
         before, (lo, hi) = self.grid.a, overall_bounds(self.levels)
-        compared, missing = before.n[self.grid.comparable].sum(), before.n[self.lacking].sum()
-        had = before.events[:, self.lacking].sum(axis=1)
+        compared, missing = before.n[self.grid.comparable].sum(), before.n[self.grid.lacking].sum()
+        had = before.events[:, self.grid.lacking].sum(axis=1)
         return self._reach(lo * compared - had, hi * compared + missing - had) / (compared + missing)

@@ -68,14 +68,9 @@ class Pooled:
     def _same_test_as(self) -> Ints:
         """Per event, the first event that has the same test: itself, or its complement over the whole grid."""
         counts = self.method.counts
-        totals = counts.a.events.sum(axis=1) + counts.b.events.sum(axis=1)
-        first = np.arange(len(totals))
-        occurring = np.flatnonzero(totals)
-        if (
-            len(occurring) == 2
-            and totals.sum() == counts.a.n.sum() + counts.b.n.sum()
-            and not self.method.about_time
-        ):
+        first, occurring = np.arange(len(counts.events)), np.flatnonzero(counts.occurring)
+        exhaustive = all(arm.events.sum() == arm.n.sum() for arm in (counts.a, counts.b))
+        if len(occurring) == 2 and exhaustive and not self.method.about_time:
             first[occurring[1]] = occurring[0]
         return first
 

@@ -19,6 +19,7 @@ class Study:
     horizon: float | None = None  # None when the runs have no limit
     horizons: pl.DataFrame | None = None  # how long both runs watched each condition: config_hash, horizon
     truncated: int = 0  # episodes that ran past it
+    notes: tuple[str, ...] = ()  # on how files were read
 
     @property
     def names(self) -> tuple[str, str]:

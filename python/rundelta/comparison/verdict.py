@@ -1,16 +1,17 @@
 """The verdict across all three levels, and what it would take to reach one."""
 
 from math import inf
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL, one_word
 from rundelta.comparison.counts import Floats
 from rundelta.comparison.levels import Levels
 from rundelta.comparison.settings import Settings
 
-Z_95 = float(ndtri(0.975))
+_quantile = NormalDist().inv_cdf
+Z_95 = _quantile(0.975)
 
 
 def margins(levels: Levels, settings: Settings) -> Floats:
@@ -34,23 +35,26 @@ def decide(levels: Levels, settings: Settings) -> str:
 
 def supported_margin(half_width: float) -> float:
     """The margin that an unchanged system stays inside 19 times in 20, given its 95% interval."""
-    return half_width * (1 + float(ndtri(0.95)) / Z_95)
+    return half_width * (1 + _quantile(0.95) / Z_95)
 
 
-def growth_to_settle(levels: Levels, settings: Settings) -> float:
+def growth_to_settle(levels: Levels, settings: Settings, loss: Floats | None = None) -> float:
     """About how many times the episodes would give a word, were the changes seen the true ones.
 
     An overall change is settled once its interval fits the margin or its test counts, and a flagged
-    condition once it counts. Both go by the normal approximation, at the comparison's power.
+    condition once it counts. Both go by the normal approximation, at the comparison's power. A gate
+    minds one side only, and gives the change seen on that side as `loss`.
     """
-    cells, z_power = levels.cells, max(float(ndtri(settings.power)), 0)
-    (lo, hi), delta = overall_bounds(levels), np.abs(levels.overall.test.delta[:, 0])
-    error, margin = (hi - lo) / (2 * Z_95), margins(levels, settings)
+    cells, z_power = levels.cells, max(_quantile(settings.power), 0)
+    (lo, hi), margin = overall_bounds(levels), margins(levels, settings)
+    delta, error = levels.overall.test.delta[:, 0], (hi - lo) / (2 * Z_95)
+    seen = np.abs(delta) if loss is None else loss
     with np.errstate(divide="ignore"):
-        to_fit = np.where(delta < margin, (Z_95 + z_power) * error / (margin - delta), inf)
-        to_count = (z_power - ndtri(levels.share / len(delta) / 2)) * error / delta
-    growth = np.minimum(to_fit, to_count)[np.maximum(-lo, hi) > margin].max(initial=1.0)
-    if cells.flagged.any():
-        seen = -ndtri(cells.p[cells.flagged].min() / 2)
-        growth = max(growth, (z_power - ndtri(levels.share / cells.size / 2)) / seen)
+        to_fit = np.where(seen < margin, (Z_95 + z_power) * error / (margin - seen), inf)
+        to_count = np.where(seen > 0, (z_power - _quantile(levels.share / len(seen) / 2)) * error / seen, inf)
+    unsettled = seen + np.maximum(hi - delta, delta - lo) > margin
+    growth = np.minimum(to_fit, to_count)[unsettled].max(initial=1.0)
+    if loss is None and cells.flagged.any():
+        z_seen = -_quantile(max(cells.p[cells.flagged].min() / 2, 1e-300))
+        growth = max(growth, (z_power - _quantile(levels.share / cells.size / 2)) / z_seen)
     return float(growth) ** 2

@@ -33,19 +33,41 @@ class Section(NamedTuple):
 
 def sections(result: Result, *, everything: bool = False) -> list[Section]:
     """The total, the slices that count and the conditions that moved: bad news first."""
-    shares = {f"share_{arm}": (pl.col(f"events_{arm}") / pl.col(f"n_{arm}")).fill_nan(None) for arm in "ab"}
     where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
-    overall = result.overall.with_columns(where=pl.lit("overall"), **shares)
-    slices = result.counted_slices.with_columns(where=where, **shares)
+    overall = _with_shares(result, result.overall).with_columns(where=pl.lit("overall"))
+    slices = _with_shares(result, result.counted_slices).with_columns(where=where)
     moved = result.cells.filter(pl.col("verdict") != "unchanged")
-    if result.cells.height == len(result.events):
-        return [_section(result, "", result.cells, MOST_EVENTS, everything)]
+    if result.cells.height == overall.height:  # one condition is the whole: its word and the total's interval
+        lone = _with_rates(result.cells).with_columns(overall["ci_lo", "ci_hi"])
+        return [_section(result, "", _occurring(lone), MOST_EVENTS, everything)]
     found = [
-        _section(result, "", overall, MOST_EVENTS, everything),
+        _section(result, "", _occurring(overall), MOST_EVENTS, everything),
         _section(result, f"slices that moved: {_tally(slices)}", slices, MOST_SLICES, everything),
-        _section(result, f"conditions that moved: {_tally(moved)}", moved, MOST_CONDITIONS, everything),
+        _section(
+            result, f"conditions that moved: {_tally(moved)}", _with_rates(moved), MOST_CONDITIONS, everything
+        ),
     ]
     return [section for section in found if section.rows]
+
+
+def _with_shares(result: Result, pooled: pl.DataFrame) -> pl.DataFrame:
+    """Under censoring, shares would contradict the change in incidence that stands beside them."""
+    if result.cells["share_a_differs"].any() or result.cells["share_b_differs"].any():
+        return pooled
+    shares = {f"share_{arm}": pl.col(f"events_{arm}") / pl.col(f"n_{arm}") for arm in "ab"}
+    return pooled.with_columns(**shares).fill_nan(None)
+
+
+def _with_rates(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.with_columns(
+        pl.when(f"share_{arm}_differs").then(f"rate_{arm}").otherwise(f"share_{arm}").alias(f"share_{arm}")
+        for arm in "ab"
+    )
+
+
+def _occurring(frame: pl.DataFrame) -> pl.DataFrame:
+    occurs = pl.col("events_a") + pl.col("events_b") > 0
+    return frame.filter(occurs | ~occurs.any())
 
 
 def _tally(frame: pl.DataFrame) -> str:

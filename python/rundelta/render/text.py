@@ -57,7 +57,10 @@ def _tables(result: Result, width: int | None, everything: bool) -> list[Text]:
         [printable(cell) for cell in row]
         for row in (header, *(row for section in found for row in section.rows))
     ]
-    widths = _widths(table)
+    widths = [
+        width if any(column[1:]) else 0
+        for width, column in zip(_widths(table), zip(*table, strict=True), strict=True)
+    ]
     if width:
         widths[1] = max(min(widths[1], width - sum(w + 2 for w in widths if w) + widths[1]), _LEAST_WHERE)
     drawn = (Text("  " + _line(row, widths, right=range(2, 7))) for row in table)

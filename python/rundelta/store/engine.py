@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -42,14 +42,14 @@ def _shared_database(process: int) -> DuckDBPyConnection:
 
 
 @contextmanager
-def cursor() -> Iterator[DuckDBPyConnection]:
+def cursor() -> Generator[DuckDBPyConnection]:
     """A private cursor for our own queries; opening a database costs more than a small comparison."""
     with _shared_database(os.getpid()).cursor() as own, refusals():
         yield own
 
 
 @contextmanager
-def refusals() -> Iterator[None]:
+def refusals() -> Generator[None]:
     """Turn DuckDB's complaints about a query or a file into ours."""
     try:
         yield

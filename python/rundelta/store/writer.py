@@ -1,6 +1,6 @@
 """Bringing a new run into a store."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from rundelta.store.manifest import Manifest
 
 
 @contextmanager
-def new_run(root: Path, manifest: Manifest) -> Iterator[Path]:
+def new_run(root: Path, manifest: Manifest) -> Generator[Path]:
     """Yield a run folder to fill. It enters the store whole, under `manifest` as that then stands."""
     read_descriptor(root)
     with staged_folder(root / manifest.run_id, staging=staging_folder(root)) as folder:

@@ -132,7 +132,8 @@ def _refuse_unlike(before: Source, after: Source, settings: Settings) -> None:
         )
     if a.t_unit != b.t_unit:
         raise InputError(
-            f"{before.name!r} counts time in {a.t_unit!r} and {after.name!r} in {b.t_unit!r}: compare runs with one unit"
+            f"{before.name!r} counts time in {a.t_unit!r} and {after.name!r} in {b.t_unit!r}: "
+            "compare runs with one unit"
         )
     if settings.horizon and not a.own.has_times:
         raise InputError("a horizon needs times, and these runs have none: name their column with --time")
@@ -145,8 +146,7 @@ def _refuse_unlike(before: Source, after: Source, settings: Settings) -> None:
 
 
 def _refuse_unknown_labels(runs: Sequence[Source], choice: Choice, counts: Counts) -> None:
-    totals = counts.a.events.sum(axis=1) + counts.b.events.sum(axis=1)
-    counted = {event.name for event, total in zip(counts.events, totals, strict=True) if total}
+    counted = {event.name for event, occurs in zip(counts.events, counts.occurring, strict=True) if occurs}
     if unseen := [label for label in choice.must_occur if label not in counted]:
         seen = outcomes(runs)
         for label in unseen:

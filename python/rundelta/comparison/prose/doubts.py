@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from rundelta.base.text import counted
 from rundelta.comparison.prose.numbers import points, rounded_up, setting_points
 from rundelta.comparison.prose.sentence import look, more_episodes
@@ -35,19 +37,21 @@ def doubts(analysis: Analysis, gate: Gate) -> list[Doubt]:
     if (gate.loss > gate.margins).any():
         found.append(_past_margin(analysis, gate))
     elif (gate.worst_loss > gate.margins).any():
-        lacking = counted(int(gate.lacking.sum()), "condition")
-        cause = f"{analysis.names[1]} lacks {lacking}, which could hide a loss of {points(gate.worst_loss.max())} points"
+        lacking = counted(int(analysis.grid.lacking.sum()), "condition")
+        hidden = points(gate.worst_loss.max())
+        cause = f"{analysis.names[1]} lacks {lacking}, which could hide a loss of {hidden} points"
         found.append(Doubt(cause, "run what is missing"))
     if gate.suspects.any():
         word = "changed" if analysis.settings.fail_on == "any" else str(analysis.settings.fail_on)
-        cause = look(analysis, gate.suspects.any(axis=0), word) + ", though not beyond doubt"
-        found.append(Doubt(cause, "rerun with more episodes there", about_flags=True))
+        cause = look(analysis, np.asarray(gate.suspects.any(axis=0)), word) + ", though not beyond doubt"
+        found.append(Doubt(cause, "rerun what is flagged, with more episodes", about_flags=True))
     return found
 
 
 def errored(analysis: Analysis) -> str:
     a, b = analysis.study.counts.a, analysis.study.counts.b
-    return f"{a.errored.sum():,} of {a.rows.sum():,} episodes errored before, {b.errored.sum():,} of {b.rows.sum():,} after"
+    before, after = (f"{arm.errored.sum():,} of {arm.rows.sum():,}" for arm in (a, b))
+    return f"{before} episodes errored before, and {after} after"
 
 
 def _past_margin(analysis: Analysis, gate: Gate) -> Doubt:
@@ -58,4 +62,4 @@ def _past_margin(analysis: Analysis, gate: Gate) -> Doubt:
         f"a loss of {points(gate.loss[event])} points in {analysis.events[event].name} is not ruled out, "
         f"and the margin is {setting_points(gate.margins[event])}"
     )
-    return Doubt(cause, f"run {more_episodes(analysis)}, as this design supports a margin of {supported:g}")
+    return Doubt(cause, f"run {more_episodes(analysis)}; this design supports --margin {supported:g}")

@@ -26,15 +26,16 @@ def sentence(analysis: Analysis) -> str:
     if gate is None and analysis.word == TOO_SMALL and analysis.settings.scope == "all":
         clauses.append(f"{more_episodes(analysis)} would settle it")
     elif gate and not gate.failed:
-        clauses = [f"{doubt.cause}: {doubt.way_out}" for doubt in analysis.doubts[:1]] + clauses
+        clauses += [f"{doubt.cause}: {doubt.way_out}" for doubt in analysis.doubts[:1]]
         if not analysis.doubts and np.isfinite(gate.loss).any():
             clauses.append(largest_loss(analysis, gate.loss))
     return "; ".join(clauses)
 
 
 def more_episodes(analysis: Analysis) -> str:
-    now = float(analysis.counts.b.n.mean())
-    needed = max(rounded_up(now * growth_to_settle(analysis.levels, analysis.settings)), now + 1)
+    now, gate = float(analysis.counts.b.n.mean()), analysis.gate
+    growth = growth_to_settle(analysis.levels, analysis.settings, gate.loss_seen if gate else None)
+    needed = max(rounded_up(now * growth), round(now) + 1)
     return f"about {np.ceil(needed):,.0f} episodes a condition (now {now:,.0f})"
 
 
@@ -47,10 +48,12 @@ def largest_loss(analysis: Analysis, loss: np.ndarray) -> str:
 
 
 def by_interest(analysis: Analysis) -> list[int]:
-    """The events, those with something that counts first, then by their overall p."""
-    levels = analysis.levels
+    """The events that occur, or else the first: those with something that counts, then by overall p."""
+    levels, harm = analysis.levels, [event.harm for event in analysis.events]
     quiet = ~np.hstack(list(levels.counted.values())).any(axis=1)
-    return np.lexsort((levels.overall.test.p[:, 0], quiet)).tolist()
+    # Complements tie but for rounding, and then the success speaks.
+    order = np.lexsort((harm, levels.overall.test.p[:, 0].astype(np.float32), quiet))
+    return order[analysis.counts.occurring[order]].tolist() or [int(order[0])]
 
 
 def _event_clauses(analysis: Analysis) -> list[str]:
@@ -100,7 +103,7 @@ def _source_of_overall(analysis: Analysis, event: int, sign: int) -> str:
         return (
             f", most clearly {places}"
             if places
-            else f", spread over the {analysis.family.p.shape[1]:,} conditions"
+            else f", across the {analysis.family.p.shape[1]:,} conditions"
         )
     top = slices.row(0, named=True)
     size = top["conditions"] / analysis.family.p.shape[1]
@@ -135,7 +138,7 @@ def name_conditions(analysis: Analysis, chosen: Bools) -> str:
 
 def _against(analysis: Analysis) -> list[str]:
     """The conditions flagged in a direction in which nothing counts."""
-    if analysis.gate and not analysis.gate.failed and analysis.doubts[:1] and analysis.doubts[0].about_flags:
+    if analysis.doubts and analysis.doubts[0].about_flags:
         return []
     counting = np.hstack(list(analysis.levels.signs.values()))
     looks: dict[str, Bools] = {}

@@ -1,0 +1,75 @@
+"""What a comparison could not have seen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rundelta.base.text import counted
+from rundelta.comparison.prose.numbers import points, setting_points, signed
+from rundelta.store.schema import condition_label
+
+if TYPE_CHECKING:
+    from rundelta.comparison.analysis import Analysis
+
+MOST_LEADS = 2
+
+
+def label(analysis: Analysis, cell: np.intp) -> str:
+    """The condition of a cell, given by its flat position."""
+    conditions = analysis.counts.conditions
+    return condition_label(conditions["config"][int(cell) % conditions.height])
+
+
+def blind_spots(analysis: Analysis) -> str:
+    cells, parts = analysis.family, []
+    unflaggable = np.any(~cells.flaggable, axis=0)
+    blind = ~cells.can_tell & ~cells.flagged & ~unflaggable
+    if unflaggable.any():
+        verb = "has" if unflaggable.sum() == 1 else "have"
+        parts.append(f"{_how_many(unflaggable)} {verb} too few episodes to be flagged alone")
+    if blind.any():
+        needed = np.median(np.fmax(cells.verdict_limits.rise, cells.verdict_limits.fall)[blind])
+        typical = f" (it takes about {np.ceil(needed * 100):.0f})" if np.isfinite(needed) else ""
+        threshold = setting_points(analysis.threshold)
+        parts.append(f"{_how_many(np.any(blind, axis=0))} could miss a change of {threshold}{typical}")
+    if not parts and cells.can_tell.any():
+        parts.append(f"one condition could miss a change of under {points(np.nanmax(cells.told))} points")
+    return "; ".join(parts)
+
+
+def _how_many(chosen: np.ndarray | np.bool_) -> str:
+    if not chosen.all():
+        return f"{chosen.sum():,} of {chosen.size:,} conditions"
+    return f"all {chosen.size:,} conditions" if chosen.size > 1 else "the condition"
+
+
+def leads(analysis: Analysis) -> str | None:
+    """The largest moves that are not flagged: for the worse, where that is known."""
+    cells, conditions = analysis.family, analysis.family.p.shape[1]
+    harm = np.array([[event.harm] for event in analysis.events])
+    size = (np.where(harm, cells.delta * harm, np.abs(cells.delta)) * ~cells.flagged).ravel()
+    notable = (size >= analysis.threshold) | (cells.p.ravel() < analysis.settings.q)
+    large = np.flatnonzero((size > 0) & notable)
+    found: dict[str, str] = {}
+    for cell in large[np.lexsort((cells.p.flat[large], -size[large]))][: MOST_LEADS * len(harm)]:
+        event = f"{analysis.events[cell // conditions].name} " if len(harm) > 1 else ""
+        found.setdefault(label(analysis, cell), event + signed(cells.delta.flat[cell]))
+    named = [f"{where} ({move})" for where, move in found.items()][:MOST_LEADS]
+    return f"could be chance, worth a rerun: {', '.join(named)}" if named and conditions > 1 else None
+
+
+def left_out(analysis: Analysis) -> str:
+    a, b, counts, shares = analysis.grid.a, analysis.grid.b, analysis.counts, analysis.method.shares
+    conditions = [
+        (analysis.grid.lacking, f"with outcomes only in {analysis.names[0]}"),
+        ((a.n == 0) & (b.n > 0), f"with outcomes only in {analysis.names[1]}"),
+        ((a.n == 0) & (b.n == 0), "with no outcome at all"),
+    ]
+    parts = [f"{counted(int(which.sum()), 'condition')} {why}" for which, why in conditions if which.any()]
+    if analysis.settings.errors == "drop" and (a.errored.any() or b.errored.any()):
+        parts.append(f"errored episodes, {a.errored.sum():,} before and {b.errored.sum():,} after")
+    if unmatched := (counts.a.n + counts.b.n - shares.n_a - shares.n_b).sum():
+        parts.append(f"{counted(int(unmatched), 'episode')} without a partner")
+    return "; ".join(parts)

@@ -1,0 +1,117 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from tests.stores import episodes, failing, snapshot, write_run
+
+HOSTILE = "\x1b[2J[bold]<b>|@team\n=1+1"
+
+
+@pytest.fixture
+def store(tmp_path):
+    root = tmp_path / "rundelta-runs"
+    for name, failures in ("before", 5), ("after", 40):
+        tasks = [*(f"t{number}" for number in range(60)), HOSTILE]
+        rows = [
+            row
+            for task in tasks
+            for row in episodes({"task": task}, failing(failures + failures // 5 * (task == HOSTILE), 50))
+        ]
+        write_run(root, name, rows)
+    return root
+
+
+def test_diff_fits_a_screen_answer_first_and_writes_nothing(cli, store):
+    before = snapshot(store)
+    lines = cli("diff").stdout.splitlines()
+    assert lines[0].startswith("WORSE  fail rose 70.2 points")
+    assert "conditions that moved: 61 worse" in lines
+    assert len(lines) <= 24
+    assert snapshot(store) == before
+
+
+def test_the_json_the_text_and_the_exit_code_give_one_answer(cli, store):
+    for runs, verdict, code in (("before", "after"), "failed", 4), (("after", "#1"), "passed", 0):
+        document = json.loads(cli("check", *runs, "--json", code=code).stdout)
+        assert (document["verdict"], document["passed"]) == (verdict, code == 0)
+        assert cli("check", *runs, code=code).stdout.startswith(verdict.upper())
+    assert (
+        "inconclusive"
+        in cli("check", "after", "after", "--margin", "fail=0.001", "--markdown", code=5).stdout
+    )
+
+
+def test_users_text_stays_text(cli, store):
+    for command in ["diff", "--full"], ["sql", "select distinct task from episodes"]:
+        printed = cli(*command).stdout
+        assert "\\x1b[2J[bold]<b>|@team\\n=1+1" in printed and "\x1b" not in printed
+    markdown = cli("check", "--markdown", code=4).stdout
+    assert "\\<b\\>\\|" in markdown and "@team" not in markdown
+    cells = cli("sql", "select '=1+1' as \"@a\", '-2' as b, -3 as c, [1, 2] as d", "--csv").stdout
+    assert list(csv.reader(io.StringIO(cells))) == [["'@a", "b", "c", "d"], ["'=1+1", "-2", "-3", "[1,2]"]]
+
+
+def test_files_and_stored_runs_give_the_same_result(cli, tmp_path):
+    options = ["--axis", "task", "--success", "ok"]
+    for name, failures in ("a", 2), ("b", 15):
+        pl.DataFrame({"task": "x", "outcome": failing(failures, 20)}).write_csv(f"{name}.csv")
+        cli("import", f"{name}.csv", *options)
+    (tmp_path / "a").mkdir()
+    assert cli("diff", "a", "b").stdout.startswith(cli("diff", "a.csv", "b.csv", *options).stdout)
+    assert "import the file first" in cli("diff", "b", "a.csv", code=1).stderr
+
+
+def test_sql_prints_and_writes_every_format(cli, store):
+    query = "select run_name, count(*) as n from episodes group by all order by 1"
+    expected = [{"run_name": "after", "n": 3050}, {"run_name": "before", "n": 3050}]
+    assert cli("sql", query).stdout.split() == ["run_name", "n", "after", "3050", "before", "3050"]
+    assert json.loads(cli("sql", query, "--json").stdout) == expected
+    for ending, read in ("parquet", pl.read_parquet), ("csv", pl.read_csv), ("jsonl", pl.read_ndjson):
+        cli("sql", query, "--output", f"out.{ending}")
+        assert read(f"out.{ending}").to_dicts() == expected
+
+
+def test_runs_lists_a_damaged_run_and_says_why(cli, store):
+    (store / "after" / "episodes" / "part-00000.parquet").write_text("junk")
+    result = cli("runs")
+    assert "3050" in result.stdout and "after" in result.stdout
+    assert "part-00000.parquet" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["diff", "before", "nope"], "no run 'nope'"),
+        (["diff", "gone.csv", "lost.csv"], "no file gone.csv"),
+        (["diff", "--event", "flai"], "ended in 'flai'"),
+        (["diff", "--axis", "task"], "--axis describes a file"),
+        (["diff", "--store", "nowhere"], "no store at"),
+        (["sql", "select nope from episodes"], '"nope" not found'),
+        (["sql", "from nope"], "The views are runs, episodes"),
+        (["sql", "select 1", "--output", "x.doc"], "'.parquet'"),
+    ],
+)
+def test_a_refusal_is_one_line_and_changes_nothing(cli, store, tmp_path, command, message):
+    before = snapshot(tmp_path)
+    result = cli(*command, code=1)
+    assert message in result.stderr and result.stderr.count("\n") == 1 and not result.stdout
+    assert snapshot(tmp_path) == before
+
+
+def test_usage_errors_exit_2(cli):
+    assert "--margin" in cli("check", "--margin", "x=big", code=2).stderr
+
+
+def test_help_imports_no_engine():
+    command = [sys.executable, "-X", "importtime", "-m", "rundelta", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "click" in imported and "diff" in result.stdout
+    assert imported.isdisjoint(
+        {"duckdb", "polars", "pyarrow", "numpy", "scipy", "pydantic", "jinja2", "rich"}
+    )

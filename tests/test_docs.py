@@ -1,0 +1,71 @@
+"""The manual's examples run, its links lead somewhere, and it names everything public."""
+
+import os
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+import rundelta as rd
+from rundelta.api.queries import VIEWS
+from rundelta.cli import main
+from rundelta.comparison.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def shell_script(block):
+    """The commands of a console block, with their continuation lines and here-documents."""
+    commands = re.findall(r"^\$ (.*<<-? ?'?(\w+)'?.*\n(?:.*\n)*?\2\n|(?:.*\\\n)*.*\n)", block, re.M)
+    return "".join(command for command, _ in commands)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:python|console)")], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    quiet = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    (tmp_path / "examples.py").write_text("\n".join(blocks(page, "python")))
+    shell = "".join(map(shell_script, blocks(page, "console")))
+    for command in [sys.executable, "examples.py"], ["bash", "-e", "-c", shell]:
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | quiet | {"PATH": path}, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!https?:)(\S+?)\)", page.read_text())
+    ):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in {
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            }
+
+
+def test_everything_public_is_in_the_manual():
+    def missing(page, names, form):
+        return [name for name in names if form.format(name) not in (ROOT / page).read_text()]
+
+    assert not missing("docs/cli.md", main.list_commands(None), "`rundelta {}`")
+    assert not missing("docs/sql.md", VIEWS, "`{}`")
+    assert not missing("docs/python.md", (field.name for field in fields(Settings)), "`{}`")
+    assert not missing("docs/python.md", (name for name in vars(rd.Store) if name[0] != "_"), "`{}(")
+    assert not missing("README.md", (page.name for page in PAGES[1:]), "(docs/{})")
+
+
+def test_every_command_shows_an_example():
+    for name in main.list_commands(None):
+        assert f"rundelta {name}" in main.get_command(None, name).help, name
