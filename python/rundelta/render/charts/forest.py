@@ -11,10 +11,10 @@ from rundelta.comparison.prose.numbers import signed, span
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.rows import Rows, flag_legend
-from rundelta.render.charts.subject import Subject, most_telling, tip, word
+from rundelta.render.charts.subject import SHARES, Subject, most_telling
+from rundelta.render.charts.words import tip, word
 
 MOST_SLICES, MOST_CONDITIONS = 24, 30
-_SHARES = {f"share_{arm}": (pl.col(f"events_{arm}") / pl.col(f"n_{arm}")).fill_nan(None) for arm in "ab"}
 _BOUNDS = {"lo": "ci_lo", "hi": "ci_hi"}
 
 
@@ -39,7 +39,7 @@ def overall(subject: Subject) -> Chart:
             total.with_columns(label=pl.lit("Overall"), condition=pl.lit("overall"), bold=True),
             shown.with_columns(label=value, condition=pl.col("axis") + " " + value, heading="axis"),
         ]
-        rows = [row for part in parts for row in part.with_columns(**_SHARES).to_dicts()]
+        rows = [row for part in parts for row in part.with_columns(**SHARES).to_dicts()]
         _draw(canvas, subject.event, rows)
 
     title = f"Change in {name}, overall" + (" and by slice" * bool(slices.height))

@@ -8,7 +8,8 @@ from rundelta.base.text import counted
 from rundelta.comparison.prose.numbers import signed
 from rundelta.render.charts.canvas import Canvas, fitted, text_width
 from rundelta.render.charts.model import Chart
-from rundelta.render.charts.subject import FLAGGED, Subject, label, most_telling, tip
+from rundelta.render.charts.subject import FLAGGED, Subject, label, most_telling
+from rundelta.render.charts.words import tip
 
 MOST_ROWS, MOST_COLUMNS, MOST_GROUPS, MOST_TILES, MOST_NAMED = 30, 24, 24, 1000, 90
 
@@ -42,8 +43,9 @@ def heatmap(subject: Subject) -> Chart:
         (_draw_grid if plan.across else _draw_tiles)(canvas, subject, plan)
 
     path, title = f"charts/heatmap-{subject.file_name}", f"Where {name} changed"
+    shown = plan.cells["config_hash"].to_list()
     headings = {column: axis for column, (axis, _) in columns.items()}
-    return Chart("heatmap", name, path, title, caption, tabulate, draw, headings=headings)
+    return Chart("heatmap", name, path, title, caption, tabulate, draw, headings=headings, shown=shown)
 
 
 def _column(axis: str, key: str) -> str:

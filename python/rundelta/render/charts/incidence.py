@@ -6,7 +6,8 @@ import polars as pl
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.scale import Scale, percent_tick
-from rundelta.render.charts.subject import Subject, percent
+from rundelta.render.charts.subject import Subject
+from rundelta.render.charts.words import percent
 
 _HEIGHT = 220
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.comparison.prose.numbers import points, setting_points
+from rundelta.comparison.prose.numbers import setting_points
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.rows import Rows
 from rundelta.render.charts.subject import FLAGGED, Subject
+from rundelta.render.charts.words import limit
 
 MOST_ROWS = 30
 _STEPS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3)  # of the threshold
@@ -57,12 +58,8 @@ def _legend(canvas: Canvas, threshold: float) -> None:
     )
 
 
-def _limit(row: dict[str, Any], way: str) -> str:
-    return row[f"mde_{way}_note"] or "none" if row[f"mde_{way}"] is None else points(row[f"mde_{way}"])
-
-
 def _tip(row: dict[str, Any]) -> str:
-    return f"{row['condition'][:300]}: fall {_limit(row, 'fall')}, rise {_limit(row, 'rise')}"
+    return f"{row['condition'][:300]}: fall {limit(row, 'fall')}, rise {limit(row, 'rise')}"
 
 
 def _draw_each(canvas: Canvas, subject: Subject) -> None:
@@ -76,15 +73,15 @@ def _draw_each(canvas: Canvas, subject: Subject) -> None:
     for row, group, y in layout.each(_tip):
         tone, x = "unchanged" if row["can_tell"] else "doubt", layout.scale
         for way, sign in _SIGNS.items():
-            limit, strict = row[f"mde_{way}"], row[f"mde_{way}_verdict"]
-            if limit is not None or row[f"mde_{way}_note"] != "no room":
-                end = x(sign * limit) if limit else x.end if sign > 0 else x.start
-                group.box(min(x(0), end), y - 5, abs(end - x(0)), 10, tone, opacity=0.6 if limit else 0.18)
-            if limit and strict:
-                group.line(x(sign * limit), y, x(sign * strict), y, tone, stroke_width=1.5)
+            size, strict = row[f"mde_{way}"], row[f"mde_{way}_verdict"]
+            if size is not None or row[f"mde_{way}_note"] != "no room":
+                end = x(sign * size) if size else x.end if sign > 0 else x.start
+                group.box(min(x(0), end), y - 5, abs(end - x(0)), 10, tone, opacity=0.6 if size else 0.18)
+            if size and strict:
+                group.line(x(sign * size), y, x(sign * strict), y, tone, stroke_width=1.5)
             if not canvas.narrow:
-                inset, shade = 110 * (sign < 0), "" if limit else "muted small"
-                group.text(canvas.width - inset, y, _limit(row, way), shade, "end")
+                inset, shade = 110 * (sign < 0), "" if size else "muted small"
+                group.text(canvas.width - inset, y, limit(row, way), shade, "end")
     for sign in _SIGNS.values():
         layout.rule(sign * threshold, "", stroke_dasharray="4 3")
     layout.axis(f"change in {subject.event.name}, percentage points")

@@ -29,6 +29,7 @@ class Chart:
     draw: Callable[[Canvas], None] = field(repr=False)
     condition: str | None = None
     headings: dict[str, str] = field(default_factory=dict, repr=False)  # names that a frame cannot hold
+    shown: list[str] = field(default_factory=list, repr=False)  # the conditions in a heatmap's picture
 
     @cached_property
     def data(self) -> pl.DataFrame:

@@ -21,7 +21,7 @@ def flag_legend(event: Event, rows: list[Row]) -> list[tuple[str, str, str, dict
 
 
 class Rows:
-    """Labels stand left of the scale and `notes` pixels stay free on its right. A narrow canvas stacks them."""
+    """Labels stand left of the scale, or above it on a narrow canvas. `notes` pixels stay free at right."""
 
     def __init__(self, canvas: Canvas, rows: list[Row], lo: float, hi: float, notes: float) -> None:
         self.canvas, self.rows = canvas, rows

@@ -4,16 +4,15 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import polars as pl
 
 from rundelta.base.canonical import digest
 from rundelta.comparison.events import Event
-from rundelta.comparison.prose.numbers import signed
 from rundelta.comparison.result import Result
 
 FLAGGED = pl.col("verdict") != "unchanged"
+SHARES = {f"share_{arm}": (pl.col(f"events_{arm}") / pl.col(f"n_{arm}")).fill_nan(None) for arm in "ab"}
 _ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
 _KEPT = (
     *("event", "config_hash", "verdict", "counted", "delta", "ci_lo", "ci_hi", "ci_level", "p", "q"),
@@ -57,21 +56,6 @@ def most_telling(frame: pl.DataFrame, most: int) -> pl.DataFrame:
     )
     turn = pl.int_range(pl.len()).over("verdict")
     return frame[ranked.sort(~pl.col("flagged"), turn, maintain_order=True)["row"].head(most)]
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.1%}"
-
-
-def word(row: dict[str, Any]) -> str:
-    """As in the terminal: a question mark follows a flag that does not count."""
-    return "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
-
-
-def tip(row: dict[str, Any]) -> str:
-    change = "no change measured" if row["delta"] is None else f"{signed(row['delta'])} points"
-    shares = f"{percent(row['share_a'])} → {percent(row['share_b'])}"
-    return f"{row['condition'][:300]}: {shares}, {change} {word(row)}".rstrip()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,41 @@
+"""How charts and pages spell a row's numbers and colour its words."""
+
+from typing import Any
+
+from rundelta.comparison.prose.numbers import points, signed
+
+_TONES = {
+    **dict.fromkeys(("worse", "failed", "damaged"), "worse"),
+    **dict.fromkeys(("safer", "passed", "no significant change"), "safer"),
+    **dict.fromkeys(
+        ("trade", "mixed", "too small to tell", "inconclusive", "partial", "interrupted"), "doubt"
+    ),
+    "higher": "higher",
+    "lower": "lower",
+}
+
+
+def tone(word: str | None) -> str:
+    """The style class of a verdict or a status."""
+    return _TONES.get((word or "").rstrip("?"), "plain")
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def word(row: dict[str, Any]) -> str:
+    """As in the terminal: a question mark follows a flag that does not count."""
+    return "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
+
+
+def limit(row: dict[str, Any], way: str) -> str:
+    """The smallest `rise` or `fall` that would be flagged, or why there is none."""
+    size = row[f"mde_{way}"]
+    return (row[f"mde_{way}_note"] or "none") if size is None else points(size)
+
+
+def tip(row: dict[str, Any]) -> str:
+    change = "no change measured" if row["delta"] is None else f"{signed(row['delta'])} points"
+    shares = f"{percent(row['share_a'])} → {percent(row['share_b'])}"
+    return f"{row['condition'][:300]}: {shares}, {change} {word(row)}".rstrip()

@@ -1,0 +1,49 @@
+"""The templates and their assets. Every value is escaped unless a template says that it is markup."""
+
+from base64 import b64encode
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from rundelta.base.canonical import digest
+from rundelta.base.text import counted, printable
+from rundelta.base.version import __version__
+from rundelta.comparison.prose import numbers
+from rundelta.render.charts import canvas
+from rundelta.render.charts.words import percent, tone, word
+
+
+@cache
+def asset(name: str) -> str:
+    text = files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+    return text + canvas.style() if name == "rundelta.css" else text
+
+
+def _as_text(value: object) -> object:
+    return value if isinstance(value, Markup) else "" if value is None else printable(value)
+
+
+@cache
+def environment() -> Environment:
+    found = Environment(
+        loader=PackageLoader("rundelta.render.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    spelling = (counted, percent, tone, word, numbers.signed, numbers.span, numbers.p_value)
+    found.filters |= {function.__name__: function for function in spelling} | {"number": "{:,}".format}
+    script_hash = b64encode(bytes.fromhex(digest(asset("rundelta.js")))).decode()
+    shared: dict[str, Any] = {"asset": asset, "script_hash": script_hash, "version": __version__}
+    found.globals |= shared | {"WIDE": canvas.WIDE, "NARROW": canvas.NARROW}
+    return found
+
+
+def render(template: str, **context: Any) -> str:
+    return environment().get_template(template).render(context)
