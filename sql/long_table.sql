@@ -1,22 +1,31 @@
 -- poisson.table/1: each row of `cells` as 24 rows, one per arm and metric.
+WITH metrics AS (
+    SELECT
+        artifact_id, event, condition, config_hash, ci_level, mde_level, mde_rise_note, mde_fall_note,
+        unnest(['a', 'b', 'a', 'b', 'a', 'b', 'a', 'a', 'a', 'b', 'b', 'b'] || repeat(['both'], 12)) AS arm,
+        unnest([
+            'n', 'n', 'events', 'events', 'rate', 'rate',
+            'share', 'share_lo', 'share_hi', 'share', 'share_lo', 'share_hi',
+            'delta', 'stat', 'p', 'q', 'q_holm', 'ci_lo', 'ci_hi',
+            'mde_rise', 'mde_fall', 'mde_rise_verdict', 'mde_fall_verdict', 'p_min'
+        ]) AS metric,
+        unnest([
+            n_a, n_b, events_a, events_b, rate_a, rate_b,
+            share_a, share_a_lo, share_a_hi, share_b, share_b_lo, share_b_hi,
+            delta, stat, p, q, q_holm, ci_lo, ci_hi,
+            mde_rise, mde_fall, mde_rise_verdict, mde_fall_verdict, p_min
+        ]) AS value
+    FROM cells
+)
+
 SELECT
     artifact_id,
     event,
     condition,
     config_hash AS condition_hash,
-    unnest(['a', 'b', 'a', 'b', 'a', 'b', 'a', 'a', 'a', 'b', 'b', 'b'] || repeat(['both'], 12)) AS arm,
-    unnest([
-        'n', 'n', 'events', 'events', 'rate', 'rate',
-        'share', 'share_lo', 'share_hi', 'share', 'share_lo', 'share_hi',
-        'delta', 'stat', 'p', 'q', 'q_holm', 'ci_lo', 'ci_hi',
-        'mde_rise', 'mde_fall', 'mde_rise_verdict', 'mde_fall_verdict', 'p_min'
-    ]) AS metric,
-    unnest([
-        n_a, n_b, events_a, events_b, rate_a, rate_b,
-        share_a, share_a_lo, share_a_hi, share_b, share_b_lo, share_b_hi,
-        delta, stat, p, q, q_holm, ci_lo, ci_hi,
-        mde_rise, mde_fall, mde_rise_verdict, mde_fall_verdict, p_min
-    ]::DOUBLE[]) AS value,
+    arm,
+    metric,
+    value,
     CASE
         WHEN value IS NOT NULL THEN NULL
         WHEN metric = 'mde_rise' THEN mde_rise_note
@@ -29,4 +38,4 @@ SELECT
         WHEN metric IN ('ci_lo', 'ci_hi') THEN ci_level
         WHEN metric IN ('mde_rise', 'mde_fall') THEN mde_level
     END AS level
-FROM cells
+FROM metrics

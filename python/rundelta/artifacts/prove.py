@@ -24,6 +24,7 @@ _SQL_TYPES = {
     pl.Float64: "DOUBLE",
     pl.List(pl.String): "VARCHAR[]",
 }
+_SHARE_BOUNDS = ("_a_lo", "_a_hi", "_b_lo", "_b_hi")
 _CELL = {name: _SQL_TYPES[kind] for name, kind in CELL_COLUMNS.items()}
 _POOLED = {
     name: _CELL[name]
@@ -93,9 +94,6 @@ def rows(name: str, results: Sequence[Path]) -> str:
     cell = {key: kind for key, kind in COLUMNS[name].items() if not key.endswith(_SHARE_BOUNDS)}
     shape = {"event": cell.pop("event"), "cells": [cell | {"share_a": share, "share_b": share}]}
     return query("views/saved/json_cells", events=_objects("$.by_event.*", shape, results))
-
-
-_SHARE_BOUNDS = ("_a_lo", "_a_hi", "_b_lo", "_b_hi")
 
 
 def _objects(path: str, shape: Mapping[str, Any], results: Sequence[Path]) -> str:

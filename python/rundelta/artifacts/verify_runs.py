@@ -41,8 +41,8 @@ def _manifest(run: Run) -> Iterator[str]:
 
 def _parts(run: Run) -> Iterator[str]:
     numbers = {int(found[1]) for part in run.parts if (found := re.search(r"/part-(\d+)\.parquet$", part))}
-    if gap := next((number + 1 for number in range(len(numbers)) if number not in numbers), None):
-        yield f"{run.folder / 'episodes' / part_name(gap - 1)} is missing, and later parts exist: restore it"
+    for number in sorted(set(range(len(numbers))) - numbers)[:1]:
+        yield f"{run.folder / 'episodes' / part_name(number)} is missing, and later parts exist: restore it"
     try:
         episodes, faults = _scan(run, run.parts)
     except RundeltaError as error:
@@ -80,7 +80,7 @@ def _unreadable_part(run: Run, part: str) -> Iterator[str]:
 
 
 def _logged_episodes(folder: Path) -> int:
-    """The least that the log says were stored. It can lag behind the parts, and never run ahead when a segment ends."""
+    """How many episodes were stored at least, by what the log says where a segment ends or starts."""
     keys = {"finished": "kept", "interrupted": "kept", "resumed": "already_stored"}
     try:
         counts = [

@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -12,9 +12,10 @@ from rundelta.artifacts.descriptor import LONG_TABLE
 from rundelta.artifacts.reading import Saved, list_artifacts
 from rundelta.base.errors import StoreError
 from rundelta.base.text import printable
+from rundelta.store.axes import shared_axes
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
-from rundelta.store.manifest import AxisType
+from rundelta.store.manifest import Manifest
 from rundelta.store.views import View
 
 
@@ -75,15 +76,9 @@ def _table(name: str, catalog: Catalog) -> str:
     if ours:
         columns = prove.select_list(name, {})
         sources.append(query("views/saved/table", columns=columns, files=prove.file_list(ours)))
+    axes = shared_axes(cast("Manifest", saved.outline) for saved in whole)  # it reads only their axis_types
     rows = "UNION ALL BY NAME\n".join(f"(\n{source})\n" for source in sources)
-    return f"{left_out}SELECT artifact_id, {prove.select_list(name, _axes(whole))}\nFROM (\n{rows})"
-
-
-def _axes(results: list[Saved]) -> dict[str, AxisType]:
-    axes: dict[str, AxisType] = {}
-    for axis, kind in (pair for saved in results for pair in saved.outline.axis_types.items()):
-        axes[axis] = kind if axes.get(axis, kind) == kind else "categorical"
-    return axes
+    return f"{left_out}SELECT artifact_id, {prove.select_list(name, axes)}\nFROM (\n{rows})"
 
 
 def _readable(root: Path, table: str) -> tuple[list[Saved], str]:

@@ -48,7 +48,7 @@ def present(
     if as_json:
         saved = save(result, err=True) if saving else None
         where = {"saved": None if saved is None else saved.path} if saving else {}
-        click.echo(to_json(result, **where), nl=False)
+        click.echo(to_json(result, True, **where), nl=False)
         return
     if markdown:
         click.echo(result.to_markdown(), nl=False)

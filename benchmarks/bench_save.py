@@ -1,0 +1,97 @@
+"""Saving and reading back: python -m benchmarks save"""
+
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import rundelta as rd
+from benchmarks import baseline, workloads
+from benchmarks.timing import best_of, fresh, print_table
+from rundelta.api.saved import load
+from rundelta.artifacts.saving import find_saved, save
+from rundelta.comparison.analysis import Analysis
+from rundelta.comparison.counting.runs import count_runs
+from rundelta.comparison.settings import Settings
+from rundelta.render import charts  # noqa: F401 (imports are off the clock, for the baseline too)
+from rundelta.store.catalog import Catalog
+
+JOBS, PARTS = 100, 20_000
+
+
+@contextmanager
+def writable(name, paired=True):
+    """A store that links to a workload's runs, on the same disk."""
+    source = workloads.store(name, paired)
+    with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+        for run in source.glob("[!.]*"):
+            Path(folder, run.name).symlink_to(run)
+        yield Path(folder)
+
+
+def compare_and_save(root):
+    return rd.Store(root).compare().save().id
+
+
+def full_save(root, repeats):
+    measured = []
+    for _ in range(repeats):
+        shutil.rmtree(root / ".poisson", ignore_errors=True)
+        measured.append(fresh(compare_and_save, root, repeats=1, keep=str))
+    return min(measured)
+
+
+def medium_rows():
+    for paired in True, False:
+        with writable("medium", paired) as root:
+            ours, bare = full_save(root, 3).seconds, fresh(baseline.compare, root).seconds
+        label = f"medium, {'paired' if paired else 'unpaired'}: compare and save"
+        yield label, ours, f"{ours / bare:.2f}× the baseline's bare comparison", "at most 4×"
+
+
+def wide_rows():
+    with writable("wide") as root:
+        ours = full_save(root, 1)
+        yield "wide: compare and save", ours.seconds, f"peak {ours.peak_mb:,.0f} MB", "under 3 GB"
+        yield "wide: load its cells", best_of(lambda: load(root, ours.value).cells, 3), "", ""
+        query = "select count(*) from cells where verdict = 'worse'"
+        yield "wide: query the view cells", best_of(lambda: rd.Store(root).sql(query), 3), "", ""
+
+
+def batch_rows():
+    with writable("medium") as root:
+        results = [rd.Store(root).compare(seed=seed) for seed in range(5)]
+        for result in results:
+            _ = result.cells, result.slices, result.details
+        each = best_of(lambda: save(results.pop(), root, full=False))
+        yield "medium: save tables only", each, f"{each * JOBS:.1f} s for {JOBS}", "a few seconds"
+    with tempfile.TemporaryDirectory(dir=workloads.store("small").parent) as folder:
+        root = saved_jobs(Path(folder))
+        label = f"find {JOBS} jobs up to date, over {PARTS:,} parts"
+        yield label, best_of(lambda: find_all(root), 3), "", "well under 1 s"
+
+
+def saved_jobs(folder):
+    """A run for each job and one that they are all set against, with every result saved."""
+    root, each = folder / "store", -(-PARTS // (JOBS + 1))
+    workloads.write(folder / "source", 4, each // 4 + 1, 1)
+    before, after = Catalog.read(folder / "source").runs
+    for number in range(JOBS + 1):
+        shutil.copytree((after if number else before).folder, root / f"run-{number}", copy_function=os.link)
+    first, *others = Catalog.read(root).runs
+    study = count_runs(first, others[0], Settings())
+    for run in others:  # copies of one run, so one count serves them all
+        save(Analysis(replace(study, runs=(first, run)), Settings()), root, full=False)
+    return root
+
+
+def find_all(root):
+    first, *others = Catalog.read(root).runs
+    assert all(find_saved((first, run), Settings(), root, full=False) for run in others)
+
+
+if __name__ == "__main__":
+    rows = (row for group in (medium_rows, wide_rows, batch_rows) for row in group())
+    print_table(("task", "seconds", "result", "target"), rows)
