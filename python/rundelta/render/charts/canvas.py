@@ -22,7 +22,7 @@ _SHAPES = {
 
 @cache
 def style() -> str:
-    return files(__package__).joinpath("chart.css").read_text(encoding="utf-8")
+    return files("rundelta.render.charts").joinpath("chart.css").read_text(encoding="utf-8")
 
 
 def legible(text: str) -> str:

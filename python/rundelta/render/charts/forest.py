@@ -14,7 +14,7 @@ from rundelta.render.charts.rows import Rows, flag_legend
 from rundelta.render.charts.subject import SHARES, Subject, most_telling
 from rundelta.render.charts.words import tip, word
 
-MOST_SLICES, MOST_CONDITIONS = 24, 30
+MOST_SLICES, MOST_CONDITIONS = 20, 24
 _BOUNDS = {"lo": "ci_lo", "hi": "ci_hi"}
 
 
@@ -26,14 +26,16 @@ def overall(subject: Subject) -> Chart:
     caption = "The change over all conditions" + (
         ", then over those that share a value" * bool(slices.height)
     )
-    caption += ", with 95% intervals." + _shown(MOST_SLICES, slices.height, "slices")
+    caption += ", with 95% intervals."
+    caption += " With many tests, missing zero is not enough to count." * bool(slices.height)
+    caption += _shown(MOST_SLICES, slices.height, "slices")
 
     def tabulate() -> pl.DataFrame:
         both = pl.concat([total, slices], how="diagonal_relaxed")
         return both.select("axis", "value", "verdict", "counted", "delta", "p", **_BOUNDS)
 
     def draw(canvas: Canvas) -> None:
-        shown = most_telling(slices.with_row_index("order"), MOST_SLICES).sort("order")
+        shown = most_telling(slices.with_row_index("order"), MOST_SLICES, "axis").sort("order")
         value = pl.col("value").fill_null("null")
         parts = [
             total.with_columns(label=pl.lit("Overall"), condition=pl.lit("overall"), bold=True),
@@ -52,15 +54,15 @@ def differences(subject: Subject) -> Chart:
     caption = "Each condition's change, after minus before"
     if isinstance(level, float):
         caption += f", with its {min(level * 100, 99.99999):.{4 if level < 0.9999 else 7}g}% interval"
-    caption += " (wide enough to allow for testing many)." if cells.height > 1 else "."
+    caption += " (adjusted for the number of tests)." if cells.height > 1 else "."
     caption += _shown(MOST_CONDITIONS, cells.height, "conditions")
 
     def draw(canvas: Canvas) -> None:
-        shown = most_telling(cells, MOST_CONDITIONS).with_columns(label=subject.values([*subject.varying]))
+        shown = most_telling(cells, MOST_CONDITIONS).with_columns(label=subject.values([*subject.naming]))
         worst_first = shown.sort(
             "delta", descending=subject.event.harm >= 0, nulls_last=True, maintain_order=True
         )
-        _draw(canvas, subject.event, worst_first.to_dicts(), " · ".join(subject.varying.values()))
+        _draw(canvas, subject.event, worst_first.to_dicts(), " · ".join(subject.naming.values()))
 
     tabulate = partial(cells.select, "condition", "verdict", "delta", **_BOUNDS, q="q")
     path, title = f"charts/differences-{subject.file_name}", f"Change in {name}, by condition"

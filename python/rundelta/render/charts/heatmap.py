@@ -23,7 +23,8 @@ class Plan(NamedTuple):
 def heatmap(subject: Subject) -> Chart:
     cells, name, plan = subject.cells, subject.event.name, _plan(subject)
     flagged = cells.select(FLAGGED.sum()).item()
-    caption = f"The change in each condition, in percentage points; {flagged or 'none'} of {cells.height:,} flagged."
+    caption = "The change in each condition, in percentage points. "
+    caption += f"Flagged: {flagged:,} of {cells.height:,}."
     if plan.cells.height < cells.height:
         caption += f" Showing the {counted(plan.cells.height, 'condition')} around the clearest changes."
     first, others = dict([*subject.axes.items()][:1]), dict([*subject.axes.items()][1:])
@@ -92,7 +93,8 @@ def _legend(canvas: Canvas, subject: Subject, cells: pl.DataFrame) -> None:
     for sign, arrow, moved in (1, "▲", "rose"), (-1, "▼", "fell"):
         tone = subject.event.word(sign)
         entries += [(f"{arrow} {tone}", "square", tone, {})] * (tone in cells["verdict"])
-        entries.append((f"{moved} within chance", "square", tone, {"opacity": 0.25}))
+        entries.append((f"{moved}, could be chance", "square", tone, {"opacity": 0.25}))
+    entries += [("same", "square", "unchanged", {"opacity": 0.15})] * (0.0 in cells["delta"])
     if cells.select((FLAGGED & ~pl.col("counted")).any()).item():
         entries.append(("△▽ not beyond doubt", "square", "unchanged", {"hollow": True}))
     canvas.legend(entries)
@@ -161,17 +163,14 @@ def _column_labels(canvas: Canvas, labels: list[str], left: float, pitch: float)
 
 
 def _draw_tiles(canvas: Canvas, subject: Subject, plan: Plan) -> None:
-    keys = [*subject.varying]
+    keys = [*subject.naming]
     cells = plan.cells.sort(*keys, "config_hash").with_columns(label=subject.values(keys))
     if subject.cells.height <= MOST_NAMED:
         _draw_named(canvas, _painted(subject, cells))
         return
-    by_change = cells.sort("delta", descending=subject.event.harm >= 0, nulls_last=True, maintain_order=True)
-    groups = (
-        by_change.sort(plan.group, maintain_order=True).partition_by(plan.group)
-        if plan.group
-        else [by_change]
-    )
+    order = pl.col("delta") == 0, pl.col("delta") * -(subject.event.harm or 1)
+    cells = cells.sort(*filter(None, [plan.group]), *order, nulls_last=True, maintain_order=True)
+    groups = cells.partition_by(plan.group) if plan.group else [cells]
     left, pitch = 170 * bool(plan.group and not canvas.narrow), 16
     per_line = int((canvas.width - left) // pitch)
     for part in groups:

@@ -14,6 +14,14 @@ from rundelta.render.charts.words import limit
 
 MOST_ROWS = 30
 _STEPS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3)  # of the threshold
+_PALE: dict[str, Any] = {"opacity": 0.6}
+_TONE = (
+    pl.when(FLAGGED)
+    .then(pl.lit("accent"))
+    .when("can_tell")
+    .then(pl.lit("unchanged"))
+    .otherwise(pl.lit("blind"))
+)
 _SIGNS = {"rise": 1, "fall": -1}
 
 
@@ -21,10 +29,10 @@ def limits(subject: Subject) -> Chart:
     cells, name, threshold = subject.cells, subject.event.name, subject.result.threshold
     each = cells.height <= MOST_ROWS
     if each:
-        caption = (
-            "A change inside a condition's bar would often go unflagged. Its whisker reaches the change "
-        )
-        caption += f"that counts beyond doubt, and the dashed lines mark {setting_points(threshold)}."
+        caption = "A change inside a condition's bar would often go unflagged. "
+        caption += f"The dashed lines mark {setting_points(threshold)}."
+        if (cells["mde_rise_verdict"] > cells["mde_rise"]).any():
+            caption += " A whisker reaches the change that would count beyond doubt."
     else:
         caption = f"All {cells.height:,} conditions, grouped by the change that it takes for one to count by "
         caption += "itself. Smaller changes can still show overall or in a slice."
@@ -51,11 +59,10 @@ def _note(way: str) -> pl.Expr:
     return pl.when(pl.col(f"mde_{way}").is_null()).then(pl.col(f"mde_{way}_note").fill_null("none"))
 
 
-def _legend(canvas: Canvas, threshold: float) -> None:
+def _legend(canvas: Canvas, threshold: float, tones: set[str]) -> None:
     size = setting_points(threshold)
-    canvas.legend(
-        [(f"would see {size}", "square", "unchanged", {}), (f"could miss {size}", "square", "doubt", {})]
-    )
+    labels = {"unchanged": f"would see {size}", "blind": f"could miss {size}", "accent": "flagged already"}
+    canvas.legend([(label, "square", tone, _PALE) for tone, label in labels.items() if tone in tones])
 
 
 def _tip(row: dict[str, Any]) -> str:
@@ -63,15 +70,19 @@ def _tip(row: dict[str, Any]) -> str:
 
 
 def _draw_each(canvas: Canvas, subject: Subject) -> None:
-    keys, threshold = [*subject.varying], subject.result.threshold
-    rows = subject.cells.sort(*keys, "config_hash").with_columns(label=subject.values(keys)).to_dicts()
+    keys, threshold = [*subject.naming], subject.result.threshold
+    rows = (
+        subject.cells.sort(*keys, "config_hash")
+        .with_columns(label=subject.values(keys), tone=_TONE)
+        .to_dicts()
+    )
     sizes = (row[f"mde_{way}{level}"] or 0 for row in rows for way in _SIGNS for level in ("", "_verdict"))
     reach = min(max(threshold * 1.1, *sizes), 1)
-    _legend(canvas, threshold)
+    _legend(canvas, threshold, {row["tone"] for row in rows})
     layout = Rows(canvas, rows, -reach, reach, notes=205)
-    layout.header(" · ".join(subject.varying.values()), {110: "smallest fall", 0: "smallest rise"})
+    layout.header(" · ".join(subject.naming.values()), {110: "smallest fall", 0: "smallest rise"})
     for row, group, y in layout.each(_tip):
-        tone, x = "unchanged" if row["can_tell"] else "doubt", layout.scale
+        tone, x = row["tone"], layout.scale
         for way, sign in _SIGNS.items():
             size, strict = row[f"mde_{way}"], row[f"mde_{way}_verdict"]
             if size is not None or row[f"mde_{way}_note"] != "no room":
@@ -79,32 +90,36 @@ def _draw_each(canvas: Canvas, subject: Subject) -> None:
                 group.box(min(x(0), end), y - 5, abs(end - x(0)), 10, tone, opacity=0.6 if size else 0.18)
             if size and strict:
                 group.line(x(sign * size), y, x(sign * strict), y, tone, stroke_width=1.5)
+            edge, half = x(sign * threshold), 9 if canvas.narrow else 12
+            group.line(
+                edge, y - half, edge, y + half, "muted", stroke_dasharray="3 3", stroke_dashoffset=-1.5
+            )
             if not canvas.narrow:
                 inset, shade = 110 * (sign < 0), "" if size else "muted small"
                 group.text(canvas.width - inset, y, limit(row, way), shade, "end")
-    for sign in _SIGNS.values():
-        layout.rule(sign * threshold, "", stroke_dasharray="4 3")
     layout.axis(f"change in {subject.event.name}, percentage points")
 
 
 def _rungs(cells: pl.DataFrame, threshold: float) -> list[tuple[str, int, str]]:
     """A label, a number of conditions and a tone, from the sharpest conditions to the blindest."""
+    flagged, cells = cells.select(FLAGGED.sum()).item(), cells.filter(~FLAGGED)
     larger = pl.max_horizontal("mde_rise_verdict", "mde_fall_verdict")
     size = cells.select(pl.when(pl.col("can_tell") | (larger > threshold)).then(larger)).to_series()
     edges, rungs = [0, *(step * threshold for step in _STEPS if step * threshold < 1), 1], []
     for lo, hi in pairwise(edges):
         label = f"{lo * 100:.4g} to {setting_points(hi)}" if lo else f"up to {setting_points(hi)}"
         count = int(size.is_between(lo, hi, closed="right").sum())
-        rungs.append((label, count, "unchanged" if hi <= threshold else "doubt"))
+        rungs.append((label, count, "unchanged" if hi <= threshold else "blind"))
     used = [place for place, rung in enumerate(rungs) if rung[1]]
     never = int((size.is_null() & ~cells["flaggable"]).sum())
-    rest = [("out of reach", size.null_count() - never, "doubt"), ("too few episodes", never, "doubt")]
+    rest = [("out of reach", size.null_count() - never, "blind"), ("too few episodes", never, "blind")]
+    rest.append(("flagged already", flagged, "accent"))
     return (rungs[used[0] : used[-1] + 1] if used else []) + [rung for rung in rest if rung[1]]
 
 
 def _draw_ladder(canvas: Canvas, subject: Subject) -> None:
     rungs, total = _rungs(subject.cells, subject.result.threshold), subject.cells.height
-    _legend(canvas, subject.result.threshold)
+    _legend(canvas, subject.result.threshold, {tone for _, count, tone in rungs if count})
     canvas.text(0, canvas.y + 8, "change it takes", "muted small")
     canvas.text(125, canvas.y + 8, "conditions", "muted small")
     canvas.y += 20
@@ -112,6 +127,6 @@ def _draw_ladder(canvas: Canvas, subject: Subject) -> None:
     for label, count, tone in rungs:
         length = max(count * unit, 2) if count else 0
         canvas.text(0, canvas.y + 13, label)
-        canvas.box(125, canvas.y + 4, length, 18, tone, rx=3, opacity=0.7)
+        canvas.box(125, canvas.y + 4, length, 18, tone, rx=3, **_PALE)
         canvas.text(133 + length, canvas.y + 13, f"{count:,} · {count / total:.0%}", "muted")
         canvas.y += 26

@@ -17,7 +17,7 @@ def flag_legend(event: Event, rows: list[Row]) -> list[tuple[str, str, str, dict
         tone = event.word(sign)
         entries += [(tone, shape, tone, {})] * ((tone, True) in seen)
         entries += [(f"{tone}, not beyond doubt", shape, tone, {"hollow": True})] * ((tone, False) in seen)
-    return entries + [("within chance", "dot", "unchanged", {})] * (("unchanged", False) in seen)
+    return entries + [("could be chance", "dot", "unchanged", {})] * (("unchanged", False) in seen)
 
 
 class Rows:
@@ -60,8 +60,9 @@ class Rows:
         """With an event, its ends say which way is worse."""
         canvas, scale = self.canvas, self.scale
         for tick in scale.ticks:
-            self.rule(tick, "faint" if tick else "unchanged")
-            canvas.text(scale(tick), canvas.y + 16, change_tick(tick), "muted small", "middle")
+            tone, x = "faint" if tick else "unchanged", scale(tick)
+            self.behind.line(x, self.top, x, canvas.y + 4, tone, opacity=0.5 if canvas.narrow else 1)
+            canvas.text(x, canvas.y + 16, change_tick(tick), "muted small", "middle")
         canvas.y += 34
         if event and event.kind:
             if scale.ticks[0] < 0:
@@ -72,10 +73,3 @@ class Rows:
         middle = (scale.start + scale.end) / 2
         canvas.text(middle, canvas.y, fitted(title, min(2 * middle, 560)), "muted small", "middle")
         canvas.y += 10
-
-    def rule(self, value: float, tone: str, **more: Any) -> None:
-        x, bottom = self.scale(value), self.canvas.y + 4
-        if not self.canvas.narrow:
-            self.behind.line(x, self.top, x, bottom, tone, **more)
-        else:  # it runs behind the labels here
-            self.behind.line(x, self.top, x, bottom, tone, opacity=0.5, **more)

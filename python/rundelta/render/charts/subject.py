@@ -48,14 +48,23 @@ def labelled_cells(result: Result, keep: pl.Expr) -> pl.DataFrame:
     return cells.with_columns(condition=label(keys, cells.schema))
 
 
-def most_telling(frame: pl.DataFrame, most: int) -> pl.DataFrame:
-    """What counts, then what is flagged, then the clearest of the rest. Rises and falls take turns."""
-    ranked = frame.select("counted", "p", "verdict", flagged=FLAGGED, size=pl.col("delta").abs())
-    ranked = ranked.with_row_index("row").sort(
+def most_telling(frame: pl.DataFrame, most: int, *apart: str) -> pl.DataFrame:
+    """What counts, then what is flagged, then the clearest of the rest.
+
+    Rows take turns by verdict and by the columns in `apart`, so that many of one sort do not hide another.
+    """
+    ranked = frame.select("counted", "p", "verdict", *apart, size=pl.col("delta").abs()).with_row_index("row")
+    ranked = ranked.sort(
         "counted", "p", "size", "row", descending=[True, False, True, False], nulls_last=True
     )
-    turn = pl.int_range(pl.len()).over("verdict")
-    return frame[ranked.sort(~pl.col("flagged"), turn, maintain_order=True)["row"].head(most)]
+    turn = pl.int_range(pl.len()).over("verdict", *apart)
+    return frame[ranked.sort(~FLAGGED, turn, maintain_order=True)["row"].head(most)]
+
+
+def bad_news_first(frame: pl.DataFrame) -> pl.DataFrame:
+    words = ("worse", "higher", "lower", "safer")
+    rank = pl.col("verdict").replace_strict(words, range(len(words)), default=len(words))
+    return frame.sort(rank, "p", -pl.col("delta").abs(), nulls_last=True, maintain_order=True)
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,12 @@ class Subject:
     def varying(self) -> dict[str, str]:
         """The axes that tell conditions apart."""
         return {key: axis for key, axis in self.axes.items() if self.cells[key].n_unique() > 1}
+
+    @cached_property
+    def naming(self) -> dict[str, str]:
+        """The fewest of those that name every condition, where one is enough."""
+        alone = (key for key in self.varying if self.cells[key].n_unique() == self.cells.height)
+        return next(({key: self.axes[key]} for key in alone), self.varying)
 
     def values(self, keys: list[str]) -> pl.Expr:
         """A short label: the values of these axes without their names."""

@@ -9,7 +9,8 @@ from rundelta.comparison.prose.details import FIRST
 from rundelta.comparison.result import Result
 from rundelta.render.charts import Chart
 from rundelta.render.charts.choosing import by_interest, event_charts, incidence_charts
-from rundelta.render.charts.subject import FLAGGED, SHARES, Subject, most_telling
+from rundelta.render.charts.forest import MOST_CONDITIONS
+from rundelta.render.charts.subject import FLAGGED, SHARES, Subject, bad_news_first, most_telling
 from rundelta.render.pages.conditions import conditions_table
 from rundelta.render.pages.templating import render
 from rundelta.store.schema import condition_label
@@ -75,12 +76,19 @@ def _panel(subject: Subject, drawn: bool) -> Panel:
         frame.filter(event=name).with_columns(**SHARES) for frame in (result.overall, result.slices)
     )
     flags = result.cells.select("event", "verdict").filter(FLAGGED, event=name)["verdict"].value_counts()
+    charts = {chart.kind: chart for chart in event_charts(subject)} if drawn else {}
+    if (
+        charts
+        and subject.cells.height > MOST_CONDITIONS
+        and not (flags.height or subject.cells["flaggable"].any())
+    ):
+        del charts["differences"]  # an arbitrary few of many intervals that all say nothing
     return Panel(
         subject.event,
         next(iter(overall.to_dicts()), None),
         flags.sort("verdict", descending=True).rows(),
-        {chart.kind: chart for chart in event_charts(subject)} if drawn else {},
-        Rows(most_telling(slices, MOST_SLICES * drawn).to_dicts(), slices.height),
+        charts,
+        Rows(bad_news_first(most_telling(slices, MOST_SLICES * drawn)).to_dicts(), slices.height),
     )
 
 

@@ -9,10 +9,10 @@ from rundelta.base.text import printable
 from rundelta.comparison.events import Event
 from rundelta.comparison.prose.numbers import p_value, signed, span
 from rundelta.comparison.result import Result
-from rundelta.render.charts.subject import as_text, axis_keys, labelled_cells, most_telling
+from rundelta.render.charts.subject import as_text, axis_keys, bad_news_first, labelled_cells, most_telling
 from rundelta.render.charts.words import limit, percent, word
 
-MOST_CELLS, LONGEST_VALUE = 12_000, 160
+MOST_CELLS, LONGEST_VALUE = 16_000, 160
 
 # The script places these texts and spells no number itself.
 _FIELDS = {
@@ -43,7 +43,7 @@ def conditions_table(result: Result, events: list[Event], drawn: list[str]) -> T
     clearest = ranked["config_hash"].unique(maintain_order=True).to_list()
     keys = list(dict.fromkeys([*clearest[:200], *drawn, *clearest]))[: MOST_CELLS // len(events)]
     cells, axes = labelled_cells(result, pl.col("config_hash").is_in(keys)), axis_keys(result)
-    cells = most_telling(cells, cells.height)
+    cells = bad_news_first(cells)
     values = (as_text(key, cells.schema).fill_null("–") for key in axes)
     conditions = cells.select("config_hash", *values).unique("config_hash", maintain_order=True).rows()
     places = {key: place for place, (key, *_) in enumerate(conditions)}

@@ -18,7 +18,7 @@ from rundelta.render.charts.words import percent, tone, word
 
 @cache
 def asset(name: str) -> str:
-    text = files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+    text = files("rundelta.render.pages").joinpath("assets", name).read_text(encoding="utf-8")
     return text + canvas.style() if name == "rundelta.css" else text
 
 
@@ -38,12 +38,15 @@ def environment() -> Environment:
         auto_reload=False,
     )
     spelling = (counted, percent, tone, word, numbers.signed, numbers.span, numbers.p_value)
+    found.filters |= {
+        "wide": lambda chart: chart.figure(canvas.WIDE),
+        "narrow": lambda chart: chart.figure(canvas.NARROW),
+    }
     found.filters |= {function.__name__: function for function in spelling} | {"number": "{:,}".format}
-    script_hash = b64encode(bytes.fromhex(digest(asset("rundelta.js")))).decode()
-    shared: dict[str, Any] = {"asset": asset, "script_hash": script_hash, "version": __version__}
-    found.globals |= shared | {"WIDE": canvas.WIDE, "NARROW": canvas.NARROW}
     return found
 
 
 def render(template: str, **context: Any) -> str:
-    return environment().get_template(template).render(context)
+    script_hash = b64encode(bytes.fromhex(digest(asset("rundelta.js")))).decode()
+    shared = {"asset": asset, "script_hash": script_hash, "version": __version__}
+    return environment().get_template(template).render(shared | context)

@@ -92,7 +92,8 @@ class Table {
       const sign = heading.getAttribute("aria-sort") === "ascending" ? 1 : -1;
       rows = sorted(rows, heading.cellIndex, heading.matches(".number"), sign);
     }
-    const shown = rows.slice(0, (this.limit = limit));
+    this.limit = limit;
+    const shown = rows.length <= limit + 3 ? rows : rows.slice(0, limit); // a few more beat a button
     one("tbody", this.card).replaceChildren(...shown.map((row) => row.element()));
     const count = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
     one("output", this.card).textContent = rows.length ? count : "No match";

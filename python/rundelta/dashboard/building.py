@@ -1,0 +1,109 @@
+"""Which pages a dashboard has, and what each depends on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rundelta.artifacts.reading import Saved, artifact_folders
+from rundelta.base.durable import locked, make_folders
+from rundelta.base.errors import StoreError
+from rundelta.base.progress import progress
+from rundelta.dashboard import runs
+from rundelta.dashboard.history import history_page
+from rundelta.dashboard.location import folder_in, shared_folder
+from rundelta.dashboard.site import Site
+from rundelta.render.pages.comparison import comparison_page
+from rundelta.render.pages.templating import asset, render
+from rundelta.store.catalog import Catalog
+from rundelta.store.descriptor import register_writer
+
+T = TypeVar("T")
+
+
+def build_in_store(root: Path) -> Path:
+    """Processes take turns, and each reads the store only once it is its turn."""
+    if not root.is_dir():
+        Catalog.read(root)  # refuses
+    register_writer(root)
+    make_folders(shared_folder(root))
+    with locked(shared_folder(root)):
+        make_folders(folder := folder_in(root))
+        _build(folder, root)
+    return folder
+
+
+def build_apart(folder: Path, root: Path) -> None:
+    """Keep the pages in a folder outside the store."""
+    with locked(folder):
+        _build(folder, root)
+
+
+def _build(folder: Path, root: Path) -> None:
+    catalog, site = Catalog.read(root), Site(folder)
+    for name in "rundelta.css", "rundelta.js":
+        site.page(name, asset(name), partial(asset, name))
+    folders, present = artifact_folders(root), {run.id for run in catalog.runs}
+    results = []
+    for artifact in _counting("Drawing results", folders):
+        with suppress(StoreError):
+            results.append(_result_page(site, artifact, present))
+    results.sort(key=lambda result: (result["saved_at"], result["order"]), reverse=True)
+    stamps = {run.id: runs.stamp(run) for run in catalog.runs}
+    summaries = _run_pages(site, catalog, stamps, results)
+    history_page(site, catalog, stamps)
+    _page(site, "runs.html", "runs.html", runs=summaries[::-1], damaged=len(catalog.damaged))
+    _page(site, "index.html", "index.html", results=results, damaged=len(folders) - len(results))
+    site.finish()
+
+
+def result_address(saved: Saved) -> str:
+    return f"{saved.kind}s/{saved.id}.html"
+
+
+def _page(site: Site, address: str, template: str, **context: Any) -> None:
+    site.page(address, context, partial(render, template, home="../" * address.count("/"), **context))
+
+
+def _result_page(site: Site, artifact: Path, present: set[str]) -> dict[str, Any]:
+    """An artifact never changes, so it is opened only when it is new."""
+    written = artifact.stat().st_mtime_ns
+    entry = site.remember(f"result {artifact.name}", written, lambda: _entry(Saved(artifact), written))
+    links = [runs.address(run_id) if run_id in present else None for run_id in entry["runs"]]
+    place = {"home": "../", "saved": entry, "links": links}
+    site.page(entry["address"], place, lambda: comparison_page(Saved(artifact), **place))
+    return entry
+
+
+def _entry(saved: Saved, written: int) -> dict[str, Any]:
+    return {
+        **{key: getattr(saved, key) for key in ("id", "kind", "verdict", "sentence")},
+        "names": [*saved.names],
+        "runs": [*saved.runs],
+        "address": result_address(saved),
+        "saved_at": saved.descriptor.created_at.isoformat(),
+        "order": written,  # among those saved in one second
+    }
+
+
+def _run_pages(
+    site: Site, catalog: Catalog, stamps: dict[str, Any], results: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    about, summaries = defaultdict(list), []
+    for result in results:
+        for run_id in set(result["runs"]):
+            about[run_id].append(result)
+    for run in _counting("Reading runs", catalog.runs):
+        summary = site.remember(f"run {run.id}", stamps[run.id], partial(runs.summary, run))
+        _page(site, summary["address"], "run.html", run=summary, results=about[run.id])
+        summaries.append(summary)
+    return summaries
+
+
+def _counting(label: str, items: Sequence[T]) -> Iterator[T]:
+    with progress(label, len(items), show=len(items) > 20) as update:
+        for done, item in enumerate(items):
+            update(done)
+            yield item

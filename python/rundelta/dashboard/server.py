@@ -1,0 +1,104 @@
+"""Serving a dashboard to this machine alone."""
+
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from re import fullmatch
+from socketserver import TCPServer
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import unquote
+
+from rundelta.base.errors import InputError
+from rundelta.dashboard import build, refresh
+from rundelta.dashboard.building import build_apart
+
+_LOCAL_HOST = r"(?i)(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?"
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Content-Security-Policy": (
+        "default-src 'none'; img-src data:; style-src 'self' 'unsafe-inline'; script-src 'self'; "
+        "frame-ancestors 'none'"
+    ),
+}
+
+
+class Server(ThreadingHTTPServer):
+    """Listens on 127.0.0.1. `refresh` is called before each page is sent."""
+
+    def __init__(self, folder: Path, port: int, refresh: Callable[[], None]) -> None:
+        self.folder, self.refresh = folder.resolve(), refresh
+        try:
+            super().__init__(("127.0.0.1", port), partial(_Handler, self.find))
+        except OSError as error:
+            raise InputError(
+                f"cannot listen on port {port} ({error.strerror}): choose another with --port, or 0 for any"
+            ) from None
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # without HTTPServer's look-up of the host's name
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_address[1]}/"
+
+    def find(self, target: str) -> Path | None:
+        """The file that a request names, if it is one of the dashboard's own."""
+        address = unquote(target.partition("?")[0]).removeprefix("/") or "index.html"
+        if not fullmatch(r"(\w{1,40}/)?\w[\w-]{0,80}\.(html|css|js)", address):
+            return None
+        if address.endswith(".html"):
+            self.refresh()
+        path = (self.folder / address).resolve()
+        return path if path.is_relative_to(self.folder) and path.suffix in _TYPES and path.is_file() else None
+
+
+@contextmanager
+def serving(root: Path, port: int) -> Generator[Server]:
+    """A server for the store's dashboard, which is built in a temporary folder if the store is read-only."""
+    with ExitStack() as stack:
+        try:
+            folder, update = build(root).parent, partial(refresh, root)
+        except OSError:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="rundelta-")))
+            update = partial(build_apart, folder, root)
+        yield stack.enter_context(Server(folder, port, update))
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 30
+
+    def __init__(self, find: Callable[[str], Path | None], *connection: Any) -> None:
+        self.find = find
+        super().__init__(*connection)
+
+    def do_GET(self) -> None:
+        # A foreign name that resolves to this machine would let another site read the pages.
+        if not fullmatch(_LOCAL_HOST, self.headers.get("Host", "")):
+            self.send_error(HTTPStatus.FORBIDDEN, "Open this dashboard as localhost or 127.0.0.1")
+        elif path := self.find(self.path):
+            with suppress(ConnectionError):
+                self._send(path)
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND)
+
+    do_HEAD = do_GET
+
+    def _send(self, path: Path) -> None:
+        body = path.read_bytes()
+        self.send_response(HTTPStatus.OK)
+        own = {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8", "Content-Length": str(len(body))}
+        for name, value in (own | _HEADERS).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The terminal keeps the address in view."""
