@@ -19,9 +19,13 @@ TABLE = """
 """
 
 
+def write(query, path):
+    duckdb.execute(f"SET enable_progress_bar = false; COPY ({query}) TO '{path}'")
+
+
 def copy(path):
     with tempfile.TemporaryDirectory() as folder:
-        return duckdb.sql(f"FROM '{path}'").write_parquet(f"{folder}/copy.parquet")
+        write(f"FROM '{path}'", f"{folder}/copy.parquet")
 
 
 def store(path):
@@ -31,24 +35,24 @@ def store(path):
 
 def measure(folder, suffix):
     results = {}
-    for rows in (ROWS // 4, ROWS):
+    for rows in (ROWS // 2, ROWS):
         path = folder / f"{rows}.{suffix}"
-        duckdb.sql(f"COPY ({TABLE.format(rows=rows)}) TO '{path}'")
+        write(TABLE.format(rows=rows), path)
         results[rows] = fresh(store, path, repeats=1, keep=int)
         assert results[rows].value == rows
-    quarter, ours, floor = results[ROWS // 4], results[ROWS], fresh(copy, path, repeats=1)
+    half, ours, floor = results[ROWS // 2], results[ROWS], fresh(copy, path, repeats=1)
     return (
         suffix,
         floor.seconds,
         ours.seconds,
         ours.seconds / floor.seconds,
         "3",
-        quarter.peak_mb,
+        half.peak_mb,
         ours.peak_mb,
     )
 
 
-def main():
-    header = ["10M rows", "DuckDB copy, s", "import, s", "ratio", "at most", "MB at 2.5M rows", "MB at 10M"]
+if __name__ == "__main__":
+    header = ["10M rows", "DuckDB copy, s", "import, s", "ratio", "at most", "MB at 5M rows", "MB at 10M"]
     with tempfile.TemporaryDirectory() as folder:
         print_table(header, (measure(Path(folder), suffix) for suffix in ("csv", "parquet", "jsonl")))

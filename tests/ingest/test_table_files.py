@@ -71,6 +71,17 @@ def test_a_pandas_column_of_mixed_types():
     assert found["outcome"].n_unique() == 2
 
 
+def test_types_that_polars_cannot_spell(tmp_path):
+    key = "0f8fad5b-d9cb-469f-a165-70867728950e"
+    duckdb.sql(f"SELECT '{key}'::UUID AS x, 'ok'::BLOB AS outcome").write_parquet(str(tmp_path / "a.parquet"))
+    assert read(tmp_path / "a.parquet", axes="x").select("config", "outcome").row(0) == (
+        f'{{"x":"{key}"}}',
+        "ok",
+    )
+    frame = pd.DataFrame({"x": pd.cut([1], [0, 2]), "y": pd.period_range("2026-01", periods=1, freq="M")})
+    assert read(frame.assign(outcome="ok"), axes=["x", "y"])["config"][0] == '{"x":"(0, 2]","y":"2026-01"}'
+
+
 TEXTS = {
     "plain.csv": CSV,
     "capitals.CSV": CSV,
@@ -192,6 +203,11 @@ REFUSED = {
     "twice.csv": (f"{HEADER},outcome\n{LINES[0]},fail", "2 columns called 'outcome'"),
     "other.csv": (CSV.replace("outcome", "status"), "--outcome, from 'task', "),
     "cut.jsonl": (TABLE.write_ndjson()[:-9], "cannot be read"),
+    "keys.jsonl": (
+        TABLE.write_ndjson().replace("outcome", "Outcome", 1),
+        "'Outcome', 'outcome' in different",
+    ),
+    "giant.csv": (CSV + "a,1,1,1,ok\n" * 2_000 + "a" * 5_000_000 + ",1,1,1,ok\n", "a row of over 2 MiB"),
     "numbers.json": ("[1, 2]", "not objects"),
     "deep.json": ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "cannot be read"),
     "cut.parquet": ("PAR1", "cannot be read"),

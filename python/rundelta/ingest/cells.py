@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ _PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 
 def text(column: pl.Series) -> pl.Series:
     """Cells as trimmed text, null where blank."""
+    if is_opaque(column.dtype):
+        column = pl.Series(column.name, map(_spelled, column.to_list()), pl.String)
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String)
     if column.dtype.is_nested():
@@ -29,9 +32,25 @@ def text(column: pl.Series) -> pl.Series:
         return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None)
     if column.dtype == pl.Datetime:
         return column.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
-    if column.dtype == pl.Object or column.dtype == pl.Duration:
-        column = pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
     return column.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
+
+
+def is_opaque(dtype: Any) -> bool:
+    """Whether Polars cannot write this type as text or as JSON."""
+    if isinstance(dtype, pl.List | pl.Array):
+        return is_opaque(dtype.inner)
+    if isinstance(dtype, pl.Struct):
+        return any(is_opaque(field.dtype) for field in dtype.fields)
+    return isinstance(dtype, pl.Binary | pl.Object | pl.Duration | pl.BaseExtension)
+
+
+def _spelled(value: object) -> str | None:
+    if not isinstance(value, bytes):
+        return None if value is None else str(value)
+    try:
+        return value.decode()
+    except UnicodeDecodeError:  # a UUID column reaches Polars as bare bytes
+        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
 
 
 def name_key(name: str) -> str:

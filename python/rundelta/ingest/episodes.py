@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.ingest import pairing
-from rundelta.ingest.cells import Batch, Coded, Ints, Mask
+from rundelta.ingest.cells import Batch, Coded, Ints
 from rundelta.ingest.columns import listed
 from rundelta.ingest.conditions import Conditions
 from rundelta.ingest.inputs import Input
 from rundelta.ingest.labels import Labels
 from rundelta.ingest.outcomes import FAIL, PASS, Outcomes
 from rundelta.ingest.table import BATCH_ROWS
+from rundelta.ingest.times import Times
 from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
 
@@ -55,16 +56,15 @@ class RunBuilder:
         self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
         self.tally = pairing.Tally()
         self.outcomes = Outcomes(self.columns, vocabulary.labels)
-        self.untimed = 0
-        self.longest = vocabulary.longest.get((id(source), name), 0.0)
-        self.untimed_at = np.inf  # the earliest time that stood in for a missing one
+        longest = vocabulary.longest.get((id(source), name), 0.0)
+        self.times = Times(self.columns.time, self.columns.horizon, longest)
 
     def episodes(self, batch: Batch) -> Iterator[Episodes]:
         condition = self.conditions.number(batch.frame)
         for rows, own, outcomes in self._one_row_each(batch, condition):
             outcome = self.outcomes.number(rows, outcomes)
             index, hashed = self._index(rows, own)
-            yield Episodes(rows, own, outcome, index, self._times(rows, outcome >= 0), hashed)
+            yield Episodes(rows, own, outcome, index, self.times.read(rows, outcome >= 0), hashed)
 
     def _one_row_each(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded]]:
         columns = self.columns
@@ -98,45 +98,15 @@ class RunBuilder:
         self.tally.note(condition, len(self.conditions), keys)
         return keys, hashed
 
-    def _times(self, batch: Batch, ended: Mask) -> pl.DataFrame | None:
-        name, limit = self.columns.time, self.columns.horizon
-        if name is None:
-            return None
-        t = np.where(ended, batch.numbers(name), np.nan)
-        batch.forbid((t < 0) | np.isinf(t), name, "which is no time: give a finite number from 0 up")
-        self.longest = float(np.fmax.reduce(t, initial=self.longest))
-        horizon = (
-            batch.numbers(limit)
-            if isinstance(limit, str)
-            else np.full(len(t), float(limit or self.longest or 1))
-        )
-        if isinstance(limit, str):
-            batch.forbid(
-                ended & ~(np.isfinite(horizon) & (horizon > 0)),
-                limit,
-                "which is no horizon: give a number above 0",
-            )
-        batch.forbid(t > horizon, name, "which is past the horizon: raise --horizon, or leave it out")
-        untimed = ended & np.isnan(t)
-        self.untimed += int(untimed.sum())
-        if limit is None and untimed.any():
-            self.untimed_at = min(self.untimed_at, self.longest)
-        times = {
-            "t": np.where(untimed, horizon, t),
-            "horizon": np.where(ended, horizon, np.nan),
-            "untimed": untimed,
-        }
-        return pl.DataFrame(times, nan_to_null=True)
-
     def settle(self) -> None:
         """Share what only the whole run shows."""
         self.conditions.find_ids()
-        self.vocabulary.longest[id(self.source), self.name] = self.longest
+        self.vocabulary.longest[id(self.source), self.name] = self.times.longest
 
     @property
     def misread(self) -> bool:
         """Whether early rows were read in a way that later ones, of any run, overturned."""
-        return self.conditions.misread or self.untimed_at < self.longest
+        return self.conditions.misread or self.times.misread
 
     def manifest(self, threshold: float | None = None) -> Manifest:
         columns, spell = self.columns, self.vocabulary.labels.spell
@@ -150,7 +120,7 @@ class RunBuilder:
             "has_horizon": columns.horizon is not None,
             "pair_by": columns.pair_by,
             "censored": None if columns.censored is None else spell(columns.censored),
-            "untimed": self.untimed,
+            "untimed": self.times.untimed,
             "labels": sorted(self.outcomes.counts),
             "ids": {
                 name: sorted(ids)
@@ -179,10 +149,8 @@ class RunBuilder:
                 notes.append(f"No episode has the outcome {label!r}.")
         for name, axis in self.conditions.axes.items():
             notes += axis.notes(name)
-        if self.untimed:
-            notes.append(
-                f"Counted {counted(self.untimed, 'episode')} with an outcome and no time at the horizon."
-            )
+        if untimed := self.times.untimed:
+            notes.append(f"Counted {counted(untimed, 'episode')} with an outcome and no time at the horizon.")
         return self.source.notes + notes
 
 

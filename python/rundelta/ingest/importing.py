@@ -101,6 +101,11 @@ class _Draft:
     def manifest(self, threshold: float | None) -> Manifest:
         return self.run.manifest(threshold).model_copy(update={"run_id": self.id})
 
+    def imported(self, stored: Run) -> Imported:
+        outcomes = self.run.outcomes
+        read = len(self.run.conditions), dict(outcomes.counts.most_common()), outcomes.errors, self.run.notes
+        return Imported(stored.root, stored.id, stored.name, stored.manifest, *read)
+
 
 def add(
     root: Path,
@@ -122,10 +127,8 @@ def add(
     earlier = _stored_runs(root)
     if name is not None:
         _require_free([name], earlier, root)
-    inputs, vocabulary = (
-        open_inputs(source, columns, "the table", BATCH_ROWS, apart=apart),
-        _vocabulary(earlier),
-    )
+    inputs = open_inputs(source, columns, "the table", BATCH_ROWS, apart=apart)
+    vocabulary = _vocabulary(earlier)
     with tempfile.TemporaryDirectory(prefix="rundelta-") as folder, ThreadPoolExecutor(_WRITERS) as pool:
         scratch = _Scratch(Path(folder), pool, {run.id for run in earlier}, progress)
         (drafts,) = read_runs([inputs], vocabulary, lambda run: _Draft(run, scratch), everything=True)
@@ -143,27 +146,14 @@ def _publish(root: Path, drafts: list[_Draft], threshold: float | None) -> list[
     names = [draft.run.name for draft in drafts if draft.run.name]
     _require_free(names, [], root)
     make_folders(root)
-    manifests = [draft.manifest(threshold) for draft in drafts]
     with locked(root), ExitStack() as staged:
         _require_free(names, _stored_runs(root), root)
-        for draft, manifest in zip(drafts, manifests, strict=True):
-            folder = staged.enter_context(new_run(root, manifest))
+        for draft in drafts:
+            folder = staged.enter_context(new_run(root, draft.manifest(threshold)))
             for number, part in enumerate(draft.parts):
                 shutil.move(part, folder / "episodes" / part_name(number))
-    shown = {run.id: run.name for run in _stored_runs(root)}
-    return [
-        Imported(
-            root,
-            m.run_id,
-            shown[m.run_id],
-            m,
-            len(run.conditions),
-            dict(run.outcomes.counts.most_common()),
-            run.outcomes.errors,
-            run.notes,
-        )
-        for m, run in zip(manifests, (draft.run for draft in drafts), strict=True)
-    ]
+    stored = {run.id: run for run in _stored_runs(root)}
+    return [draft.imported(stored[draft.id]) for draft in drafts]
 
 
 def _stored_runs(root: Path) -> list[Run]:

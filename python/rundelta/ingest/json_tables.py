@@ -10,16 +10,24 @@ import polars as pl
 import pyarrow as pa
 
 from rundelta.base.errors import InputError, listing
+from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.table import Table, batch_rows, header_fit
 from rundelta.store.engine import connect, literal, query
 
-MOST_OBJECT_BYTES = 256 * 2**20
+MOST_RECORD_BYTES = 16 * 2**20
+MOST_DOCUMENT_BYTES = 256 * 2**20
 
 
 def open_json(path: Path, columns: Columns) -> Table:
+    with pa.input_stream(path) as file:
+        may_be_document = ".json" in map(str.lower, path.suffixes) and not file.read(64).lstrip().startswith(
+            b"["
+        )
     records = query(
-        "ingest/json_records", file=literal(glob.escape(str(path.absolute()))), most=MOST_OBJECT_BYTES
+        "ingest/json_records",
+        file=literal(glob.escape(str(path.absolute()))),
+        most=MOST_DOCUMENT_BYTES if may_be_document else MOST_RECORD_BYTES,  # DuckDB's buffers are this large
     )
     with connect() as connection:
         shapes = connection.sql(query("ingest/json_shapes", records=records)).fetchall()
@@ -30,6 +38,8 @@ def open_json(path: Path, columns: Columns) -> Table:
         raise InputError(f'{path} holds values that are not objects: write an episode as {{"outcome": ...}}')
     names = sorted({name for _, keys, _, _ in shapes for name in keys})
 
+    _require_one_spelling(path, [keys for _, keys, _, _ in shapes], columns)
+
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         pointers = ", ".join(literal("/" + names[p].replace("~", "~0").replace("/", "~1")) for p in places)
         cells = ", ".join(f'cells[{at}] AS "{at}"' for at in range(1, len(places) + 1))
@@ -38,6 +48,16 @@ def open_json(path: Path, columns: Columns) -> Table:
             yield from map(pl.DataFrame, rows.to_arrow_reader(batch_rows(size / count)))
 
     return Table(str(path), names, read)
+
+
+def _require_one_spelling(path: Path, shapes: list[list[str]], columns: Columns) -> None:
+    """Records that say `Outcome` among others that say `outcome` would read as having none."""
+    for name in columns.named:
+        spellings = [{key for key in keys if name_key(key) == name_key(name)} for keys in shapes]
+        if (used := [keys for keys in spellings if keys]) and not set.intersection(*used):
+            raise InputError(
+                f"{path} has the keys {listing(sorted(set.union(*used)))} in different records: use one"
+            )
 
 
 def _table_within(path: Path, columns: Columns) -> Table | None:

@@ -45,7 +45,9 @@ class Labels:
         preferred = {
             key: label for key, label in declared.items() if key not in BINARY.values()
         } | self.earlier
-        if any(label.isdigit() and int(label) > 1 for label in counts):  # codes, so 1 is not true
+        if any(
+            label.isdigit() and label not in BINARY.values() for label in counts
+        ):  # codes, so 1 is not true
             preferred |= {"0": "0", "1": "1"}
         for label in sorted(counts, key=lambda label: (-counts[label], label)):
             self.spellings.setdefault(key := label_key(label), preferred.get(key) or tidy(label))

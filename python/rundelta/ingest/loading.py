@@ -107,13 +107,10 @@ def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded
 def _hold(sides: dict[str, tuple[Any, Columns]]) -> list[_Held]:
     sources = [open_inputs(source, columns, origin, _WHOLE) for origin, (source, columns) in sides.items()]
     found = read_runs(sources, Vocabulary(), _Held, everything=False)
-    for held in found:
+    for held, (origin, (source, _)) in zip(found, sides.items(), strict=True):
         if len(held) > 1:
-            names = listing(own.run.name for own in held)
-            raise InputError(
-                f"there are several runs in {held[0].run.source.origin}: "
-                f"--pick from {names}, once or for each side"
-            )
+            where, names = next(iter(paths_of(source)), origin), listing(own.run.name for own in held)
+            raise InputError(f"{where} holds several runs: --pick from {names}, once or for each side")
     runs = [held[0].run for held in found]
     seen = {label for run in runs for label in run.outcomes.counts}
     origin = " or ".join(dict.fromkeys(run.source.origin for run in runs))

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rundelta.ingest.cells import text
+from rundelta.ingest.cells import is_opaque, text
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.episodes import Episodes
 from rundelta.ingest.outcomes import error_texts
@@ -100,7 +100,7 @@ def _typed(column: pl.Series) -> pl.Series:
     """Text as numbers where that loses nothing, as it would of `007`, or of `1.10` beside `1.9`."""
     if column.dtype == pl.Binary:
         return column.bin.encode("base64")
-    if column.dtype == pl.Object:
+    if is_opaque(column.dtype):
         return text(column)
     if column.dtype != pl.String:
         return column
@@ -110,4 +110,6 @@ def _typed(column: pl.Series) -> pl.Series:
     for kind, pattern in [(pl.Int64, _WHOLE), (pl.Float64, _SHORTEST), (pl.Float64, fixed)]:
         if column.head(16).str.contains(pattern).all() and column.str.contains(pattern).all():
             return column.cast(kind)
-    return column
+    return (
+        column == "true" if first in ("true", "false") and column.is_in(["true", "false"]).all() else column
+    )

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +77,13 @@ def _pandas(source: Any, origin: str, rows: int) -> Table:
 
     def column(place: int) -> pl.Series:
         values = frame.iloc[:, place]
-        try:
-            return pl.Series(str(place), pa.array(values, from_pandas=True))
-        except (pa.ArrowException, OverflowError):  # an object column of mixed types
-            return pl.Series(str(place), pa.array(values.astype("string"), from_pandas=True))
+        with suppress(pa.ArrowException, OverflowError):  # an object column of mixed types
+            array = pa.array(values, from_pandas=True)
+            if "extension<pandas." not in str(
+                array.type
+            ):  # periods and intervals are best as pandas prints them
+                return pl.Series(str(place), array)
+        return pl.Series(str(place), pa.array(values.astype("string"), from_pandas=True))
 
     names = [str(name) for name in frame.columns]
     return Table(origin, names, lambda places: pl.DataFrame(map(column, places)).iter_slices(rows))

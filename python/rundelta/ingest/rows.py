@@ -16,7 +16,10 @@ _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|average|overall):?")
 
 def all_blank(batch: Batch, columns: Columns, names: list[str]) -> Mask:
     """The rows with no outcome and nothing under any of the names."""
-    blank = text(batch.frame[columns.outcome_column]).is_null().to_numpy(writable=True)
+    outcome = batch.frame[columns.outcome_column]
+    if outcome.dtype == pl.String and not text(outcome.unique()).has_nulls():
+        return np.zeros(len(batch), np.bool_)
+    blank = (outcome if outcome.dtype.is_integer() else text(outcome)).is_null().to_numpy(writable=True)
     if blank.any():
         rest = batch.frame[list(dict.fromkeys(names))].filter(pl.Series(blank))
         blank[blank] = np.all([text(column).is_null().to_numpy() for column in rest], axis=0)

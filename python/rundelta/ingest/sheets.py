@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,12 +16,13 @@ from pyarrow import csv as arrow_csv
 
 from rundelta.base.errors import InputError, listing
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.table import HEADER_WITHIN, Table, header_fit
+from rundelta.ingest.table import BATCH_BYTES, BATCH_ROWS, HEADER_WITHIN, Table, header_fit
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-MOST_ROW_BYTES = 8 * 2**20
+# Arrow reads 32 blocks ahead, and a row must fit in one. So blocks are large only where rows are.
+_SMALL_BLOCK, _LARGE_BLOCK = 2 * 2**20, 16 * 2**20
 MOST_WORKBOOK_BYTES = 2**30  # unpacked
 _HEAD_CHARACTERS = 130_000  # just under the longest cell that the csv module takes
 
@@ -32,8 +33,10 @@ def open_csv(path: Path, columns: Columns) -> Table:
     with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
         head = io.StringIO(file.read(_HEAD_CHARACTERS).removeprefix("\ufeff"), newline="").readlines()
     readers = {delimiter: csv.reader(head, delimiter=delimiter) for delimiter in ",\t;|"}
+    short_rows = len(head) > 1_000 and not any(line.count('"') % 2 for line in head[:-1])
+    block = _SMALL_BLOCK if short_rows else _LARGE_BLOCK
     candidates = [
-        _Csv(path, encoding, delimiter, reader.line_num, row)
+        _Csv(path, encoding, delimiter, reader.line_num, row, block)
         for delimiter, reader in readers.items()
         for row in islice(reader, HEADER_WITHIN)
     ]
@@ -51,13 +54,14 @@ class _Csv:
     delimiter: str
     header_end: int
     names: list[str]
+    block: int
     ragged: str | None = None
 
     def read(self, places: list[int]) -> Iterator[pl.DataFrame]:
         keys = [str(place) for place in range(len(self.names))]
         how = arrow_csv.ReadOptions(
             use_threads=False,
-            block_size=MOST_ROW_BYTES,
+            block_size=self.block,
             skip_rows=self.header_end,
             column_names=keys,
             encoding=self.encoding,
@@ -69,10 +73,14 @@ class _Csv:
         last_cell = ""
         try:
             with arrow_csv.open_csv(self.path, how, parse, convert) as batches:
-                for batch in (batch for batch in batches if batch.num_rows):
-                    last_cell = batch.columns[-1][-1].as_py()
-                    yield self._tidy(pl.DataFrame(batch.select(places)))
+                for table in _joined(batches):
+                    last_cell = table.columns[-1][-1].as_py()
+                    yield self._tidy(pl.DataFrame(table.select(places)).rechunk())
         except pa.ArrowInvalid as error:
+            if "straddling" in str(error):
+                raise InputError(
+                    f"{self.path} has a row of over {self.block >> 20} MiB: close its quote, or use Parquet"
+                ) from error
             if self.ragged is None:
                 raise
             raise InputError(self.ragged) from error
@@ -103,6 +111,18 @@ class _Csv:
                 raise InputError(
                     f"{self.path}: the quote before {last_cell[:40]!r} is never closed: close it"
                 )
+
+
+def _joined(blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Blocks in batches that are large enough to be parts."""
+    held, rows, size = [], 0, 0
+    for block in blocks:
+        held, rows, size = [*held, block], rows + block.num_rows, size + block.nbytes
+        if rows >= BATCH_ROWS or size >= BATCH_BYTES:
+            yield pa.Table.from_batches(held)
+            held, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(held)
 
 
 def _with_points(cells: pl.Series) -> pl.Series:
