@@ -64,7 +64,9 @@ def history(
     chosen = [run for run in catalog.runs if run.id in ids]
 
     found = _Against(base, Slice(where or {}, base), checked)
-    problems |= found.compare_all([run for run in chosen if run is not base] or [base])
+    problems |= found.compare_all([run for run in chosen if run is not base])
+    if not found.events:  # no comparison gave the baseline's own rates
+        problems |= found.compare_all([base])
     heads = [(run.id, run.name, run.manifest.created_at.replace(tzinfo=None)) for run in chosen]
     heads += [(damaged, damaged, None) for damaged in problems if damaged not in ids]
     rows = [
@@ -132,9 +134,7 @@ class _Against:
     def row(self, run: str, event: str | None, problems: Mapping[str, str]) -> dict[str, Any]:
         if run in problems:
             return {"verdict": REFUSED, "problem": problems[run]}
-        if event is None:
-            return {"verdict": BASELINE}
-        return self.rows[run].get(event, {"verdict": NOT_COMPARED})
+        return self.rows[run].get(event or "", {"verdict": NOT_COMPARED})
 
 
 def _rates(arm: Arm) -> Iterator[dict[str, Any]]:

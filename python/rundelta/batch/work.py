@@ -1,0 +1,38 @@
+"""One job, wherever it runs. The artifact goes straight into the store, and only its id comes back."""
+
+from typing import NamedTuple
+
+from rundelta.artifacts.saving import save
+from rundelta.base.errors import RundeltaError
+from rundelta.batch.jobs import Job
+from rundelta.batch.tallies import SharedTallies
+from rundelta.comparison.analysis import Analysis
+from rundelta.comparison.counting.runs import count_runs
+from rundelta.store.engine import cursor
+
+COMPUTED, UP_TO_DATE, REFUSED, FAILED = "computed", "up to date", "refused", "failed"
+
+
+class Ending(NamedTuple):
+    status: str
+    artifact_id: str | None = None
+    verdict: str | None = None
+    sentence: str | None = None
+    problem: str | None = None
+
+
+def work(job: Job, scan: SharedTallies, threads: int | None) -> Ending:
+    """Safe to repeat, even while an earlier try is still going: both write the same artifact."""
+    root = job.runs[0].root
+    if not scan.folder.is_dir():
+        return Ending(
+            FAILED, problem=f"a worker cannot see {root}: mount the store at that path on every one"
+        )
+    try:
+        if threads:
+            with cursor() as connection:
+                connection.execute(f"SET threads = {threads}")
+        saved = save(Analysis(count_runs(*job.runs, job.settings, scan), job.settings), root, full=job.full)
+    except (RundeltaError, OSError) as error:
+        return Ending(REFUSED, problem=str(error))
+    return Ending(COMPUTED, saved.id, saved.verdict, saved.sentence)
