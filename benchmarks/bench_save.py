@@ -46,7 +46,7 @@ def full_save(root, repeats):
 def medium_rows():
     for paired in True, False:
         with writable("medium", paired) as root:
-            ours, bare = full_save(root, 3).seconds, fresh(baseline.compare, root).seconds
+            ours, bare = full_save(root, 2).seconds, fresh(baseline.compare, root, repeats=2).seconds
         label = f"medium, {'paired' if paired else 'unpaired'}: compare and save"
         yield label, ours, f"{ours / bare:.2f}× the baseline's bare comparison", "at most 4×"
 

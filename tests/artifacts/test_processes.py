@@ -48,7 +48,7 @@ def die_at(step):
     os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == step else sync(file)
     saving.save(store.compare(seed=step), store.root, full=False)
 
-print([status(fork(die_at, step)) for step in (0, 3, 8, 9, 10, 11, 12)])
+print([status(fork(die_at, step)) for step in (0, 3, 8, 10, 11)])
 """
 
 

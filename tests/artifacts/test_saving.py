@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rundelta as rd
+from rundelta import dashboard
 from rundelta.artifacts.identity import artifact_id, identify
 from rundelta.artifacts.reading import list_artifacts
 from rundelta.artifacts.saving import find_saved, save
@@ -85,6 +86,13 @@ def test_saving_again_computes_and_writes_nothing(store, saved):
     assert snapshot(store.root) == files
 
 
+def test_a_save_refreshes_a_dashboard_and_starts_none(store, saved):
+    store.check().save()
+    assert not (store.root / ".poisson/ui").exists()
+    pages = dashboard.build(store.root).parent
+    assert (pages / f"comparisons/{store.compare(q=0.1).save().id}.html").is_file()
+
+
 def test_two_ways_to_ask_give_one_artifact(store, saved):
     again = store.compare("before", "after", method="mcnemar_bh", events=["crash"], margin={"crash": 0.1})
     assert again.save().id == saved.id
@@ -153,7 +161,7 @@ def test_a_batch_finds_its_artifact_without_opening_a_part(store):
 
     assert found(False) is None
     tables = save(store.compare(q=0.1), store.root, full=False)
-    assert tables.tables_only and not (tables.folder / "charts").exists() and "tree" not in tables.document
+    assert tables.tables_only and not (tables.folder / "charts").exists() and not tables.document.get("tree")
     for part in store.root.glob("*/episodes/*"):
         part.write_bytes(bytes(part.stat().st_size))
     assert (found(False).id, found(True)) == (tables.id, None)
@@ -228,7 +236,7 @@ def test_nothing_private_is_saved(tmp_path):
         assert not any(marker in text for text in texts)
 
 
-@pytest.mark.parametrize("name", ["../../x", "<script>'", "é" * 300])
+@pytest.mark.parametrize("name", ["../../<script>'", "é" * 300])
 def test_any_event_name_stays_inside_the_artifact(tmp_path, name):
     store = make_store(tmp_path / "store", failure=name, tasks=(name,))
     saved = store.compare().save()

@@ -60,21 +60,24 @@ def change_lines(frame: pl.DataFrame) -> list[tuple[str, str]]:
         lines.append(f"and {hidden:,} more: see the view evidence")
     labelled = [("" if at else "changed", line) for at, line in enumerate(lines)]
     for status, label in ("unchanged", "same"), ("unknown", "unknown"):
-        if kinds := _tally(frame.filter(status=status)):
+        if kinds := _tally(frame, status):
             labelled.append((label, kinds))
     return labelled
 
 
-def _tally(frame: pl.DataFrame) -> str:
-    """`source, 2 inputs`; a kind that neither run records has no number."""
-    kinds = frame.group_by("kind", maintain_order=True).agg(pl.count("name")).rows()
-    return ", ".join(_some(kind, count) for kind, count in kinds)
+def _tally(frame: pl.DataFrame, status: str) -> str:
+    """`source, 2 inputs`"""
+    has = pl.col("status") == status
+    kinds = frame.group_by("kind", maintain_order=True).agg(
+        some=has.any(), whole=has.all(), named=pl.col("name").filter(has).count()
+    )
+    return ", ".join(_phrase(kind, whole, named) for kind, some, whole, named in kinds.rows() if some)
 
 
-def _some(kind: str, count: int) -> str:
+def _phrase(kind: str, whole: bool, named: int) -> str:
     if kind in ("source", "environment", "execution"):
-        return counted(count, f"{kind} fact") if count else kind
-    return counted(count, kind) if count else f"{kind}s"
+        return kind if whole else f"part of the {kind}"
+    return counted(named, kind) if named else f"{kind}s"
 
 
 VIEWS = {"evidence": _view}

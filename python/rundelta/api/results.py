@@ -33,9 +33,11 @@ class Comparison(Shown, Analysis):
         """Save the result in its store, unless it is there already, and return it as saved."""
         from rundelta.api.saved import open_saved
         from rundelta.artifacts.saving import save, stored_runs
+        from rundelta.dashboard import refresh
 
         root = self.root or stored_runs(self)[0].root
         saved = save(self, root)
+        refresh(root)
         return open_saved(saved.folder)
 
     def _stored_runs(self) -> list[Run]:

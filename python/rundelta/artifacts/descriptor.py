@@ -57,12 +57,19 @@ class Summary(_Open):
     detail: list[tuple[str, str]] = Field(default_factory=list)
 
 
+class RunState(_Open):
+    """How far a run had come when it was read."""
+
+    status: str
+    parts: int
+    resumes: int
+
+
 class Outline(_Open):
     """What a reader needs besides the tables, so that it never has to open the large JSON result."""
 
     names: tuple[str, str]
-    parts: tuple[int, int] = (0, 0)  # how far each run had come
-    statuses: tuple[str, str] = ("complete", "complete")
+    read: tuple[RunState, RunState] | None = None
     events: list[tuple[str, Kind | None]]  # in the result's order
     axis_types: dict[str, AxisType]
     threshold: float

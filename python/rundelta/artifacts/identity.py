@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from rundelta.base.canonical import canonical_json, digest
@@ -79,8 +78,8 @@ def _resolved(analysis: Analysis, full: bool) -> dict[str, Any]:
 
 def as_asked(settings: Settings) -> dict[str, Any]:
     """The settings that are not at their defaults."""
-    defaults = asdict(Settings())
-    return {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+    defaults = vars(Settings())
+    return {name: value for name, value in vars(settings).items() if value != defaults[name]}
 
 
 def request_id(runs: Sequence[Run], settings: Settings, *, full: bool) -> str:

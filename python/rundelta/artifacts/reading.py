@@ -69,6 +69,9 @@ class Saved:
     @cached_property
     def document(self) -> dict[str, Any]:
         """The JSON result, parsed. Large for a large grid, and never needed for one of ours."""
+        return self._parse_result()
+
+    def _parse_result(self) -> dict[str, Any]:
         path = self.folder / self.result_file
         keys = parse_json(path, self.read(self.result_file))
         store_descriptor.require_format(keys.get("schema"), SCHEMAS[self.kind], path)
@@ -76,9 +79,9 @@ class Saved:
 
     @cached_property
     def outline(self) -> Outline:
-        return self.descriptor.rundelta or prove.outline(
-            self.folder / self.result_file, self.document, self.runs
-        )
+        # The parsed result is not kept: a view holds the outlines of all artifacts at once.
+        path = self.folder / self.result_file
+        return self.descriptor.rundelta or prove.outline(path, self._parse_result(), self.runs)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -146,13 +149,21 @@ class Saved:
 
     def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
         """Each run's cumulative incidence over time, for those of these conditions whose charts were saved."""
-        wanted, rows = set(config_hashes), []
-        for file in self.descriptor.files:
-            if file.data and (parts := file.data.split("/"))[2:] and parts[1] in wanted:
-                chart = parse_json(self.folder / file.data, self.read(file.data))
-                if chart.get("kind") == "incidence":
-                    rows += [(chart["event"], chart["condition"], *row[:3]) for row in chart["rows"]]
-        return pl.DataFrame(rows, CURVES, orient="row")
+        folders = {f"charts/{config_hash}" for config_hash in config_hashes}
+        paths = (file.data for file in self.descriptor.files if file.data)
+        curves = [self._curve(path) for path in paths if "/".join(path.split("/")[:2]) in folders]
+        return pl.concat([pl.DataFrame(schema=CURVES), *curves])
+
+    def _curve(self, path: str) -> pl.DataFrame:
+        chart = parse_json(self.folder / path, self.read(path))
+        try:
+            rows = [
+                (chart["event"], chart["condition"], t, before, after)
+                for t, before, after, *_ in chart["rows"]
+            ]
+            return pl.DataFrame(rows, CURVES, orient="row")
+        except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError):
+            raise damaged(self.folder / path, "it does not have the shape of an incidence chart") from None
 
 
 @dataclass(frozen=True)

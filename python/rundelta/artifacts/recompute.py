@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from rundelta.artifacts.descriptor import RunState
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.base.errors import StoreError
 from rundelta.comparison import document
@@ -38,7 +39,7 @@ def recompute_faults(saved: Saved, catalog: Catalog) -> Iterator[str]:
 
 def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     outline = saved.outline
-    before, after = map(_as_it_was, runs, outline.names, outline.parts, outline.statuses)
+    before, after = map(_as_it_was, runs, outline.names, outline.read) if outline.read else runs
     settings = Settings.of(outline.asked)
     fresh = Analysis(count_runs(before, after, settings), settings)
     text = document.to_json(fresh, full=not saved.tables_only)
@@ -55,10 +56,12 @@ def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
             yield saved.file_of(name), where
 
 
-def _as_it_was(run: Run, name: str, parts: int, status: str) -> Run:
+def _as_it_was(run: Run, name: str, state: RunState) -> Run:
     """Parts are only ever added, so a run that has grown since still holds the records that were read."""
-    earlier = replace(run, name=name, manifest=run.manifest.model_copy(update={"status": status}))
-    vars(earlier)["parts"] = sorted(run.parts, key=len)[:parts]
+    manifest = run.manifest.model_copy(update={"status": state.status}, deep=True)
+    del manifest.environment.resumes[state.resumes :]
+    earlier = replace(run, name=name, manifest=manifest)
+    vars(earlier)["parts"] = sorted(run.parts, key=len)[: state.parts]  # part-100000 follows part-99999
     return earlier
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, Descriptor, folder_of
+from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, Descriptor, RunState, folder_of
 from rundelta.artifacts.identity import as_asked, identify, request_id
 from rundelta.artifacts.reading import TABLES, Saved, is_artifact
 from rundelta.base.canonical import digest
@@ -121,8 +121,7 @@ def _describe(analysis: Analysis, keys: dict[str, Any], full: bool) -> Descripto
     summary = {"verdict": analysis.verdict, "sentence": analysis.sentence, "detail": detail}
     outline = {
         "names": analysis.names,
-        "parts": [len(run.parts) for run in runs],
-        "statuses": [run.manifest.status for run in runs],
+        "read": [_state(run) for run in runs],
         "events": analysis.events,
         "axis_types": analysis.study.axis_types,
         "threshold": analysis.threshold,
@@ -131,3 +130,8 @@ def _describe(analysis: Analysis, keys: dict[str, Any], full: bool) -> Descripto
     }
     writer = {"format": FORMAT, "tool": TOOL, "tool_version": __version__, "created_at": timestamp()}
     return Descriptor.model_validate(writer | keys | {"summary": summary, "rundelta": outline})
+
+
+def _state(run: Run) -> RunState:
+    manifest = run.manifest
+    return RunState(status=manifest.status, parts=len(run.parts), resumes=len(manifest.environment.resumes))

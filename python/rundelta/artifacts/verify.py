@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -99,7 +100,9 @@ def _summary(saved: Saved) -> Iterator[str]:
 
     def first(key: str) -> str | None:
         found = re.search(rb'"%b"\s*:\s*("(?:[^"\\]|\\["\\/bfnrtu])*")' % key.encode(), result)
-        return orjson.loads(found[1]) if found else None
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(found[1]) if found else None
+        return None
 
     require_format(first("schema"), SCHEMAS[saved.kind], saved.folder / saved.result_file)
     for key in "verdict", "sentence":
