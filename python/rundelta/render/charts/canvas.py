@@ -77,7 +77,8 @@ class Canvas:
 
     def text(self, x: float, y: float, text: str, tone: str = "", anchor: str = "start", **more: Any) -> None:
         """`y` is the middle of the line."""
-        self.add("text", tone, text, x=x, y=y + 4, text_anchor=anchor, **more)
+        if text:
+            self.add("text", tone, text, x=x, y=y + 4, text_anchor=anchor, **more)
 
     def box(self, x: float, y: float, width: float, height: float, tone: str, **more: Any) -> None:
         self.add("rect", tone, x=x, y=y, width=width, height=height, **more)

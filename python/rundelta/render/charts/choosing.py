@@ -30,7 +30,7 @@ def chart(
 
     Args:
         kind: `overall`, `heatmap`, `differences`, `limits` or `incidence`.
-        event: By default the one that changed most clearly.
+        event: By default the one that got worse, or changed, most clearly.
         condition: For `incidence`: a condition's hash, or axis values that pick out one condition.
             By default the one that changed most clearly.
     """
@@ -71,10 +71,12 @@ def incidence_charts(result: Result) -> Iterator[Chart]:
 
 
 def by_interest(result: Result) -> list[Subject]:
-    """The events, with the clearest evidence of a change first."""
-    tests = [frame.select("event", "p") for frame in (result.overall, result.cells) if not frame.is_empty()]
-    clearest = dict(pl.concat(tests).group_by("event").agg(pl.col("p").min().fill_null(1)).iter_rows())
-    return [Subject(result, event) for event in sorted(result.events, key=lambda event: clearest[event.name])]
+    """The events: those that got worse first, then by the clearest evidence of a change."""
+    worse = (pl.col("verdict") == "worse") & pl.col("counted")
+    tests = [frame.select("event", "p", worse=worse) for frame in (result.overall, result.cells)]
+    found = pl.concat(tests).group_by("event").agg(~pl.col("worse").any(), pl.col("p").min().fill_null(1))
+    rank = {event: order for event, *order in found.iter_rows()}
+    return [Subject(result, event) for event in sorted(result.events, key=lambda event: rank[event.name])]
 
 
 def _chosen(subject: Subject, condition: str | Mapping[str, Any] | None) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from rundelta.render.charts.words import percent
 
 MOST_EVENTS, MOST_MARKS = 8, 120
 _HEIGHT, _LEFT = 104, 44
+_SHORT = {"no significant change": "back", "too small to tell": "unclear"}
 _WORDS = {"worse": "worse", "safer": "safer", "higher": "higher", "lower": "lower"} | dict.fromkeys(
     ("trade", "mixed"), "doubt"
 )
@@ -33,7 +34,12 @@ def history_chart(frame: pl.DataFrame) -> Chart:
         names = dict(frame.select("run_id", "run_name").iter_rows())
         pitch = (canvas.width - _LEFT) / len(names)
         across = {run: _LEFT + (place + 0.5) * pitch for place, run in enumerate(names)}
-        entries = [(word, "dot", tone, {}) for word, tone in _WORDS.items() if word in measured["verdict"]]
+        seen = {
+            (row["verdict"], _shape(row))
+            for row in measured.iter_rows(named=True)
+            if row["verdict"] in _WORDS
+        }
+        entries = [(word, shape, _WORDS[word], {}) for word, shape in sorted(seen)]
         plain = [("no change shown", "dot", "unchanged", {}), ("baseline", "dot", "muted", {"hollow": True})]
         canvas.legend([*entries, *plain])
         for event in events[:MOST_EVENTS]:
@@ -45,6 +51,10 @@ def history_chart(frame: pl.DataFrame) -> Chart:
     return Chart(
         "history", event, "charts/history", title, caption, lambda: frame.select(pl.exclude("problem")), draw
     )
+
+
+def _shape(row: dict[str, Any]) -> str:
+    return "dot" if row["verdict"] not in _WORDS else "up" if row["delta"] > 0 else "down"
 
 
 def _panel(canvas: Canvas, event: str, rows: list[dict[str, Any]], across: dict[str, float]) -> None:
@@ -68,8 +78,8 @@ def _panel(canvas: Canvas, event: str, rows: list[dict[str, Any]], across: dict[
         if len(rows) <= MOST_MARKS or row["turned"] or row["verdict"] == "baseline":
             group = canvas.group(f"{row['run_name'][:300]}: {percent(row['rate'])}, {row['verdict']}")
             tone, first = _WORDS.get(row["verdict"], "unchanged"), row["verdict"] == "baseline"
-            group.mark(across[row["run_id"]], y(row["rate"]), "dot", tone, hollow=first)
-    canvas.y = top + _HEIGHT + 16
+            group.mark(across[row["run_id"]], y(row["rate"]), _shape(row), tone, hollow=first)
+    canvas.y = top + _HEIGHT + 20
 
 
 def _turns(canvas: Canvas, turns: list[dict[str, Any]], across: dict[str, float], top: float) -> None:
@@ -78,7 +88,7 @@ def _turns(canvas: Canvas, turns: list[dict[str, Any]], across: dict[str, float]
     for row in turns:
         x, tone = across[row["run_id"]], _WORDS.get(row["verdict"], "muted")
         canvas.line(x, top - 5, x, top + _HEIGHT, tone, stroke_dasharray="3 3")
-        label = f"{fitted(row['run_name'], 130)}: {row['verdict'] if row['verdict'] in _WORDS else 'back'}"
+        label = f"{fitted(row['run_name'], 130)}: {_SHORT.get(row['verdict'], row['verdict'])}"
         width = text_width(label)
         if (start := min(max(x - width / 2, 0), canvas.width - width)) >= free:
             canvas.text(start + width / 2, top - 14, label, f"{tone} small bold", "middle")

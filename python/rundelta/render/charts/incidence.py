@@ -9,7 +9,7 @@ from rundelta.render.charts.scale import Scale, percent_tick
 from rundelta.render.charts.subject import Subject
 from rundelta.render.charts.words import percent
 
-_HEIGHT = 220
+_HEIGHT = 190
 
 
 def incidence(subject: Subject, condition: str, label: str, curves: pl.DataFrame) -> Chart:
@@ -43,8 +43,8 @@ def _draw(canvas: Canvas, names: tuple[str, str], curves: pl.DataFrame) -> None:
         canvas.text(x.start - 8, y(tick), percent_tick(tick), "muted small", "end")
     for tick in x.ticks:
         canvas.text(x(tick), bottom + 14, f"{tick:,.6g}", "muted small", "middle")
-    canvas.add("path", "stroke muted", d=_steps(x, y, t, before), stroke_width=1.75, stroke_dasharray="5 3")
-    canvas.add("path", "stroke accent", d=_steps(x, y, t, after), stroke_width=2.25)
+    canvas.add("path", "stroke accent", d=_steps(x, y, t, after), stroke_width=2.5)
+    canvas.add("path", "stroke muted", d=_steps(x, y, t, before), stroke_width=1.5, stroke_dasharray="5 3")
     canvas.text((x.start + x.end) / 2, bottom + 32, "time into the episode", "muted small", "middle")
     canvas.y = bottom + 42
 

@@ -48,7 +48,9 @@ def report_html(result: Result) -> str:
 def comparison_page(result: Result, **place: Any) -> str:
     """`place` says where in a dashboard it stands: the way `home`, the `saved` result, `links` to its runs."""
     panels = [_panel(subject, rank < MOST_DRAWN) for rank, subject in enumerate(by_interest(result))]
-    curves = list(incidence_charts(result))
+    curves = [
+        chart for chart in incidence_charts(result) if chart.data["before"][-1] or chart.data["after"][-1]
+    ]
     drawn = [key for panel in panels for chart in panel.charts.values() for key in chart.shown]
     drawn += [chart.condition for chart in curves if chart.condition]
     return render(
