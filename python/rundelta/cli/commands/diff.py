@@ -1,10 +1,15 @@
+from __future__ import annotations
+
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rundelta.cli import comparing, output
 from rundelta.cli.options import layered_options
+
+if TYPE_CHECKING:
+    from rundelta.api import Comparison
 
 
 @click.command("diff")
@@ -14,7 +19,10 @@ from rundelta.cli.options import layered_options
 @click.option(
     "--full", is_flag=True, help="Show every condition that moved, fragility and the layered report."
 )
-def command(as_json: bool, markdown: bool, save: bool, full: bool, **options: Any) -> None:
+@click.option("--methods", type=click.Choice(["all"]), help="Show the three tests side by side.")
+def command(
+    as_json: bool, markdown: bool, save: bool, full: bool, methods: str | None, **options: Any
+) -> None:
     """Compare two runs, or two result files.
 
     A run is an id, a name, latest, previous or #1; the default is previous against latest.
@@ -22,6 +30,26 @@ def command(as_json: bool, markdown: bool, save: bool, full: bool, **options: An
     \b
     rundelta diff before.csv after.csv --axis task --success pass
     rundelta diff baseline latest --json
+    rundelta diff --full --by task
     """
+    if methods and (as_json or markdown):
+        raise click.UsageError("--methods prints text: for JSON or Markdown, name one test with --method")
+    if full and markdown:
+        raise click.UsageError("--full prints text: leave out --markdown, or use --json")
     result = comparing.compare(**options)
-    comparing.present(result, partial(output.show, everything=full), as_json, markdown, save)
+    comparing.present(result, partial(_show, full=full, methods=bool(methods)), as_json, markdown, save)
+
+
+def _show(result: Comparison, *, full: bool, methods: bool) -> None:
+    if full:
+        from rundelta.render.full import full_report
+
+        output.echo(full_report(result, output.width()))
+    else:
+        output.show(result)
+    if methods:
+        from rundelta.comparison.every_method import every_method
+        from rundelta.render.full import methods_report
+
+        click.echo()
+        output.echo(methods_report(every_method(result), output.width()))

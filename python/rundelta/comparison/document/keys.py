@@ -1,0 +1,142 @@
+"""The document's keys, in order. A long list is a frame until it is written."""
+
+import shlex
+from typing import Any
+
+import polars as pl
+
+from rundelta.base.text import counted
+from rundelta.comparison import caveats
+from rundelta.comparison.analysis import Analysis
+from rundelta.comparison.document.events import event_entry
+from rundelta.comparison.frames import COVERAGE_COLUMNS
+from rundelta.comparison.gate import PASSED
+from rundelta.comparison.prose.details import trade_line
+from rundelta.store.run import Run
+
+SCHEMAS = {"comparison": "poisson-prove.comparison/1", "check": "poisson-prove.check/1"}
+
+
+def kind_of(analysis: Analysis) -> str:
+    return "check" if analysis.gate else "comparison"
+
+
+def outline(analysis: Analysis, full: bool, extra: dict[str, Any]) -> dict[str, Any]:
+    gate = {"passed": analysis.verdict == PASSED, "fail_on": analysis.settings.fail_on}
+    return {
+        "schema": SCHEMAS[kind_of(analysis)],
+        "verdict": analysis.verdict,
+        "sentence": analysis.sentence,
+        **(gate if analysis.gate else {}),
+        **_design(analysis),
+        **_levels(analysis),
+        "by_event": {event.name: event_entry(analysis, index) for index, event in enumerate(analysis.events)},
+        **_lists(analysis),
+        **_flags(analysis),
+        **_fragility(analysis, full),
+        "headline": _headline(analysis),
+        "trade_line": trade_line(analysis),
+        **({} if analysis.gate else _layered(analysis, full)),
+        **extra,
+        "next": _next_commands(analysis),
+    }
+
+
+def _design(analysis: Analysis) -> dict[str, Any]:
+    study, settings, grid = analysis.study, analysis.settings, analysis.grid
+    dropped_a, dropped_b = (
+        ((one.n > 0) & (other.n == 0)).sum() for one, other in ((grid.a, grid.b), (grid.b, grid.a))
+    )
+    return {
+        "runs": [
+            {"run_id": run.id if isinstance(run, Run) else None, "run_name": run.name} for run in study.runs
+        ],
+        "axis_types": study.axis_types,
+        "method": analysis.method.name,
+        "method_chosen": "named" if settings.method else "default",
+        "seed_identity_match": grid.pairs is not None,
+        "unpaired_analysis": grid.pairs is not None and analysis.method.name != "mcnemar_bh",
+        "q": settings.q,
+        "t_unit": study.runs[0].manifest.t_unit if study.runs else None,
+        "horizon": study.horizon,
+        "n_tests": analysis.family.size,
+        "n_not_comparable": dropped_a + dropped_b,
+        "dropped_a": dropped_a,
+        "dropped_b": dropped_b,
+        "truncated": study.truncated,
+        "inferred": study.choice.inferred,
+        "non_event": study.choice.non_event,
+        "events": [event.name for event in analysis.events],
+    }
+
+
+def _levels(analysis: Analysis) -> dict[str, Any]:
+    settings = analysis.settings
+    return {
+        "scope": settings.scope,
+        "margin": {event.name: settings.margin_of(event.name) for event in analysis.events},
+        "errors": settings.errors,
+        "levels_in_play": analysis.levels.in_play,
+        "detail": analysis.details,
+        "overall": analysis.overall,
+        "slices": analysis.slices,
+    }
+
+
+def _lists(analysis: Analysis) -> dict[str, Any]:
+    basis = pl.lit(analysis.method.ci_basis)
+    intervals = analysis.cells.select("event", "config", "config_hash", "ci_lo", "ci_hi", basis=basis)
+    return {
+        "trades": caveats.trades(analysis.family),
+        "coverage": analysis.coverage.select("config", "config_hash", *COVERAGE_COLUMNS),
+        "intervals": intervals.sort("config_hash", maintain_order=True),
+        "peeking": caveats.peeking(analysis.study),
+        "errors_differ": caveats.errors_differ(analysis.counts, analysis.settings.q),
+    }
+
+
+def _flags(analysis: Analysis) -> dict[str, Any]:
+    cells = analysis.family
+    excludes_zero = (cells.interval[0] > 0) | (cells.interval[1] < 0)
+    return {
+        "interval_level": 1 - cells.alpha_star,
+        "interval_rule": "benjamini-yekutieli" if cells.flagged.any() else "bonferroni",
+        "alpha_star": cells.alpha_star,
+        "n_rejected": cells.flagged.sum(),
+        "n_interval_only": (excludes_zero & (cells.direction == 0)).sum(),
+        "n_verdict_only": (~excludes_zero & (cells.direction != 0)).sum(),
+        "n_flagged_only": (cells.flagged & ~cells.holm).sum(),
+        "threshold": analysis.threshold,
+        "threshold_source": analysis.threshold_source,
+        "comparison_verdict": cells.word,
+        "flag_rule": "benjamini-hochberg",
+        "verdict_rule": "holm",
+        "verdict_limit": cells.verdict_limit,
+    }
+
+
+def _fragility(analysis: Analysis, full: bool) -> dict[str, Any]:
+    found = analysis.fragility if full else {"note": "not computed"}
+    return {"fragility": found.get("count")} | {
+        f"fragility_{key}": found.get(key) for key in ("flips", "note", "exact")
+    }
+
+
+def _layered(analysis: Analysis, full: bool) -> dict[str, Any]:
+    return {"omnibus": analysis.tree.root, "tree": analysis.tree} if full else {"omnibus": None, "tree": None}
+
+
+def _headline(analysis: Analysis) -> str:
+    words = analysis.cells["verdict"].value_counts().sort("verdict").rows()
+    return f"{counted(analysis.family.size, 'test')}: " + ", ".join(
+        f"{count:,} {word}" for word, count in words
+    )
+
+
+def _next_commands(analysis: Analysis) -> list[str]:
+    runs = [run.id for run in analysis.study.runs if isinstance(run, Run)]
+    before = analysis.counts.a
+    rate, conditions = before.events[0].sum() / before.n.sum(), len(before.n)
+    plan = f"rundelta plan --rate {rate:.3g} --change 0.05 --conditions {conditions}"
+    stored = [shlex.join(["rundelta", "report", *runs])] if len(runs) == 2 else []
+    return [*stored, plan]

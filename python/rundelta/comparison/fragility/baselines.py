@@ -1,0 +1,46 @@
+"""When no cell counts, the word rests on whether every cell can tell, which depends on its baseline."""
+
+import numpy as np
+
+from rundelta.comparison.counts import Ints
+from rundelta.comparison.fragility.lattices import Lattice
+from rundelta.comparison.fragility.space import Flips
+from rundelta.stats.distinct import distinct
+
+_MOST_WORK = 2e5  # limits × √episodes
+
+
+def baseline_reach(lattice: Lattice) -> int:
+    """How far the search can afford to move the baselines."""
+    cells = _deciding(lattice)
+    (_, n_a, _), _ = distinct(lattice.events[0, cells], *lattice.n[:, cells])
+    return max(int(_MOST_WORK / np.sqrt(n_a + 1).sum()), 1)
+
+
+def baseline_flips(lattice: Lattice, budget: int) -> list[Flips] | None:
+    """Flips in the before run until one cell cannot tell, or else until all can."""
+    cells, all_tell = _deciding(lattice), bool(lattice.family.can_tell.all())
+    partner = "any" if lattice.paired else None
+    found: list[Flips] = []
+    for count in range(1, min(budget, baseline_reach(lattice)) + 1):
+        if not all_tell and sum(flips.number for flips in found) + count * len(cells) > budget:
+            return None
+        for to_event, room in (False, lattice.events[0]), (True, lattice.free[0]):
+            able = cells[room[cells] >= count]
+            moved = able[
+                lattice.can_tell(able, lattice.events[0, able] + (count if to_event else -count)) != all_tell
+            ]
+            found += [
+                Flips(cell, 0, to_event, count, partner) for cell in moved[: 1 if all_tell else None].tolist()
+            ]
+            cells = np.setdiff1d(cells, moved, assume_unique=True)
+            if found and (all_tell or not len(cells)):
+                return found
+        if count >= np.maximum(lattice.events[0, cells], lattice.free[0, cells]).max():
+            break
+    return None
+
+
+def _deciding(lattice: Lattice) -> Ints:
+    blind = np.flatnonzero(~lattice.family.can_tell)
+    return blind if len(blind) else np.arange(lattice.family.size)
