@@ -68,10 +68,10 @@ def history(
     if not found.events:  # no comparison gave the baseline's own rates
         problems |= found.compare_all([base])
     heads = [(run.id, run.name, run.manifest.created_at.replace(tzinfo=None)) for run in chosen]
-    heads += [(damaged, damaged, None) for damaged in problems if damaged not in ids]
+    damaged = [(run, run, None) for run in problems if run not in ids]
     rows = [
         {"run_id": run, "run_name": name, "created_at": at, "event": event} | found.row(run, event, problems)
-        for run, name, at in heads
+        for run, name, at in [*heads, *damaged]
         for event in found.rows[base.id] or [None]
     ]
     return pl.DataFrame(rows, COLUMNS).with_columns(turned=_turned())
@@ -148,7 +148,7 @@ def _changes(analysis: Analysis) -> Iterator[dict[str, Any]]:
     levels, cells = analysis.levels, analysis.family
     signs, (lo, hi) = np.hstack(list(levels.signs.values())), overall_bounds(levels)
     if analysis.settings.scope == "conditions":
-        settled = cells.can_tell.all(axis=1)
+        settled = np.all(cells.can_tell, axis=1)
     else:
         settled = (np.maximum(-lo, hi) <= margins(levels, analysis.settings)) & ~cells.flagged.any(axis=1)
     for at, event in enumerate(analysis.events):

@@ -21,9 +21,8 @@ def publish_jobs(root: Path, jobs: pl.DataFrame, path: Path, settings: Settings)
     folders = {folder.name: folder for folder in artifact_folders(root)}
     results = {name: Saved(folders[name]) for name in jobs["artifact_id"].drop_nulls()}
     if not results:
-        raise InputError(
-            f"no job has a result, so nothing was published in {path}: see why without publishing"
-        )
+        cause = next(iter(jobs["problem"]), "there is nothing to compare")
+        raise InputError(f"nothing was published in {path}, as no job has a result: {cause}")
     directions = _directions(list(results.values()))
     measures = pl.DataFrame(
         [{"artifact_id": name} | _measures(saved, directions) for name, saved in results.items()],

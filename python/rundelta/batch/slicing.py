@@ -46,7 +46,7 @@ class Slice:
         column = identifier(self.names[axis])
 
         def matches(value: str | float | None) -> str:
-            if isinstance(value, float):
+            if isinstance(value, int | float):
                 return f"TRY_CAST({column} AS DOUBLE) IS NOT DISTINCT FROM '{value!r}'::DOUBLE"
             return f"{column} IS NOT DISTINCT FROM {'NULL' if value is None else literal(value)}"
 

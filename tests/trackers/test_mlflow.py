@@ -1,0 +1,182 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import rundelta as rd
+from rundelta.trackers.tracker import safe_key
+from tests.trackers.example import COLUMNS, ODD, SECRET, episodes, files_in
+
+
+class Server:
+    """One experiment in MLflow on SQLite."""
+
+    def __init__(self, folder, experiment):
+        self.folder, self.place = folder, {"uri": f"sqlite:///{folder}/mlflow.db", "experiment": experiment}
+        self.client = pytest.importorskip("mlflow").MlflowClient(self.place["uri"])
+        self.experiment = self.client.create_experiment(experiment, str(folder / experiment))
+
+    def export(self, store, **options):
+        return store.export("mlflow", **self.place, **options)
+
+    def runs(self):
+        return self.client.search_runs([self.experiment])
+
+    def files(self, run):
+        return files_in(Path(run.info.artifact_uri.removeprefix("file://")))
+
+    def metrics(self, run):
+        with closing(sqlite3.connect(self.folder / "mlflow.db")) as database:
+            text = "SELECT key, step, value FROM metrics WHERE run_uuid = ?"
+            return sorted(database.execute(text, [run.info.run_id]))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("mlflow")
+
+
+@pytest.fixture
+def server(folder, request):
+    return Server(folder, request.node.name)
+
+
+@pytest.fixture(scope="module")
+def exported(folder, example):
+    server = Server(folder, "example")
+    sent = server.export(example[0])
+    return server, sent, [server.client.get_run(run) for run in sent["tracker_run"]]
+
+
+def metrics_of(saved):
+    table = saved.conditions.drop_nulls("value")["event", "condition_hash", "metric", "arm", "value"]
+    rows = [(f"{safe_key(e)}/{c}/{metric}", int(arm == "b"), x) for e, c, metric, arm, x in table.rows()]
+    overall = saved.overall.unpivot(["delta", "ci_lo", "ci_hi", "p"], index="event").rows()
+    return sorted(rows + [(f"{safe_key(event)}/overall/{metric}", 0, x) for event, metric, x in overall])
+
+
+def test_a_run(exported, example):
+    server, _, (run, *_) = exported
+    assert (run.info.run_name, run.info.status) == ("before", "FINISHED")
+    assert run.data.tags["poisson.tool"] == "rundelta"
+    assert run.data.tags["poisson.run_id"] == example[1].runs[0]
+    assert (run.data.params["conditions"], run.data.params["axis.task"]) == ("2", '["refund","search"]')
+    files = server.files(run)
+    assert json.loads(files["run.json"])["conditions"] == [{"task": "refund"}, {"task": "search"}]
+    last = json.loads(files["events.jsonl"].splitlines()[-1])
+    assert last["detail"] == {"status": "partial", "kept": 3, "error": "withheld"}
+
+
+def test_a_comparison(exported, example):
+    (server, sent, runs), saved = exported, example[1]
+    tags, params = runs[2].data.tags, runs[2].data.params
+    assert (tags["poisson.kind"], tags["poisson.verdict"]) == ("comparison", "worse")
+    assert (params["before_run_id"], params["after_run_id"]) == saved.runs
+    assert server.metrics(runs[2]) == metrics_of(saved)
+    assert server.files(runs[2]) == files_in(saved.folder)
+    assert "charts/heatmap-crash.svg" in server.files(runs[2])
+    assert f"{ODD!r} is keyed" in sent["notes"][2]
+    assert f"no metric for {saved.conditions['value'].null_count()} nulls" in tags["rundelta.notes"]
+
+
+def test_a_check(exported, example):
+    server, _, (*_, run) = exported
+    assert [run.data.tags[f"poisson.{key}"] for key in ("kind", "passed", "fail_on")] == [
+        "check",
+        "false",
+        "worse",
+    ]
+    assert pl.read_parquet(server.files(run)["conditions.parquet"]).equals(example[2].conditions)
+
+
+def test_nothing_private_is_sent(exported, example):
+    server, _, runs = exported
+    for run in runs:
+        sent = repr((run.data.tags, run.data.params, run.info.user_id, server.files(run)))
+        assert SECRET not in sent
+        assert str(example[0].root) not in sent
+        assert {tag for tag in run.data.tags if tag.startswith("mlflow.")} == {"mlflow.runName"}
+
+
+def test_a_second_export_sends_nothing(exported, example):
+    server, first, _ = exported
+    again = server.export(example[0])
+    assert again["status"].to_list() == ["up to date"] * 4
+    assert again["tracker_run"].equals(first["tracker_run"])
+    assert len(server.runs()) == 4
+
+
+def test_finds_earlier_exports_past_the_first_page(server, example):
+    server.export(example[0], runs=["before"])
+    for number in range(25):
+        server.client.create_run(
+            server.experiment, tags={"poisson.kind": "run", "poisson.run_id": str(number)}
+        )
+    assert server.export(example[0], runs=["before"])["status"].item() == "up to date"
+
+
+def test_an_export_that_broke_off_is_completed(server, example, monkeypatch):
+    store, saved, _ = example
+    with monkeypatch.context() as patch, pytest.raises(rd.RundeltaError, match="MLflow refused"):
+        patch.setattr(type(server.client), "log_artifacts", lambda *_: 1 / 0)
+        server.export(store, artifacts=[saved.id])
+    assert server.export(store, artifacts=[saved.id])["status"].item() == "updated"
+    (run,) = server.runs()
+    assert (server.metrics(run), server.files(run)) == (metrics_of(saved), files_in(saved.folder))
+
+
+def test_long_names_values_and_tables_lose_nothing(server, tmp_path):
+    store, tasks = rd.Store(tmp_path), [f"{number}" + "x" * 300 for number in range(25)]
+    for crashes in 2, 30:
+        store.add(episodes(crashes, tasks), **COLUMNS)
+    sent = server.export(store, runs="latest")
+    assert "axis.task is cut to 6,000 characters" in sent["notes"].item()
+    assert json.loads(server.files(server.runs()[0])["run.json"])["settings"]["axis.task"] == sorted(tasks)
+
+    saved = store.check().save()
+    sent = server.export(store, artifacts=saved.id, most_rows=1000)
+    run = server.client.get_run(sent["tracker_run"].item())
+    assert "1,200 rows, and goes only as conditions.parquet" in sent["notes"].item()
+    assert all("/overall/" in key for key in run.data.metrics)
+    assert server.export(store, artifacts=saved.id, most_rows=1000)["status"].item() == "up to date"
+    assert server.export(store, artifacts=saved.id)["status"].item() == "updated"
+    assert server.metrics(run) == metrics_of(saved)
+    assert len(metrics_of(saved)) > 1000  # more than one batch
+
+
+@pytest.mark.parametrize(("task", "same_run"), [("search", True), ("exchange", False)])
+def test_a_run_that_has_grown_stays_one_run(folder, tmp_path, task, same_run):
+    server, store = Server(folder, f"grown-{task}"), rd.Store(tmp_path / "runs")
+    parts = store.add(episodes(2), **COLUMNS).folder / "episodes"
+    first = server.export(store)["tracker_run"].item()
+    later = rd.Store(tmp_path / "later").add(episodes(2, [task]), **COLUMNS)
+    shutil.copy(later.parts[0], parts / "part-00001.parquet")
+    assert server.export(store)["status"].item() == "updated"
+    (run,) = server.runs()
+    assert (run.info.run_id == first, run.data.tags["poisson.episodes"]) == (same_run, "120")
+
+
+def test_command_carries_on_past_damage(server, example, cli):
+    root = shutil.copytree(example[0].root, "copy")
+    Path(root, example[1].path, "conditions.parquet").write_text("altered")
+    Path(root, example[1].runs[0], "manifest.json").write_text("{")
+    place = "--uri", server.place["uri"], "--experiment", server.place["experiment"]
+    result = cli("export", "mlflow", "--store", root, *place, "--json", code=1)
+    assert [row["status"] for row in json.loads(result.stdout)] == [
+        "exported",
+        "refused",
+        "refused",
+        "exported",
+    ]
+    assert "its digest is not the one that was saved" in result.stderr
+    assert len(server.runs()) == 2
+
+
+def test_a_deleted_experiment(server, example):
+    server.client.delete_experiment(server.experiment)
+    with pytest.raises(rd.RundeltaError, match="was deleted"):
+        server.export(example[0])
