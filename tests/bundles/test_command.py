@@ -60,7 +60,7 @@ def test_export(cli, folders):
     assert_frame_equal(pl.read_parquet("all.parquet"), bundles.load_frame("root", all_generations=True))
     cli("bundle", "export", "root", "plain", "--legacy")
     assert exactly(bundles.load_results("plain")) == exactly(bundles.load_results("root"))
-    assert ".parquet or .csv" in cli("bundle", "export", "root", "x.doc", code=1).stderr
+    assert "'.parquet', '.csv'" in cli("bundle", "export", "root", "x.doc", code=1).stderr
     cli("bundle", "export", "root", "x", "--legacy", "--all", code=2)
 
 

@@ -60,10 +60,11 @@ def test_incidence_curves_run_from_zero_to_the_horizon():
         ({"method": "logrank_bh"}, "log-rank needs times"),
         ({"horizon": 3}, "horizon needs times"),
         ({"time": "s", "censored": "lost", "errors": "fail"}, "they have no time"),
+        ({"time": "gaps", "method": "logrank_bh"}, "'before' lacks one for 60 episodes"),
         ({"time": "s", "censored": "lost", "events": "lost"}, "marks censored episodes"),
     ],
 )
 def test_refusals(options, message):
-    frame = timed(np.random.default_rng(0), 3)
+    frame = timed(np.random.default_rng(0), 3).with_columns(gaps=pl.when(pl.col("task") != "a").then("s"))
     with pytest.raises(rd.InputError, match=message):
         rd.compare(frame, frame, failures="fail", **options)

@@ -1,5 +1,4 @@
-"""Tables as stored runs."""
-
+import hashlib
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +8,11 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+import rundelta as rd
 from rundelta.base.errors import InputError
-from rundelta.ingest import importing
-from rundelta.ingest.tables import Columns, add, load
+from rundelta.ingest.tables import Columns, add, importing, load
 from rundelta.store.catalog import Catalog
+from rundelta.store.evidence import read_attempts
 from rundelta.store.schema import EPISODES
 from tests.ingest.tables import axis_values, episodes, numbered, write
 
@@ -192,3 +192,12 @@ def test_published_counts_equal_their_rows(root, shared):
     runs = add(root, folder / "counts.csv", columns)
     assert [run.outcomes["pass"] for run in runs] == [10445, 10450, 5156, 7593, 5241, 5131]
     assert episodes(runs[0]).equals(episodes(load(folder / "deepseek-v2.5.parquet", Columns(axes=axes))))
+
+
+def test_an_import_records_the_digest_of_its_file(tmp_path):
+    store = rd.Store(tmp_path / "store")
+    for name, text in ("a", "outcome\npass\n"), ("b", "outcome\nfail\n"):
+        (tmp_path / f"{name}.csv").write_text(text)
+        (attempt,) = read_attempts(store.add(tmp_path / f"{name}.csv", success="pass").folder)
+        assert attempt.run.observed_inputs[0].digest == hashlib.sha256(text.encode()).hexdigest()
+    assert store.compare().changes.filter(status="changed")["kind", "name"].rows() == [("input", "table")]

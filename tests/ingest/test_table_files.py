@@ -13,7 +13,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from rundelta.base.errors import InputError
-from rundelta.ingest import sheets
+from rundelta.ingest.tables.readers import sheets
 from tests.ingest.tables import read, write
 
 TABLE = pl.DataFrame(

@@ -7,8 +7,8 @@ import pytest
 
 import rundelta as rd
 from rundelta.base.progress import progress
-from rundelta.ingest.record import record
-from rundelta.ingest.sweep_text import read_axes
+from rundelta.ingest.recording.record import record
+from rundelta.ingest.sweeping.text import read_axes
 from tests.recording.support import episodes, snapshot, stored
 
 AGENT = """
@@ -79,7 +79,7 @@ def test_the_demo_shows_a_trade_and_can_be_run_again(cli, monkeypatch):
     result = rd.Store("rundelta-demo").compare("before", "after")
     assert result.verdict == "trade"
     assert set(result.cells.filter(event="paid_twice", verdict="worse")["task"]) == {"refund"}
-    suggested = [shlex.split(line)[1:] for line in shown.splitlines()[-4:]]
+    suggested = [shlex.split(line)[1:] for line in shown.splitlines()[-5:]]
     for arguments in suggested:
         cli(*arguments, code=4 if arguments[0] == "check" else 0)
 

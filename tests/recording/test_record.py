@@ -15,9 +15,9 @@ from rundelta.base.errors import InputError, StoreError
 from rundelta.ingest import pairing
 from rundelta.ingest.cells import Batch
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.importing import add
-from rundelta.ingest.record import record
-from rundelta.ingest.record_keys import pair_key
+from rundelta.ingest.recording.keys import pair_key
+from rundelta.ingest.recording.record import record
+from rundelta.ingest.tables.importing import add
 from rundelta.store import flusher
 from rundelta.store.evidence import read_attempts
 from tests.recording.support import details, episodes, save_artifact, snapshot, stored, story, wait_until

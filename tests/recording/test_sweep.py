@@ -11,9 +11,9 @@ import pytest
 
 from rundelta import stats
 from rundelta.base.errors import InputError, RundeltaError
-from rundelta.ingest.record import record
-from rundelta.ingest.sweep import sweep
-from rundelta.ingest.sweep_runners import LARGEST_BATCH, Batches
+from rundelta.ingest.recording.record import record
+from rundelta.ingest.sweeping.runners import LARGEST_BATCH, Batches
+from rundelta.ingest.sweeping.sweep import sweep
 from rundelta.store.evidence import read_attempts
 from tests.recording import agents
 from tests.recording.support import details, episodes, results, save_artifact, snapshot, stored, story

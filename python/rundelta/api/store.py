@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -22,10 +23,9 @@ from rundelta.store.run import Run
 
 if TYPE_CHECKING:
     from rundelta.api.saved import SavedResult
-    from rundelta.ingest.record import Recorder
+    from rundelta.ingest.recording.record import Recorder
 
 Reference = str | Run
-T = TypeVar("T")
 
 
 class Store:
@@ -70,19 +70,23 @@ class Store:
         """Store a frame, a table file or a harness log as a run. Of several runs in it, the last is returned."""
         from rundelta.ingest.tables import Columns, add
 
-        return add(self.root, source, Columns(**columns), name, threshold=threshold)[-1]
+        with self._writing():
+            return add(self.root, source, Columns(**columns), name, threshold=threshold)[-1]
 
-    def record(self, name: str | None = None, **options: Any) -> AbstractContextManager[Recorder]:
+    @contextmanager
+    def record(self, name: str | None = None, **options: Any) -> Generator[Recorder]:
         """Write a run while it happens: see docs/recording.md."""
-        from rundelta.ingest.record import record
+        from rundelta.ingest.recording.record import record
 
-        return record(self.root, name, **options)
+        with self._writing(), record(self.root, name, **options) as recorder:
+            yield recorder
 
     def sweep(self, function: Any, grid: Any = None, **options: Any) -> Run:
         """Run a function over a grid of conditions, and record it: see docs/recording.md."""
-        from rundelta.ingest.sweep import sweep
+        from rundelta.ingest.sweeping.sweep import sweep
 
-        return sweep(self.root, function, grid, **options)
+        with self._writing():
+            return sweep(self.root, function, grid, **options)
 
     def compare(
         self, before: Reference = "previous", after: Reference = "latest", **settings: Any
@@ -107,7 +111,8 @@ class Store:
         """Compare many runs and save the results, giving a row per job: see docs/batch.md."""
         from rundelta.batch.recompute import recompute
 
-        return self._refreshed(recompute(self.root, *args, **options))
+        with self._writing():
+            return recompute(self.root, *args, **options)
 
     def history(self, baseline: Reference | None = None, **options: Any) -> pl.DataFrame:
         """Each event's rate across runs, and where the verdict against a baseline turned: see docs/batch.md."""
@@ -121,9 +126,6 @@ class Store:
 
         return export(self.root, tracker, *args, **options)
 
-    def _refreshed(self, written: T) -> T:
-        return written
-
     def load(self, artifact: str) -> SavedResult:
         """A saved comparison or check, by its id or the start of it. Its runs need not be there."""
         from rundelta.api.saved import load
@@ -135,6 +137,16 @@ class Store:
         from rundelta.artifacts.verify import verify
 
         return verify(self.root, recompute=recompute)
+
+    @contextmanager
+    def _writing(self) -> Generator[None]:
+        """Keep a dashboard up to date, also after work that was cut short."""
+        from rundelta.dashboard import refresh
+
+        try:
+            yield
+        finally:
+            refresh(self.root)
 
     def _study(self, before: Reference, after: Reference, settings: Settings) -> Study:
         catalog = Catalog.read(self.root)

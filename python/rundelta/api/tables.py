@@ -34,7 +34,7 @@ def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Compari
     Its columns are `event`, `n_a`, `events_a`, `n_b` and `events_b`, with `pairs`, `n10` and `n01` for
     paired runs. Every other column is an axis, unless `axes` names them.
     """
-    from rundelta.ingest.counts import with_conditions
+    from rundelta.ingest.tables.counts import with_conditions
 
     checked = comparison_settings(settings)
     table, axis_types = with_conditions(counts, axes, lambda columns: ["event", *count_columns(columns)])

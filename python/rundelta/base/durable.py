@@ -83,6 +83,18 @@ def _rename_new(stage: Path, destination: Path) -> None:
         raise
 
 
+_locks: set[int] = set()
+
+
+def _let_go_in_child() -> None:
+    """A forked worker shares its parent's locks, and would keep them after the parent has gone."""
+    while _locks:
+        os.close(_locks.pop())
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
+
+
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Generator[None]:
     """Hold a file or folder against other processes; the lock dies with its holder.
@@ -90,8 +102,11 @@ def locked(path: Path, *, wait: bool = True) -> Generator[None]:
     Without `wait`, a lock that is taken raises BlockingIOError.
     """
     descriptor = os.open(path, os.O_RDONLY)
+    _locks.add(descriptor)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
-        os.close(descriptor)
+        if descriptor in _locks:
+            _locks.remove(descriptor)
+            os.close(descriptor)

@@ -37,11 +37,12 @@ def show(result: Result, *, everything: bool = False) -> None:
 
 
 def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = False) -> None:
-    from rundelta.render import files, text
+    from rundelta.base.table_files import csv
+    from rundelta.render import text
 
     if as_json:
         click.echo(frame.write_json())
     elif as_csv:
-        click.echo(files.csv(frame), nl=False)
+        click.echo(csv(frame), nl=False)
     elif frame.width:
         echo(text.table(frame))

@@ -1,9 +1,12 @@
 """What a comparison starts from: the counts, and the facts about the runs that they came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from rundelta.base.errors import InputError
+from rundelta.base.text import counted
 from rundelta.comparison.counts import Counts, Floats
 from rundelta.comparison.events import Choice
 from rundelta.store.manifest import AxisType
@@ -49,3 +52,14 @@ class Study:
     @property
     def pair_by(self) -> str | None:
         return self.runs[0].manifest.own.pair_by if self.same_salt else None
+
+
+def require_timed(runs: Sequence[Source], purpose: str) -> None:
+    if not runs or not all(run.manifest.own.has_times for run in runs):
+        raise InputError(f"{purpose} needs times, and these runs have none: name their column with --time")
+    for run in runs:
+        if untimed := run.manifest.own.untimed:
+            raise InputError(
+                f"{purpose} needs times, and {run.name!r} lacks one for {counted(untimed, 'episode')}: "
+                "fill them in, or name their outcomes with --errored"
+            )

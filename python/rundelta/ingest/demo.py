@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rundelta.base.errors import StoreError
-from rundelta.ingest.importing import _stored_runs
-from rundelta.ingest.sweep import sweep
-from rundelta.ingest.sweep_plan import target_id
+from rundelta.ingest.sweeping.plan import target_id
+from rundelta.ingest.sweeping.sweep import sweep
+from rundelta.ingest.tables.importing import stored_runs
 from rundelta.store.run import Run
 
 STORY = "A simulated support agent, before and after it may retry a tool call that failed."
@@ -40,7 +40,7 @@ def agent(task: str, tool_failure_rate: float, seed: int, retries: int = 0) -> d
 
 def write_demo(root: Path) -> tuple[Run, Run]:
     """The runs `before` and `after`. Those of an earlier demo are used again, and finished if need be."""
-    for run in _stored_runs(root):
+    for run in stored_runs(root):
         if run.name in ("before", "after") and run.manifest.target_id != target_id(agent):
             raise StoreError(
                 f"{root} has a run {run.name!r} of its own: give the demo another folder with --store"

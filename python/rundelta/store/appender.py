@@ -1,8 +1,6 @@
 """Writing a run while it happens: one writer at a time, in the event grammar, ready to be killed."""
 
-import fcntl
 import json
-import os
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,32 +23,15 @@ from rundelta.store.writer import new_run
 
 _PEEKED = "This run was compared before it was complete, so later comparisons will carry a caveat."
 
-_held: set[int] = set()
-
-
-def _let_go_in_child() -> None:
-    """A forked worker shares its parent's locks, and would keep a run from ever being resumed."""
-    while _held:
-        os.close(_held.pop())
-
-
-os.register_at_fork(after_in_child=_let_go_in_child)
-
 
 @contextmanager
 def _holding(folder: Path) -> Generator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    _held.add(descriptor)
-    try:
+    with ExitStack() as held:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(locked(folder, wait=False))
         except BlockingIOError:
             raise StoreError(f"run {folder.name} is being written: wait for its writer, or stop it") from None
         yield
-    finally:
-        if descriptor in _held:
-            _held.remove(descriptor)
-            os.close(descriptor)
 
 
 def stored_episodes(run: Run) -> pl.DataFrame:

@@ -42,6 +42,9 @@ class OwnSettings(_Open):
     has_horizon: bool = True
     pair_by: str | None = None
     censored: str | None = None
+    untimed: int = 0  # episodes with an outcome and no time, which are stored at the horizon
+    labels: list[str] = Field(default_factory=list)  # as spelled here, for later runs to follow
+    ids: dict[str, list[str]] = Field(default_factory=dict)  # by axis, text that looks like a number
 
 
 class Environment(_Open):

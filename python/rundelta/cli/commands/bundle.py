@@ -99,15 +99,15 @@ def export(path: Path, output: Path, every: bool, legacy: bool) -> None:
 
     Example: rundelta bundle export results history.parquet --all
     """
+    from rundelta.base.table_files import write_frame
     from rundelta.bundles import load_frame, load_results, save_results
-    from rundelta.bundles.export import export_frame
 
     if legacy and every:
         raise click.UsageError("a legacy export holds one generation; drop --all or --legacy")
     if legacy:
         save_results(load_results(path), output)
     else:
-        export_frame(load_frame(path, all_generations=every), output)
+        write_frame(load_frame(path, all_generations=every), output)
     click.echo(f"wrote {printable(output)}")
 
 

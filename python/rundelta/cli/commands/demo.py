@@ -11,6 +11,7 @@ _TO_TRY = (
     "runs",
     "diff before after --event paid_twice",
     "check before after",
+    "ui",
     'sql "select task, outcome, count(*) as n from episodes group by all order by all"',
 )
 

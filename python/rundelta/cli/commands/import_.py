@@ -58,6 +58,7 @@ def command(
     """
     from rich.console import Console
 
+    from rundelta.dashboard import refresh
     from rundelta.ingest.tables import Columns, add
     from rundelta.store.catalog import default_root
 
@@ -71,6 +72,7 @@ def command(
             apart=name is None,
             progress=lambda done: status.update(f"Read {counted(done, 'episode')}"),
         )
+    refresh(runs[0].root)
     for run in runs:
         click.echo("\n  ".join(map(printable, _summary(run))))
 

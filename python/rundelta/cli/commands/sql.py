@@ -38,7 +38,7 @@ def command(
         raise click.UsageError("give a QUERY, and at most one of --csv, --json and --output")
     frame = rd.Store(store).sql(click.get_text_stream("stdin").read() if query == "-" else query)
     if file:
-        from rundelta.render.files import write_frame
+        from rundelta.base.table_files import write_frame
 
         write_frame(frame, file)
     elif output.width() and not (as_csv or as_json) and frame.height > SCREEN_ROWS:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import rundelta as rd
 from rundelta.cli.options import store_option
 
 
@@ -64,14 +65,11 @@ def command(
       rundelta sweep agent:episode --pair-with before --set retries=2 --name after --jobs 4
       rundelta sweep agent:episode --resume after
     """
-    from rundelta.ingest.sweep import sweep
-    from rundelta.ingest.sweep_text import load, read_axes, read_parameters
-    from rundelta.store.catalog import default_root
+    from rundelta.ingest.sweeping.text import load, read_axes, read_parameters
 
     if axes and grid:
         raise click.UsageError("--axis and --grid both give the grid: use one of them")
-    run = sweep(
-        store or default_root(),
+    run = rd.Store(store).sweep(
         load(target),
         load(grid) if grid else read_axes(axes) or None,
         parameters=read_parameters(parameters) or None,

@@ -14,7 +14,7 @@ from rundelta.comparison.counts import Arm, Counts, Floats
 from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
 from rundelta.comparison.settings import Settings
-from rundelta.comparison.study import Study
+from rundelta.comparison.study import Study, require_timed
 from rundelta.store.axes import shared_axes
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
@@ -135,8 +135,8 @@ def _refuse_unlike(before: Source, after: Source, settings: Settings) -> None:
             f"{before.name!r} counts time in {a.t_unit!r} and {after.name!r} in {b.t_unit!r}: "
             "compare runs with one unit"
         )
-    if settings.horizon and not a.own.has_times:
-        raise InputError("a horizon needs times, and these runs have none: name their column with --time")
+    if settings.horizon:
+        require_timed((before, after), "a horizon")
     lists = [set(run.declared.outcomes) for run in (a, b) if run.declared and run.declared.outcomes]
     if len(lists) == 2 and lists[0] != lists[1]:
         odd = listing(sorted(lists[0] ^ lists[1]))

@@ -6,7 +6,7 @@ from rundelta.comparison.methods.fisher import Fisher
 from rundelta.comparison.methods.mcnemar import McNemar
 from rundelta.comparison.methods.method import Method
 from rundelta.comparison.settings import Settings
-from rundelta.comparison.study import Study
+from rundelta.comparison.study import Study, require_timed
 
 
 def choose_method(study: Study, counts: Counts, settings: Settings) -> Method:
@@ -30,8 +30,7 @@ def choose_method(study: Study, counts: Counts, settings: Settings) -> Method:
 def _logrank(study: Study, counts: Counts, settings: Settings) -> Method:
     from rundelta.comparison.methods.logrank import LogRank
 
-    if not study.has_times:
-        raise InputError("log-rank needs times, and these runs have none: name their column with --time")
+    require_timed(study.runs, "log-rank")
     if settings.errors == "fail":
         raise InputError("log-rank cannot count errors as failures, as they have no time: use --errors drop")
     return LogRank(study, counts, settings.q)

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from rundelta.ingest.cells import is_opaque, text
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.episodes import Episodes
-from rundelta.ingest.outcomes import error_texts
+from rundelta.ingest.tables.episodes import Episodes
+from rundelta.ingest.tables.outcomes import error_texts
 from rundelta.store.schema import EPISODES
 
 _DICTIONARY = ["run_id", "config_hash", "config", "outcome", "horizon", "error", "wall_time", "backend_meta"]

@@ -11,9 +11,9 @@ from typing import Any
 from rundelta.base.canonical import digest
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
-from rundelta.ingest.record_rows import plain
-from rundelta.ingest.record_setup import Declarations, own_notes, require_same
-from rundelta.ingest.sweep_design import Design, Grid
+from rundelta.ingest.recording.rows import plain
+from rundelta.ingest.recording.setup import Declarations, own_notes, require_same
+from rundelta.ingest.sweeping.design import Design, Grid
 from rundelta.store.manifest import Manifest
 from rundelta.store.run import Run
 

@@ -11,11 +11,11 @@ from duckdb import DuckDBPyConnection
 from rundelta.base.errors import InputError, listing
 from rundelta.ingest.cells import text
 from rundelta.ingest.columns import Columns, listed
-from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
-from rundelta.ingest.inputs import open_inputs, paths_of
 from rundelta.ingest.labels import require_seen
 from rundelta.ingest.pairing import first_repeat
-from rundelta.ingest.runs import read_runs
+from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
+from rundelta.ingest.tables.inputs import open_inputs, paths_of
+from rundelta.ingest.tables.runs import read_runs
 from rundelta.store.engine import query
 from rundelta.store.manifest import Manifest
 

@@ -17,13 +17,14 @@ from rundelta.base.text import counted, printable
 from rundelta.evidence import Capture
 from rundelta.evidence.watched import Files
 from rundelta.ingest.columns import Labels
-from rundelta.ingest.record_setup import Reference, Spellings, find, run_to_resume
-from rundelta.ingest.sweep_design import Grid, positive
-from rundelta.ingest.sweep_episode import Finished, Player, takes_seed
-from rundelta.ingest.sweep_plan import Plan, make_plan, swept, target_id
-from rundelta.ingest.sweep_pool import leave_if_starting_worker, pool
-from rundelta.ingest.sweep_runners import Runner, run_here, run_on
+from rundelta.ingest.recording.setup import Reference, Spellings, run_to_resume
+from rundelta.ingest.sweeping.design import Grid, positive
+from rundelta.ingest.sweeping.episode import Finished, Player, takes_seed
+from rundelta.ingest.sweeping.plan import Plan, make_plan, swept, target_id
+from rundelta.ingest.sweeping.pool import leave_if_starting_worker, pool
+from rundelta.ingest.sweeping.runners import Runner, run_here, run_on
 from rundelta.store.appender import Segment, resuming, starting
+from rundelta.store.catalog import Catalog
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Run
 
@@ -79,7 +80,7 @@ def sweep(
     root, say = Path(root).absolute(), _silent if quiet else _say
     most = None if max_rollouts is None else positive("max_rollouts", max_rollouts)
     earlier = run_to_resume(root, resume, name, target_id(function), "sweep")
-    twin = None if pair_with is None else find(root, pair_with)
+    twin = None if pair_with is None else Catalog.read(root).find(pair_with)
     columns = {"outcome": outcome, "success": success, "failures": failures}
     columns |= {"time": time, "horizon": horizon, "time_unit": time_unit, "censored": censored}
     plan = make_plan(
@@ -115,7 +116,7 @@ def sweep(
             except KeyboardInterrupt:
                 say(f"Stopped. What finished is kept: resume {segment.run.name!r} to go on.")
                 raise
-    run = find(root, plan.manifest.run_id)
+    run = Catalog.read(root).find(plan.manifest.run_id)
     for sentence in _summary(run, segment):
         say(sentence)
     return run

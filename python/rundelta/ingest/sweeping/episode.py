@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from rundelta.base.errors import InputError, listing
-from rundelta.ingest.record_rows import Ending, Endings, errored
+from rundelta.ingest.recording.rows import Ending, Endings, errored
 
 Task = tuple[int, dict[str, Any], int]  # position in the plan, condition, seed
 Finished = tuple[Task, Ending]

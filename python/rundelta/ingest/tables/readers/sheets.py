@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from rundelta.base.errors import InputError, listing
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.table import BATCH_BYTES, BATCH_ROWS, HEADER_WITHIN, Table, header_fit
+from rundelta.ingest.tables.readers.table import BATCH_BYTES, BATCH_ROWS, HEADER_WITHIN, Table, header_fit
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from rundelta.base.errors import InputError, listing
-from rundelta.ingest import rows
 from rundelta.ingest.columns import listed
-from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary
-from rundelta.ingest.inputs import Input
 from rundelta.ingest.labels import require_one_meaning
+from rundelta.ingest.tables import rows
+from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary
+from rundelta.ingest.tables.inputs import Input
 
 MOST_RUNS = 1_000
 

@@ -20,9 +20,9 @@ from multiprocessing.connection import Connection, wait
 import orjson
 
 from rundelta.base.errors import InputError, first_line
-from rundelta.ingest.record_rows import errored
-from rundelta.ingest.sweep_episode import Finished, Player, Task
-from rundelta.ingest.sweep_runners import BATCH_SECONDS, Batches, Keep, Runner
+from rundelta.ingest.recording.rows import errored
+from rundelta.ingest.sweeping.episode import Finished, Player, Task
+from rundelta.ingest.sweeping.runners import BATCH_SECONDS, Batches, Keep, Runner
 
 _NAME = "rundelta-sweep-worker"
 _WAY_OUT = "define it at the top of a module, or pass a ThreadPoolExecutor as `executor`"

@@ -12,7 +12,7 @@ import pyarrow as pa
 from rundelta.base.errors import InputError, listing
 from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.table import Table, batch_rows, header_fit
+from rundelta.ingest.tables.readers.table import Table, batch_rows, header_fit
 from rundelta.store.engine import connect, literal, query
 
 MOST_RECORD_BYTES = 16 * 2**20

@@ -12,9 +12,10 @@ import polars as pl
 
 from rundelta.base.errors import InputError, StoreError, listing
 from rundelta.ingest.conditions import Axis
-from rundelta.ingest.record_keys import axis_json, pair_key
-from rundelta.ingest.record_setup import Declarations, Spellings, find, own_notes
+from rundelta.ingest.recording.keys import axis_json, pair_key
+from rundelta.ingest.recording.setup import Declarations, Spellings
 from rundelta.store.appender import Segment, stored_episodes
+from rundelta.store.catalog import Catalog
 from rundelta.store.flusher import Row
 from rundelta.store.run import Run
 from rundelta.store.schema import condition_label, config_hash
@@ -45,7 +46,7 @@ class Recorder:
     @property
     def run(self) -> Run:
         """The run as it is stored now."""
-        return find(self._run.root, self._run.id)
+        return Catalog.read(self._run.root).find(self._run)
 
     def add(self, row: Mapping[str, Any] | None = None, /, **values: Any) -> None:
         """Record one episode, given as keywords or a mapping: its axes, and its outcome or an `error`."""
@@ -122,8 +123,8 @@ class Recorder:
         axis, types = self._axes[name], self._run.manifest.axis_types
         ids, spelled = len(axis.ids), axis_json(axis, value)
         if len(axis.ids) > ids:
-            notes = own_notes(self._run)
-            notes["ids"] = notes["ids"] | {name: sorted(axis.ids)}
+            own = self._run.manifest.own
+            own.ids = own.ids | {name: sorted(axis.ids)}
             self._amended()
         if types[name] == "continuous" and len(axis.numbers) < len(axis.spelled):
             types[name] = "categorical"

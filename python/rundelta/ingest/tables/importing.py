@@ -15,13 +15,15 @@ from typing import Any
 from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
+from rundelta.evidence import Capture
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
-from rundelta.ingest.inputs import open_inputs
 from rundelta.ingest.labels import Labels, require_seen
-from rundelta.ingest.parts import write_part
-from rundelta.ingest.runs import read_runs
-from rundelta.ingest.table import BATCH_ROWS
+from rundelta.ingest.tables import provenance
+from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
+from rundelta.ingest.tables.inputs import open_inputs
+from rundelta.ingest.tables.parts import write_part
+from rundelta.ingest.tables.readers.table import BATCH_ROWS
+from rundelta.ingest.tables.runs import read_runs
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import connect, query, read_parts, refusals
 from rundelta.store.manifest import Manifest
@@ -124,13 +126,15 @@ def add(
     """
     if threshold is not None and not 0 < threshold <= 1:
         raise InputError(f"the threshold is {threshold!r}: give a share above 0 and at most 1, such as 0.1")
-    earlier = _stored_runs(root)
+    earlier = stored_runs(root)
     if name is not None:
-        _require_free([name], earlier, root)
+        require_free([name], earlier, root)
     inputs = open_inputs(source, columns, "the table", BATCH_ROWS, apart=apart)
-    vocabulary = _vocabulary(earlier)
-    with tempfile.TemporaryDirectory(prefix="rundelta-") as folder, ThreadPoolExecutor(_WRITERS) as pool:
+    vocabulary = stored_vocabulary(earlier)
+    with tempfile.TemporaryDirectory(prefix="rundelta-") as folder, ThreadPoolExecutor(_WRITERS + 1) as pool:
         scratch = _Scratch(Path(folder), pool, {run.id for run in earlier}, progress)
+        given = {tuple(one.paths) for one in inputs}
+        captures = {paths: pool.submit(provenance.capture, list(paths)) for paths in given}
         (drafts,) = read_runs([inputs], vocabulary, lambda run: _Draft(run, scratch), everything=True)
         scratch.wait()
         seen = {label for draft in drafts for label in draft.run.outcomes.counts}
@@ -139,28 +143,31 @@ def add(
             draft.require_unique_keys()
             if name is not None:
                 draft.run.name = name if len(drafts) == 1 else f"{name}/{draft.run.name}"
-        return _publish(root, drafts, threshold)
+        return _publish(root, drafts, threshold, {paths: done.result() for paths, done in captures.items()})
 
 
-def _publish(root: Path, drafts: list[_Draft], threshold: float | None) -> list[Imported]:
+def _publish(
+    root: Path, drafts: list[_Draft], threshold: float | None, captures: dict[tuple[Path, ...], Capture]
+) -> list[Imported]:
     names = [draft.run.name for draft in drafts if draft.run.name]
-    _require_free(names, [], root)
+    require_free(names, [], root)
     make_folders(root)
     with locked(root), ExitStack() as staged:
-        _require_free(names, _stored_runs(root), root)
+        require_free(names, stored_runs(root), root)
         for draft in drafts:
             folder = staged.enter_context(new_run(root, draft.manifest(threshold)))
+            provenance.write(folder, captures[tuple(draft.run.source.paths)])
             for number, part in enumerate(draft.parts):
                 shutil.move(part, folder / "episodes" / part_name(number))
-    stored = {run.id: run for run in _stored_runs(root)}
+    stored = {run.id: run for run in stored_runs(root)}
     return [draft.imported(stored[draft.id]) for draft in drafts]
 
 
-def _stored_runs(root: Path) -> list[Run]:
+def stored_runs(root: Path) -> list[Run]:
     return Catalog.read(root).runs if root.exists() else []
 
 
-def _require_free(names: list[str], runs: list[Run], root: Path) -> None:
+def require_free(names: list[str], runs: list[Run], root: Path) -> None:
     taken = {name for run in runs for name in (run.id, run.name, run.manifest.name)}
     for name in names:
         if name in taken:
@@ -172,13 +179,13 @@ def _require_free(names: list[str], runs: list[Run], root: Path) -> None:
         taken.add(name)
 
 
-def _vocabulary(runs: list[Run]) -> Vocabulary:
+def stored_vocabulary(runs: list[Run]) -> Vocabulary:
     """The spellings of a store's runs, which a new run follows."""
     labels, ids = [], {}
     for manifest in (run.manifest for run in runs):
-        own, declared = manifest.own.model_extra or {}, manifest.declared
+        own, declared = manifest.own, manifest.declared
         labels += [*declared.outcomes, *declared.failures, *declared.successes] if declared else []
-        labels += own.get("labels", [])
-        for axis, spellings in own.get("ids", {}).items():
+        labels += own.labels
+        for axis, spellings in own.ids.items():
             ids.setdefault(axis, set()).update(spellings)
     return Vocabulary(Labels.after(labels), ids)

@@ -10,9 +10,9 @@ from rundelta.evidence import Capture
 from rundelta.evidence.watched import Files
 from rundelta.ingest import pairing
 from rundelta.ingest.columns import Labels, Names
-from rundelta.ingest.record_setup import Declarations, Reference, own_notes, require_same, run_to_resume
-from rundelta.ingest.recorder import Recorder
-from rundelta.ingest.sweep_pool import leave_if_starting_worker
+from rundelta.ingest.recording.recorder import Recorder
+from rundelta.ingest.recording.setup import Declarations, Reference, own_notes, require_same, run_to_resume
+from rundelta.ingest.sweeping.pool import leave_if_starting_worker
 from rundelta.store.appender import resuming, starting
 from rundelta.store.manifest import Manifest
 

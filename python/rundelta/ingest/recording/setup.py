@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from rundelta.base.errors import InputError
 from rundelta.ingest.columns import Columns, listed
-from rundelta.ingest.importing import _require_free, _stored_runs, _vocabulary
 from rundelta.ingest.labels import MOST_LABELS, Labels, declared_labels, require_one_meaning, tidy
-from rundelta.ingest.record_rows import Endings, plain
+from rundelta.ingest.recording.rows import Endings, plain
+from rundelta.ingest.tables.importing import require_free, stored_runs, stored_vocabulary
 from rundelta.store.catalog import Catalog
 from rundelta.store.manifest import Manifest
 from rundelta.store.run import Run
@@ -42,7 +42,7 @@ class Declarations:
                 f"{twice[0]!r} has two roles: use it as only one of axis, outcome, pair key and time"
             )
         # The last run to spell a label decides, and this run must agree with `like`.
-        vocabulary = _vocabulary([*_stored_runs(root), *([like] if like else [])])
+        vocabulary = stored_vocabulary([*stored_runs(root), *([like] if like else [])])
         vocabulary.labels.learn(Counter(map(tidy, declared_labels(columns))), columns)
         return cls(columns, vocabulary.labels, vocabulary.ids)
 
@@ -79,8 +79,6 @@ class Declarations:
             "pair_by": kept["pair_by"],
             "censored": kept["censored"],
             "declarations": kept,
-            "labels": [],
-            "ids": {},
         }
         kinds = {"successes": kept["success"], "failures": kept["failures"]}
         return Manifest.new(
@@ -98,17 +96,17 @@ class Spellings(dict[str | None, str | None]):
 
     def __init__(self, declarations: Declarations, run: Run, amended: Callable[[], None]) -> None:
         super().__init__({None: None})
-        self._declarations, self._notes, self._amended = declarations, own_notes(run), amended
+        self._declarations, self._own, self._amended = declarations, run.manifest.own, amended
 
     def __missing__(self, typed: str) -> str:
-        if len(self._notes["labels"]) >= MOST_LABELS:
+        if len(self._own.labels) >= MOST_LABELS:
             raise InputError(
                 f"the run has over {MOST_LABELS:,} different outcomes: put free text under another key"
             )
         labels = self._declarations.labels
         labels.learn(Counter([typed]), self._declarations.columns)
         self[typed] = label = labels.spell(typed)
-        self._notes["labels"] = sorted({*self._notes["labels"], label})
+        self._own.labels = sorted({*self._own.labels, label})
         self._amended()
         return label
 
@@ -117,16 +115,13 @@ def own_notes(run: Run | None) -> dict[str, Any]:
     return (run.manifest.own.model_extra or {}) if run else {}
 
 
-def find(root: Path, reference: Reference) -> Run:
-    """The run as it is on the disk now."""
-    return Catalog.read(root).find(reference.id if isinstance(reference, Run) else reference)
-
-
 def run_to_resume(root: Path, resume: bool | Reference, name: str | None, target: str, by: str) -> Run | None:
     """The run that `resume` means, or None to start one. `by` is the writer: "record" or "sweep"."""
     if name is not None and not isinstance(name, str):
         raise InputError(f"{name!r:.80} cannot name a run: give text")
-    run = _namesake(root, name, target, resume) if isinstance(resume, bool) else find(root, resume)
+    run = (
+        _namesake(root, name, target, resume) if isinstance(resume, bool) else Catalog.read(root).find(resume)
+    )
     if run and own_notes(run).get("written_by") != by:
         raise InputError(
             f"run {run.name!r} was not made by rundelta's {by}, which cannot add to it: start a new run"
@@ -137,7 +132,7 @@ def run_to_resume(root: Path, resume: bool | Reference, name: str | None, target
 
 
 def _namesake(root: Path, name: str | None, target: str, resume: bool) -> Run | None:
-    runs = _stored_runs(root)
+    runs = stored_runs(root)
     if name is None:
         unfinished = [
             run for run in runs if (run.manifest.status, run.manifest.target_id) == ("partial", target)
@@ -148,7 +143,7 @@ def _namesake(root: Path, name: str | None, target: str, resume: bool) -> Run | 
             if not resume:
                 raise InputError(f"{root} already has a run {name!r}: give another name, or resume it")
             return run
-    _require_free([name], runs, root)
+    require_free([name], runs, root)
     return None
 
 

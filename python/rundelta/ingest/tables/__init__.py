@@ -1,7 +1,7 @@
 """Tables and harness logs as runs: `load` holds one in memory for a comparison, and `add` stores it."""
 
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.importing import Imported, add
-from rundelta.ingest.loading import Loaded, load, load_pair
+from rundelta.ingest.tables.importing import Imported, add
+from rundelta.ingest.tables.loading import Loaded, load, load_pair
 
 __all__ = ["Columns", "Imported", "Loaded", "add", "load", "load_pair"]

@@ -7,8 +7,8 @@ from itertools import islice
 from queue import SimpleQueue
 
 from rundelta.base.errors import RundeltaError, first_line
-from rundelta.ingest.record_rows import Ending
-from rundelta.ingest.sweep_episode import Finished, Player, Task
+from rundelta.ingest.recording.rows import Ending
+from rundelta.ingest.sweeping.episode import Finished, Player, Task
 
 Keep = Callable[[list[Finished]], None]
 Runner = Callable[[Iterator[Task], Keep], None]

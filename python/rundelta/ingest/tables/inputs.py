@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.ingest import rows
 from rundelta.ingest.cells import Batch, name_key, text
 from rundelta.ingest.columns import Columns, listed
 from rundelta.ingest.labels import label_key
-from rundelta.ingest.readers import READERS, open_file, open_frame, reading, suffix
-from rundelta.ingest.table import Table
+from rundelta.ingest.tables import rows
+from rundelta.ingest.tables.readers import READERS, open_file, open_frame, reading, suffix
+from rundelta.ingest.tables.readers.table import Table
 
 if TYPE_CHECKING:
     from rundelta.ingest.harness import Log
@@ -31,6 +31,7 @@ class Input:
     columns: Columns
     harness: str | None = None
     notes: list[str] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)  # as the user gave them
 
     @property
     def origin(self) -> str:
@@ -107,7 +108,7 @@ def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart:
         if not path.exists():
             raise InputError(f"there is no file {path}: check the path")
     if logs := _logs(paths, columns):
-        return [_from_log(log, columns, size) for log in logs]
+        return [replace(_from_log(log, columns, size), paths=paths) for log in logs]
     files = [file for path in paths for file in _files(path)]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError(f"a file is given twice among {listing(map(str, paths))}: name each once")
@@ -117,7 +118,7 @@ def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart:
 def _from_files(paths: list[Path], columns: Columns) -> Input:
     tables = [open_file(file, columns) for path in paths for file in _files(path)]
     notes = [f"Read {len(tables):,} files as one run."] if len(tables) > 1 else []
-    return Input(_stem(paths[0]), tables, columns, notes=notes)
+    return Input(_stem(paths[0]), tables, columns, notes=notes, paths=paths)
 
 
 def _logs(paths: list[Path], columns: Columns) -> "list[Log] | None":

@@ -9,7 +9,7 @@ from rundelta.base.errors import InputError, listing
 from rundelta.ingest.cells import text
 from rundelta.ingest.columns import Names, listed
 from rundelta.ingest.conditions import Conditions
-from rundelta.ingest.readers import open_frame, reading
+from rundelta.ingest.tables.readers import open_frame, reading
 from rundelta.store.manifest import AxisType
 
 

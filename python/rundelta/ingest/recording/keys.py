@@ -9,7 +9,7 @@ import polars as pl
 from rundelta.base.errors import InputError
 from rundelta.ingest.cells import Coded
 from rundelta.ingest.conditions import Axis
-from rundelta.ingest.record_rows import plain, storable
+from rundelta.ingest.recording.rows import plain, storable
 
 _CLEAN = re.compile(r"[!#-~]([ -~]*[!#-~])?")
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,18})")

@@ -16,18 +16,22 @@ def _as_text(column: pl.Series) -> pl.Series:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     if column.dtype.is_nested():
         encoded = column.to_frame("v").select(pl.struct("v").struct.json_encode()).to_series()
-        return encoded.str.strip_prefix('{"v":').str.strip_suffix("}").alias(column.name)
+        return encoded.str.strip_prefix('{"v":').str.strip_suffix("}").set(column.is_null(), None)
     if not isinstance(column.dtype, pl.String | pl.Enum | pl.Categorical):
         return column
     text = column.cast(pl.String)
     runs = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
-    return ("'" + text).zip_with(runs, text).alias(column.name)
+    return ("'" + text).zip_with(runs, text)
 
 
 def csv(frame: pl.DataFrame, separator: str = ",") -> str:
-    safe = pl.DataFrame([_as_text(column) for column in frame])
-    safe.columns = _as_text(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    return safe.write_csv(separator=separator)
+    # The header is written as a row, since two names can become equal once they are guarded.
+    header = pl.DataFrame([frame.columns], orient="row")
+    tables = (
+        pl.DataFrame({str(i): _as_text(column.alias("")) for i, column in enumerate(part)})
+        for part in (header, frame)
+    )
+    return "".join(table.write_csv(separator=separator, include_header=False) for table in tables)
 
 
 _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {

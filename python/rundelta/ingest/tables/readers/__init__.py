@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from rundelta.base.errors import InputError, RundeltaError, first_line
 from rundelta.ingest.columns import Columns
-from rundelta.ingest.json_tables import open_json
-from rundelta.ingest.sheets import open_csv, open_workbook
-from rundelta.ingest.table import Table, batch_rows
+from rundelta.ingest.tables.readers.json_tables import open_json
+from rundelta.ingest.tables.readers.sheets import open_csv, open_workbook
+from rundelta.ingest.tables.readers.table import Table, batch_rows
 
 _COMPLAINTS = ValueError, LookupError, OSError, RecursionError, csv.Error
 _LIBRARY_COMPLAINTS = pa.ArrowException, pl.exceptions.PolarsError, duckdb.Error

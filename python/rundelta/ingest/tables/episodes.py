@@ -14,11 +14,11 @@ from rundelta.ingest import pairing
 from rundelta.ingest.cells import Batch, Coded, Ints
 from rundelta.ingest.columns import listed
 from rundelta.ingest.conditions import Conditions
-from rundelta.ingest.inputs import Input
 from rundelta.ingest.labels import Labels
-from rundelta.ingest.outcomes import FAIL, PASS, Outcomes
-from rundelta.ingest.table import BATCH_ROWS
-from rundelta.ingest.times import Times
+from rundelta.ingest.tables.inputs import Input
+from rundelta.ingest.tables.outcomes import FAIL, PASS, Outcomes
+from rundelta.ingest.tables.readers.table import BATCH_ROWS
+from rundelta.ingest.tables.times import Times
 from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
 

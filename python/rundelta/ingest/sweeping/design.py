@@ -16,8 +16,8 @@ from rundelta import stats
 from rundelta.base.canonical import digest
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import counted
-from rundelta.ingest.record_rows import plain
-from rundelta.ingest.sweep_episode import Task
+from rundelta.ingest.recording.rows import plain
+from rundelta.ingest.sweeping.episode import Task
 from rundelta.store.manifest import AxisType
 from rundelta.store.schema import config_hash, config_json
 
