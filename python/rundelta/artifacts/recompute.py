@@ -8,13 +8,13 @@ from typing import Any
 import orjson
 import polars as pl
 
-from rundelta.artifacts.descriptor import RunState
+from rundelta.artifacts.descriptor import LONG_TABLE, RunState
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.base.errors import StoreError
 from rundelta.comparison import document
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.long_table import long_table
+from rundelta.comparison.long_table import long_table, long_table_parquet
 from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
@@ -42,18 +42,21 @@ def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     before, after = map(_as_it_was, runs, outline.names, outline.read) if outline.read else runs
     settings = Settings.of(outline.asked)
     fresh = Analysis(count_runs(before, after, settings), settings)
-    text = document.to_json(fresh, full=not saved.tables_only)
-    if text != saved.read(saved.result_file) and (
-        where := _differs(saved.document, orjson.loads(text), True)
-    ):
+    if where := _result_differs(saved, document.to_json(fresh, full=not saved.tables_only)):
         yield saved.result_file, where
         return
-    tables = {name: getattr(fresh, name) for name in TABLES} | {
-        "conditions": long_table(fresh.cells, saved.id)
-    }
+    tables = {name: getattr(fresh, name) for name in TABLES}
+    if long_table_parquet(fresh.cells, saved.id) != saved.read(LONG_TABLE):
+        tables["conditions"] = long_table(fresh.cells, saved.id)
     for name, frame in tables.items():
         if where := _frame_differs(getattr(saved, name), frame):
             yield saved.file_of(name), where
+
+
+def _result_differs(saved: Saved, fresh: bytes) -> str | None:
+    """Equal bytes, which are the rule, spare parsing a large file."""
+    same = fresh == saved.read(saved.result_file)
+    return None if same else _differs(saved.document, orjson.loads(fresh), True)
 
 
 def _as_it_was(run: Run, name: str, state: RunState) -> Run:
