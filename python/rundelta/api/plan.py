@@ -117,7 +117,7 @@ def plan(
             paired = analysis.method.mde_test == "mcnemar" if pilot else bool(analysis.study.pair_by)
         design = observed(analysis, pilot, paired, discordance, settings.q)
         if change is None and replicates is None and budget is None:
-            replicates = round(float(analysis.counts.a.n.mean()))
+            replicates = max(round(float(analysis.method.shares.n_a.mean())), 1)
     replicates = _replicates(replicates, budget, design.conditions)
     if not (change or replicates):
         raise InputError("there is nothing to plan for: give --change, or --replicates or --budget")

@@ -115,6 +115,6 @@ def _possible(discordance: float, rate: float) -> float:
     most = 2 * min(rate, 1 - rate)
     if discordance > most + 1e-12:
         raise InputError(
-            f"at a rate of {rate:.3g}, at most {most:.3g} of the pairs can disagree: give a smaller discordance"
+            f"at a rate of {rate:.3g}, at most {most:.3g} of pairs can disagree: give a smaller discordance"
         )
     return min(discordance, most)

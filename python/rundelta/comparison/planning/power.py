@@ -15,6 +15,7 @@ from rundelta.comparison.planning.design import Design, Noise
 from rundelta.comparison.verdict import Z_95, supported_margin
 
 _SLACK = 1e-12
+_MOST_FISHER = 2000  # beyond it, matching at random loses next to nothing and is far quicker to sum
 
 
 class Chance(NamedTuple):
@@ -57,8 +58,8 @@ def chance(design: Design, level: str, replicates: int, change: float, levels: i
     cases = [case for case in rooms(getattr(design, level)) if case[0] >= change - _SLACK]
     room, discordance, effect = np.array([(room, n.discordance, n.design_effect) for room, n, _ in cases]).T
     left = np.maximum(room - change, 0)
-    if pooled or design.paired:
-        # Unpaired episodes, matched at random within their condition, give a test a shade weaker than the real one.
+    if pooled or design.paired or replicates > _MOST_FISHER:
+        # Unpaired episodes, matched at random in their condition, make a test just short of the real one.
         against = np.minimum(discordance / 2 * left / room, np.maximum(1 - change, 0) / 2)
         pairs = np.floor(replicates * (design.conditions if pooled else 1) / effect)
         power = stats.mcnemar_power(np.minimum(against + change, 1 - against), against, pairs, alpha)

@@ -36,8 +36,8 @@ def _size(design: Design, answer: Answer) -> str:
     return f"{each} a condition ({answer.episodes:,} a run)" if design.conditions > 1 else f"{each} a run"
 
 
-def _percent(share: float) -> str:
-    return f"{share * 100:.3g}%"
+def _percent(share: float, fine: bool = False) -> str:
+    return f"{share * 100:.{4 if fine else 3}g}%"
 
 
 def _often(power: float) -> str:
@@ -46,7 +46,9 @@ def _often(power: float) -> str:
 
 
 def _move(answer: Answer) -> str:
-    rates = " to ".join(_percent(rate or 0) for rate in (answer.rate_before, answer.rate_after))
+    rates = " to ".join(
+        _percent(rate or 0, (answer.change or 1) < 0.005) for rate in (answer.rate_before, answer.rate_after)
+    )
     return f"{answer.event} from {rates}" if answer.event else rates
 
 
