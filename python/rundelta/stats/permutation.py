@@ -11,6 +11,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rundelta.stats.arguments import Array, Floats
 from rundelta.stats.distinct import Ints
@@ -25,7 +26,7 @@ class Null(Protocol):
 
     scale: Ints
     observed: Ints  # δ × scale, with the shape (events, conditions)
-    moves: Array  # per condition, whether a draw can differ from zero
+    moves: NDArray[np.bool_]  # per condition, whether a draw can differ from zero
     joint: bool  # whether one draw moves a condition's events together, as the data would
 
     def draw(self, conditions: Ints, draws: int, rng: np.random.Generator) -> Array:

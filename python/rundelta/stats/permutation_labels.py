@@ -30,7 +30,7 @@ class ArmLabels:
                 f"the layered report takes under {MOST_TRIALS:,} episodes in a condition: split it by another axis"
             )
         self.scale, self.observed = n_a * n_b, events_b * n_a - events_a * n_b
-        self.moves = ((self.pooled > 0) & (self.pooled < self.n)).any(axis=0)
+        self.moves = ((self.pooled > 0) & (self.pooled < self.n)).sum(axis=0) > 0
 
     def draw(self, conditions: Ints, draws: int, rng: np.random.Generator) -> Array:
         pooled, n, n_b = self.pooled[:, conditions], self.n[conditions], self.n_b[conditions]

@@ -41,9 +41,9 @@ class Word:
         """What a p must be under to count, behind this many that do."""
         return self.q / max(self.size - ahead, 1)
 
-    def towards(self, sides: list[int]) -> tuple[Ints, Ints]:
-        """Every cell that does not count, with the sign that puts it on each of these sides."""
-        cells = np.flatnonzero(~self.counting)
+    def towards(self, sides: list[int], *, counting: bool = False) -> tuple[Ints, Ints]:
+        """The cells that do not count, or those that do, with the sign that puts them on each side."""
+        cells = np.flatnonzero(self.counting == counting)
         return np.tile(cells, len(sides)), np.outer(sides, self.polarity[cells]).ravel().astype(np.int64)
 
 
@@ -59,11 +59,13 @@ def spelled(space: Space, word: Word, moves: list[Move]) -> list[Flips] | None:
 
 
 def lone_addition(space: Space, word: Word, budget: int) -> Iterator[list[Move]]:
-    """One more cell counts, on a side that the word lacks."""
-    cells, signs = word.towards(word.lacking)
-    costs = space.costs(cells, signs, word.level(word.count), budget, wanted=1)
-    if costs.min(initial=OUT_OF_REACH) <= budget:
-        yield _moves(cells, signs, costs, [costs.argmin()])
+    """One cell comes to count on a side that the word lacks: a new one, or one that crosses over."""
+    for counting in False, True:
+        cells, signs = word.towards(word.lacking, counting=counting)
+        costs = space.costs(cells, signs, word.level(word.count - counting), budget, wanted=1)
+        if costs.min(initial=OUT_OF_REACH) <= budget:
+            budget = int(costs.min()) - 1
+            yield _moves(cells, signs, costs, [costs.argmin()])
 
 
 def helped_addition(space: Space, word: Word, budget: int) -> Iterator[list[Move]]:
