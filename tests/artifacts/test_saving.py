@@ -19,6 +19,7 @@ from rundelta.artifacts.saving import find_saved, save
 from rundelta.comparison import long_table
 from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
+from tests import stores as plain
 from tests.artifacts.stores import edit_json, episodes, make_store, snapshot
 
 
@@ -243,3 +244,22 @@ def test_any_event_name_stays_inside_the_artifact(tmp_path, name):
     assert [path.name for path in saved.folder.parent.iterdir()] == [saved.id]
     assert store.sql("select distinct event, task from cells").rows() == [(name, name)]
     assert store.verify(recompute=True).is_empty()
+
+
+def test_a_part_edited_in_place_never_gets_the_stale_result(tmp_path):
+    rows = plain.episodes({}, ["fail", "okay", "okay"])
+    plain.write_run(tmp_path, "a", rows)
+    folder = plain.write_run(tmp_path, "b", rows)
+    size, store = (folder / "episodes" / "part-00000.parquet").stat().st_size, rd.Store(tmp_path)
+    first = store.compare("a", "b").save()
+    assert plain.write_part(folder, plain.episodes({}, ["okay", "fail", "fail"])).stat().st_size == size
+    assert [saved.cells["events_b"].item() for saved in (first, store.compare("a", "b").save())] == [1, 2]
+
+
+def test_a_write_clears_what_a_killed_writer_left_long_ago(store):
+    old, recent = (store.root / ".poisson" / "rundelta-staging" / f".{name}.tmp" for name in "ab")
+    for stage in (old, recent):
+        stage.mkdir(parents=True)
+    os.utime(old, (0, 0))
+    store.compare().save()
+    assert (old.exists(), recent.exists()) == (False, True)

@@ -1,6 +1,5 @@
 """What names an artifact: the records that it read, and the settings that change its result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,7 +31,8 @@ def artifact_id(
 
 def identify(analysis: Analysis, runs: Sequence[Run], *, full: bool) -> dict[str, Any]:
     """The descriptor's `kind`, `id`, `inputs` and `settings`."""
-    kind, inputs, settings = kind_of(analysis), inputs_of(runs), _resolved(analysis, full)
+    kind, settings = kind_of(analysis), _resolved(analysis, full)
+    inputs = inputs_of(runs) | {"counts": _counted(analysis)}
     name = artifact_id(kind, TOOL, __version__, inputs, settings)
     return {"kind": kind, "id": name, "inputs": inputs, "settings": settings}
 
@@ -43,18 +43,22 @@ def inputs_of(runs: Sequence[Run]) -> dict[str, Any]:
 
 def _records(run: Run) -> str:
     """Parts never change and are only ever added, so their sizes tell one state of a run from another."""
-    # Kept on the run like its list of parts: a batch asks once for each job that the run is in.
-    if (known := vars(run).get("_records")) is None:
-        manifest, environment = run.manifest, run.manifest.environment
-        facts = {
-            **manifest.model_dump(mode="json", include=_READ_FROM_MANIFEST),
-            **manifest.own.model_dump(include=set(type(manifest.own).model_fields)),
-            "threshold": environment.max_mde_accepted,
-            "resumes": [bool(resume.get("after_comparison")) for resume in environment.resumes],
-            "parts": sorted(map(os.path.getsize, run.parts)),
-        }
-        known = vars(run)["_records"] = digest(canonical_json(facts, escape=True))
-    return known
+    manifest, environment = run.manifest, run.manifest.environment
+    facts = {
+        **manifest.model_dump(mode="json", include=_READ_FROM_MANIFEST),
+        **manifest.own.model_dump(include={"has_times", "has_horizon", "pair_by", "censored"}),
+        "threshold": environment.max_mde_accepted,
+        "resumes": [bool(resume.get("after_comparison")) for resume in environment.resumes],
+        "parts": sorted(stat.st_size for stat in run.part_stats),
+    }
+    return digest(canonical_json(facts, escape=True))
+
+
+def _counted(analysis: Analysis) -> str:
+    """What the parts held, in case one was edited all the same."""
+    grid = analysis.grid
+    counts = [*grid.a, *grid.b, *((grid.pairs.n, grid.pairs.n10, grid.pairs.n01) if grid.pairs else ())]
+    return digest(b"".join(column.astype("<i8").tobytes() for column in counts))
 
 
 def _resolved(analysis: Analysis, full: bool) -> dict[str, Any]:
@@ -84,4 +88,6 @@ def as_asked(settings: Settings) -> dict[str, Any]:
 
 def request_id(runs: Sequence[Run], settings: Settings, *, full: bool) -> str:
     """Names a question without reading an episode. Several requests can lead to one artifact."""
-    return artifact_id("request", TOOL, __version__, inputs_of(runs), as_asked(settings) | {"full": full})
+    written = [max((stat.st_mtime_ns for stat in run.part_stats), default=0) for run in runs]
+    inputs = inputs_of(runs) | {"written": written}
+    return artifact_id("request", TOOL, __version__, inputs, as_asked(settings) | {"full": full})

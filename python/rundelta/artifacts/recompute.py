@@ -63,9 +63,7 @@ def _as_it_was(run: Run, name: str, state: RunState) -> Run:
     """Parts are only ever added, so a run that has grown since still holds the records that were read."""
     manifest = run.manifest.model_copy(update={"status": state.status}, deep=True)
     del manifest.environment.resumes[state.resumes :]
-    earlier = replace(run, name=name, manifest=manifest)
-    vars(earlier)["parts"] = sorted(run.parts, key=len)[: state.parts]  # part-100000 follows part-99999
-    return earlier
+    return replace(run, name=name, manifest=manifest, first_parts=state.parts)
 
 
 def _others(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:

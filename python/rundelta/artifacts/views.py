@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import orjson
 
@@ -15,7 +15,6 @@ from rundelta.base.text import printable
 from rundelta.store.axes import shared_axes
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
-from rundelta.store.manifest import Manifest
 from rundelta.store.views import View
 
 
@@ -76,7 +75,7 @@ def _table(name: str, catalog: Catalog) -> str:
     if ours:
         columns = prove.select_list(name, {})
         sources.append(query("views/saved/table", columns=columns, files=prove.file_list(ours)))
-    axes = shared_axes(cast("Manifest", saved.outline) for saved in whole)  # it reads only their axis_types
+    axes = shared_axes(saved.outline.axis_types for saved in whole)
     rows = "UNION ALL BY NAME\n".join(f"(\n{source})\n" for source in sources)
     return f"{left_out}SELECT artifact_id, {prove.select_list(name, axes)}\nFROM (\n{rows})"
 

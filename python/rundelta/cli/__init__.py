@@ -4,6 +4,7 @@ import os
 import pkgutil
 import sys
 import traceback
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,10 @@ from rundelta.base.version import __version__
 from rundelta.cli import commands
 
 REFUSED, CRASHED, INTERRUPTED = 1, 3, 130
+
+
+def _show_warning(message: object, *_: Any, **__: Any) -> None:
+    click.echo(f"warning: {printable(message)}", err=True)
 
 
 class Commands(click.Group):
@@ -31,7 +36,9 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants

@@ -73,8 +73,11 @@ def save(result: Comparison, *, err: bool = False) -> SavedResult | None:
 
 
 def _show_changes(result: Comparison) -> None:
-    """What else differs between two stored runs, for a person at a terminal."""
-    if result.root is None or result.gate:
+    """What else differs between two stored runs, when either has evidence."""
+    from rundelta.store.run import EVIDENCE, Run
+
+    runs = [run for run in result.study.runs if isinstance(run, Run)]
+    if result.gate or not any((run.folder / EVIDENCE).exists() for run in runs):
         return
     from rich.text import Text
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from rundelta.store.engine import identifier, literal
-from rundelta.store.manifest import AxisType, Manifest
+from rundelta.store.manifest import AxisType
 
 
-def shared_axes(manifests: Iterable[Manifest]) -> dict[str, AxisType]:
+def shared_axes(runs: Iterable[Mapping[str, AxisType]]) -> dict[str, AxisType]:
     """Every axis of these runs. It is continuous only if all that have it say so."""
     axes: dict[str, AxisType] = {}
-    for manifest in manifests:
-        for axis, kind in manifest.axis_types.items():
+    for axis_types in runs:
+        for axis, kind in axis_types.items():
             axes[axis] = kind if axes.get(axis, kind) == kind else "categorical"
     return axes
 

@@ -1,6 +1,9 @@
 """`.poisson/store.json`: which format a store is in, and who has written into it."""
 
 import json
+import shutil
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -45,6 +48,7 @@ def read_descriptor(root: Path) -> dict[str, Any] | None:
 def register_writer(root: Path) -> None:
     """Name this version among the store's writers. Every write into a store starts here."""
     make_folders(root / SHARED)
+    _clear_abandoned(staging_folder(root))
     with locked(root / SHARED):
         now, us = timestamp(), {"tool": TOOL, "version": __version__}
         descriptor = read_descriptor(root) or {"format": FORMAT, "created_by": us, "created_at": now}
@@ -58,3 +62,11 @@ def register_writer(root: Path) -> None:
 def staging_folder(root: Path) -> Path:
     """Where writes wait to be renamed in: outside every folder that Prove lists or sweeps clean."""
     return root / SHARED / "rundelta-staging"
+
+
+def _clear_abandoned(staging: Path) -> None:
+    """Remove what killed writers left. No write stays staged for a day."""
+    for stage in staging.glob(".*.tmp"):
+        with suppress(OSError):
+            if time.time() - stage.stat().st_mtime > 24 * 3600:
+                shutil.rmtree(stage)

@@ -22,8 +22,7 @@ from rundelta.evidence.documents import (
     validate_run_binding,
 )
 from rundelta.evidence.errors import EvidenceError
-
-FOLDER = "evidence"
+from rundelta.store.run import EVIDENCE
 
 _NAME = re.compile(r"(?:plan|run)-([0-9]{4}|[1-9][0-9]{4,8})\.json")
 _D = TypeVar("_D")
@@ -58,11 +57,11 @@ def read_attempts(run_folder: Path) -> list[Attempt]:
 
 
 def _path(run_folder: Path, kind: str, number: int) -> Path:
-    return run_folder / FOLDER / f"{kind}-{number:04d}.json"
+    return run_folder / EVIDENCE / f"{kind}-{number:04d}.json"
 
 
 def _numbers(run_folder: Path) -> list[int]:
-    names = (_NAME.fullmatch(path.name) for path in (run_folder / FOLDER).glob("*.json"))
+    names = (_NAME.fullmatch(path.name) for path in (run_folder / EVIDENCE).glob("*.json"))
     return sorted({int(name[1]) for name in names if name})
 
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +11,8 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.store.engine import cursor, read_parts
 from rundelta.store.manifest import Manifest
+
+EVIDENCE = "evidence"  # a folder of a run
 
 
 class Source(Protocol):
@@ -35,6 +37,7 @@ class Run:
     id: str
     name: str
     manifest: Manifest
+    first_parts: int | None = field(default=None, kw_only=True)  # to read the run as it was before it grew
 
     @property
     def folder(self) -> Path:
@@ -44,9 +47,14 @@ class Run:
     def parts(self) -> list[str]:
         folder = self.folder / "episodes"
         names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (thousands of parts)
-        return sorted(
+        parts = [
             f"{folder}/{name}" for name in names if name.startswith("part-") and name.endswith(".parquet")
-        )
+        ]
+        return sorted(sorted(parts), key=len)[: self.first_parts]  # part-100000 follows part-99999
+
+    @cached_property
+    def part_stats(self) -> list[os.stat_result]:
+        return list(map(os.stat, self.parts))
 
     def relation(self, connection: DuckDBPyConnection) -> str:
         return read_parts([glob.escape(part) for part in self.parts])

@@ -79,7 +79,7 @@ def name_of(catalog: Catalog) -> str:
 
 
 def _axes(catalog: Catalog) -> str:
-    axes = shared_axes(run.manifest for run in catalog.runs)
+    axes = shared_axes(run.manifest.axis_types for run in catalog.runs)
     return axis_columns(axes, column_names(axes, _RESERVED))
 
 

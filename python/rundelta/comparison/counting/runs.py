@@ -48,7 +48,13 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
     counts = replace(counts, pairs=_pairs(runs, tallies, counts))
     return Study(
-        counts, choice, shared_axes(run.manifest for run in runs), runs, horizon, horizons, truncated
+        counts,
+        choice,
+        shared_axes(run.manifest.axis_types for run in runs),
+        runs,
+        horizon,
+        horizons,
+        truncated,
     )
 
 
