@@ -3,6 +3,7 @@
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import polars as pl
 import pytest
 
 import rundelta as rd
@@ -171,6 +172,17 @@ def test_the_served_pages_work_under_their_policy(page, site):
         page.click("a.verdict")
         page.wait_for_selector(f"{CONDITIONS} tbody tr")
         assert page.inner_text("h1") == "before → after"
+
+
+def test_under_censoring_the_table_shows_the_rates_that_the_change_lies_between(page, tmp_path):
+    def run(*endings):
+        return pl.DataFrame(endings, ["outcome", "days"], orient="row")
+
+    before = run(("lost", 1), ("lost", 1), ("died", 2), ("lost", 4))
+    after = run(("died", 1), ("died", 2), ("died", 3), ("lost", 4))
+    result = rd.compare(before, after, time="days", censored="lost", failures=["died"], method="logrank_bh")
+    show(page, result.to_html(), tmp_path)
+    assert [column(page, CONDITIONS, place)[0] for place in (2, 3, 4)] == ["50.0%", "75.0%", "+25.0"]
 
 
 def test_a_public_data_set(page, shared, tmp_path):

@@ -159,6 +159,12 @@ def test_every_shape_of_grid_stays_small_and_shows_what_moved(axes):
             assert ("Showing" in chart.caption) == (len(marks(chart)) < result.cells.height)
 
 
+def test_long_labels_stay_distinct():
+    result = from_counts({name: [f"{name * 60}{n}" for n in range(2)] for name in "abcd"})
+    labels = [group.findtext(f"{SVG}text") for group in marks(result.chart("differences")).values()]
+    assert len(set(labels)) == 16
+
+
 def test_many_improvements_do_not_hide_one_loss():
     result = from_counts({"task": [f"t{n}" for n in range(100)]}, dict.fromkeys(range(60), 0) | {99: 0.36})
     assert result.cells.filter(verdict="worse")["config_hash"].item() in marks(result.chart("differences"))

@@ -169,6 +169,13 @@ def test_a_long_history_shows_the_newest_runs_without_inventing_a_turn(store, mo
     assert not any(part in text for part in ("still-1", "still-2: worse"))
 
 
+def test_saving_refreshes_the_dashboard(cli, store):
+    index = dashboard.build(store.root)
+    assert "Nothing is saved yet" in index.read_text()
+    saved = cli("report", "--store", store.root).output.split()[2]
+    assert f'href="comparisons/{saved}' in index.read_text()
+
+
 def test_ui_command(cli, store, tmp_path):
     assert cli("ui", "--store", store.root).output == f"{store.root}/.poisson/ui/index.html\n"
     assert (store.root / ".poisson/store.json").exists()

@@ -19,6 +19,7 @@ from rundelta.render.pages.comparison import comparison_page
 from rundelta.render.pages.templating import asset, render
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import register_writer
+from rundelta.store.run import Run
 
 T = TypeVar("T")
 
@@ -52,10 +53,10 @@ def _build(folder: Path, root: Path) -> None:
             results.append(_result_page(site, artifact, present))
     results.sort(key=lambda result: (result["saved_at"], result["order"]), reverse=True)
     stamps = {run.id: runs.stamp(run) for run in catalog.runs}
-    summaries = _run_pages(site, catalog, stamps, results)
+    rows = _run_pages(site, catalog, stamps, results)
     history_page(site, catalog, stamps)
-    _page(site, "runs.html", "runs.html", runs=summaries[::-1], damaged=len(catalog.damaged))
-    _page(site, "index.html", "index.html", results=results, damaged=len(folders) - len(results))
+    _page(site, "runs.html", runs=rows[::-1], damaged=len(catalog.damaged))
+    _page(site, "index.html", results=results, damaged=len(folders) - len(results))
     site.finish()
 
 
@@ -63,8 +64,8 @@ def result_address(saved: Saved) -> str:
     return f"{saved.kind}s/{saved.id}.html"
 
 
-def _page(site: Site, address: str, template: str, **context: Any) -> None:
-    site.page(address, context, partial(render, template, home="../" * address.count("/"), **context))
+def _page(site: Site, name: str, **context: Any) -> None:
+    site.page(name, context, partial(render, name, home="", **context))
 
 
 def _result_page(site: Site, artifact: Path, present: set[str]) -> dict[str, Any]:
@@ -90,16 +91,25 @@ def _entry(saved: Saved, written: int) -> dict[str, Any]:
 
 def _run_pages(
     site: Site, catalog: Catalog, stamps: dict[str, Any], results: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    about, summaries = defaultdict(list), []
+) -> list[str]:
+    """Returns each run's row in the list of runs."""
+    about = defaultdict(list)
     for result in results:
         for run_id in set(result["runs"]):
             about[run_id].append(result)
-    for run in _counting("Reading runs", catalog.runs):
-        summary = site.remember(f"run {run.id}", stamps[run.id], partial(runs.summary, run))
-        _page(site, summary["address"], "run.html", run=summary, results=about[run.id])
-        summaries.append(summary)
-    return summaries
+    return [
+        _run_page(site, run, stamps[run.id], about[run.id]) for run in _counting("Reading runs", catalog.runs)
+    ]
+
+
+def _run_page(site: Site, run: Run, stamp: Any, results: list[dict[str, Any]]) -> str:
+    summary = site.remember(f"run {run.id}", stamp, lambda: runs.summary(run))
+    site.page(
+        summary["address"],
+        [stamp, results],
+        lambda: render("run.html", home="../", run=summary, results=results),
+    )
+    return site.remember(f"row {run.id}", stamp, lambda: render("run_row.html", run=summary))
 
 
 def _counting(label: str, items: Sequence[T]) -> Iterator[T]:

@@ -33,9 +33,11 @@ def address(run_id: str) -> str:
 
 def stamp(run: Run) -> list[Any]:
     """Changes whenever the run does, and costs no read. A new part changes its folder's time."""
-    marks: list[Any] = [run.name, len(run.parts)]
+    marks: list[Any] = [run.name]
+    with suppress(OSError):
+        marks.append(len(run.parts))
     for name in "manifest.json", events.NAME, "episodes":
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             status = os.stat(f"{run.root}/{run.id}/{name}")  # noqa: PTH116 (thousands of runs)
             marks += status.st_mtime_ns, status.st_size
     return marks

@@ -1,15 +1,16 @@
 """An SVG drawn from the top down. Users' text only ever enters it as text."""
 
 from functools import cache, lru_cache
+from html import escape
 from importlib.resources import files
 from textwrap import wrap
-from typing import Any, Self
+from typing import Any
 from unicodedata import east_asian_width
-from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rundelta.base.text import printable
 
 WIDE, NARROW = 820, 340
+_BETWEEN = " · "
 _SHAPES = {
     "dot": "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "up": "m0-5.5l5.5 9.5h-11z",
@@ -43,39 +44,65 @@ def text_width(text: str) -> float:
 
 
 def fitted(text: str, width: float) -> str:
-    """Cut in the middle, as labels tend to differ at their ends."""
-    text, keep = legible(text), min(len(text), int(width / 4))
-    short = text
-    while text_width(short) > width and keep > 1:
+    """A label of several values loses from its longest ones first, so that every value keeps a part."""
+    parts = legible(text).split(_BETWEEN, max(int(width / 55) - 1, 0))
+    room = width - text_width(_BETWEEN) * (len(parts) - 1)
+    for done, place in enumerate(sorted(range(len(parts)), key=lambda place: text_width(parts[place]))):
+        parts[place] = _cut(parts[place], room / (len(parts) - done))
+        room -= text_width(parts[place])
+    return _BETWEEN.join(parts)
+
+
+def _cut(text: str, width: float) -> str:
+    """In the middle, as values tend to differ at their ends."""
+    short, keep = text, min(len(text), int(width / 4))
+    while text_width(short) > width + 0.01 and keep > 1:
         keep -= 1
         short = f"{text[: keep // 2]}…{text[keep // 2 - keep :]}"
     return short
 
 
+@lru_cache(2048)  # the charts of a save share most of their ticks and rules
+def _element(tag: str, tone: str, content: str, **attributes: Any) -> str:
+    opening = _opening(tag, {"class": tone} | attributes)
+    return f"{opening}>{escape(legible(content))}</{tag}>" if content else f"{opening}/>"
+
+
+def _opening(tag: str, attributes: dict[str, Any]) -> str:
+    for name, value in attributes.items():
+        if value != "":
+            spelled = escape(value) if isinstance(value, str) else f"{value:.5g}"
+            tag += f' {name.replace("_", "-")}="{spelled}"'
+    return f"<{tag}"
+
+
 class Canvas:
     """`y` is how far down the drawing has come. A `tone` is one or more classes of chart.css."""
 
-    def __init__(self, width: float, element: Element | None = None) -> None:
+    def __init__(self, width: float) -> None:
         self.width, self.y = width, 0.0
         self.narrow = width < 500
-        self.element = Element("g") if element is None else element
+        self._parts: list[str | Canvas] = []
 
-    def add(self, tag: str, tone: str = "", content: str = "", **attributes: Any) -> Element:
-        spelled = {
-            name.replace("_", "-"): value if isinstance(value, str) else f"{round(value, 2):g}"
-            for name, value in attributes.items()
-        }
-        child = SubElement(self.element, tag, spelled | {"class": tone} if tone else spelled)
-        child.text = legible(content)
-        return child
+    def __str__(self) -> str:
+        return "".join(map(str, self._parts))
 
-    def group(self, tip: str, condition: str | None = None) -> Self:
+    def add(self, tag: str, tone: str = "", content: str = "", **attributes: Any) -> None:
+        self._parts.append(_element(tag, tone, content, **attributes))
+
+    def layer(self, tag: str = "g", **attributes: Any) -> "Canvas":
+        """A place in the drawing order that can be filled later."""
+        inner = Canvas(self.width)
+        self._parts += f"{_opening(tag, attributes)}>", inner, f"</{tag}>"
+        return inner
+
+    def group(self, tip: str, condition: str | None = None) -> "Canvas":
         """Marks that share a tooltip, and that a page links to their condition."""
-        group = type(self)(self.width, self.add("g", **({"data_condition": condition} if condition else {})))
+        group = self.layer(data_condition=condition or "")
         group.add("title", content=tip)
         return group
 
-    def text(self, x: float, y: float, text: str, tone: str = "", anchor: str = "start", **more: Any) -> None:
+    def text(self, x: float, y: float, text: str, tone: str = "", anchor: str = "", **more: Any) -> None:
         """`y` is the middle of the line."""
         if text:
             self.add("text", tone, text, x=x, y=y + 4, text_anchor=anchor, **more)
@@ -113,20 +140,20 @@ class Canvas:
         """A file of its own has its styles, paper and margin. In a page, the page brings those."""
         margin = 24 if alone else 0
         width, height = self.width + 2 * margin, round(self.y) + 2 * margin
-        root = Canvas(width).add(
+        document = Canvas(width)
+        root = document.layer(
             "svg",
-            "rd-chart rd-alone" if alone else "rd-chart",
             xmlns="http://www.w3.org/2000/svg",
             role="img",
             width=width,
             height=height,
             viewBox=f"{-margin} {-margin} {width} {height}",
+            **{"class": "rd-chart rd-alone" if alone else "rd-chart"},
         )
-        frame = Canvas(width, root)
-        frame.add("title", content=title)
-        frame.add("desc", content=caption)
+        root.add("title", content=title)
+        root.add("desc", content=caption)
         if alone:
-            frame.add("style").text = style()
-            frame.box(-margin, -margin, width, height, "paper", rx=10)
-        root.append(self.element)
-        return tostring(root, encoding="unicode")
+            root._parts.append(f"<style>{style()}</style>")
+            root.box(-margin, -margin, width, height, "paper", rx=10)
+        root._parts.append(self)
+        return str(document)

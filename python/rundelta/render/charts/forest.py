@@ -11,7 +11,7 @@ from rundelta.comparison.prose.numbers import signed, span
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.rows import Rows, flag_legend
-from rundelta.render.charts.subject import SHARES, Subject, most_telling
+from rundelta.render.charts.subject import Subject, most_telling
 from rundelta.render.charts.words import tip, word
 
 MOST_SLICES, MOST_CONDITIONS = 20, 24
@@ -22,11 +22,11 @@ def overall(subject: Subject) -> Chart:
     name = subject.event.name
     if subject.result.overall.is_empty():
         raise InputError("this result was saved without an overall change: draw 'differences' instead")
-    total, slices = subject.result.overall.filter(event=name), subject.result.slices.filter(event=name)
+    total, slices = subject.pooled(subject.result.overall), subject.pooled(subject.result.slices)
     caption = "The change over all conditions" + (
         ", then over those that share a value" * bool(slices.height)
     )
-    caption += ", with 95% intervals."
+    caption += ", with 95% intervals." if slices.height else ", with its 95% interval."
     caption += " With many tests, missing zero is not enough to count." * bool(slices.height)
     caption += _shown(MOST_SLICES, slices.height, "slices")
 
@@ -41,7 +41,7 @@ def overall(subject: Subject) -> Chart:
             total.with_columns(label=pl.lit("Overall"), condition=pl.lit("overall"), bold=True),
             shown.with_columns(label=value, condition=pl.col("axis") + " " + value, heading="axis"),
         ]
-        rows = [row for part in parts for row in part.with_columns(**SHARES).to_dicts()]
+        rows = [row for part in parts for row in part.to_dicts()]
         _draw(canvas, subject.event, rows)
 
     title = f"Change in {name}, overall" + (" and by slice" * bool(slices.height))
@@ -88,7 +88,7 @@ def _draw(canvas: Canvas, event: Event, rows: list[dict[str, Any]], heading: str
         group.mark(x(row["delta"]), y, shape, tone, hollow=tone != "unchanged" and not row["counted"])
         strong = "" if tone == "unchanged" else f"{tone} bold"
         if canvas.narrow:
-            group.text(canvas.width, y - 16, f"{signed(row['delta'])} {word(row)}", strong, "end")
+            group.text(canvas.width, y - 15, f"{signed(row['delta'])} {word(row)}", strong, "end")
             continue
         group.text(canvas.width - 180, y, signed(row["delta"]), strong, "end")
         if row["ci_lo"] is not None:

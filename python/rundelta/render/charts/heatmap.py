@@ -117,7 +117,15 @@ def _tile(canvas: Canvas, row: dict[str, Any], x: float, y: float, width: float,
     if width >= 54 and row["delta"] is not None:
         text = f"{text} {signed(row['delta'])}".strip()
     if text and width >= 10:
-        tone = "paper bold" if row["counted"] else "bold" if flagged else "muted"
+        tone = (
+            "paper bold"
+            if row["counted"]
+            else "bold"
+            if flagged
+            else ""
+            if row["opacity"] > 0.15
+            else "muted"
+        )
         group.text(x + width / 2, y + height / 2, text, f"{tone} small", "middle")
     return group
 
@@ -132,8 +140,11 @@ def _draw_grid(canvas: Canvas, subject: Subject, plan: Plan) -> None:
     )
     rows, columns = (cells.unique(way).sort(way)[f"{way}_label"].to_list() for way in ("row", "column"))
     heading = " · ".join(subject.axes[key] for key in down)
-    left = min(max(map(text_width, [*rows, heading])) + 14, canvas.width * 0.32)
-    pitch = min((canvas.width - left) / len(columns), 190)
+    left = min(
+        max(map(text_width, [*rows, heading])) + 14,
+        max(canvas.width * 0.32, canvas.width - 90 * len(columns)),
+    )
+    pitch = min((canvas.width - left) / len(columns), 260)
     height = 34 if len(rows) <= 12 and pitch >= 56 else 20
     title = fitted(subject.axes[across], canvas.width - left)
     canvas.text(left + pitch * len(columns) / 2, canvas.y + 4, title, "muted small bold", "middle")
@@ -166,6 +177,13 @@ def _draw_tiles(canvas: Canvas, subject: Subject, plan: Plan) -> None:
     keys = [*subject.naming]
     cells = plan.cells.sort(*keys, "config_hash").with_columns(label=subject.values(keys))
     if subject.cells.height <= MOST_NAMED:
+        canvas.text(
+            70,
+            canvas.y + 4,
+            fitted(" · ".join(subject.naming.values()), canvas.width - 70),
+            "muted small bold",
+        )
+        canvas.y += 16
         _draw_named(canvas, _painted(subject, cells))
         return
     order = pl.col("delta") == 0, pl.col("delta") * -(subject.event.harm or 1)

@@ -1,8 +1,11 @@
 """The `incidence` chart: how soon an event came in each run of one condition."""
 
+import re
+
 import numpy as np
 import polars as pl
 
+from rundelta.base.canonical import digest
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.scale import Scale, percent_tick
@@ -15,10 +18,13 @@ _HEIGHT = 190
 def incidence(subject: Subject, condition: str, label: str, curves: pl.DataFrame) -> Chart:
     """`curves` has the columns `t`, `before` and `after`, in order of time."""
     name = subject.event.name
+    folder = (
+        condition if re.fullmatch("[0-9a-f]{16}", condition) else digest(condition)
+    )  # a store can hold anything
     return Chart(
         "incidence",
         name,
-        f"charts/{condition}/incidence-{subject.file_name}",
+        f"charts/{folder}/incidence-{subject.file_name}",
         f"How soon {name} came: {label}",
         f"The share of episodes that had ended in {name} by each time, allowing for those cut short.",
         lambda: curves,

@@ -90,7 +90,7 @@ def _draw_each(canvas: Canvas, subject: Subject) -> None:
                 group.box(min(x(0), end), y - 5, abs(end - x(0)), 10, tone, opacity=0.6 if size else 0.18)
             if size and strict:
                 group.line(x(sign * size), y, x(sign * strict), y, tone, stroke_width=1.5)
-            edge, half = x(sign * threshold), 9 if canvas.narrow else 12
+            edge, half = x(sign * threshold), 7 if canvas.narrow else 12
             group.line(
                 edge, y - half, edge, y + half, "muted", stroke_dasharray="3 3", stroke_dashoffset=-1.5
             )

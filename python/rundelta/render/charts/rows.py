@@ -26,10 +26,10 @@ class Rows:
     def __init__(self, canvas: Canvas, rows: list[Row], lo: float, hi: float, notes: float) -> None:
         self.canvas, self.rows = canvas, rows
         longest = max(text_width(row["label"]) for row in rows) + 14
-        self.room = canvas.width - 100 if canvas.narrow else min(max(longest, 130), canvas.width * 0.34)
+        self.room = canvas.width - 100 if canvas.narrow else min(max(longest, 130), canvas.width * 0.38)
         left, right = (16, 16) if canvas.narrow else (self.room + 20, notes + 20)
         self.scale = Scale(lo, hi, left, canvas.width - right, spacing=60)
-        self.behind, self.top = Canvas(canvas.width, canvas.add("g")), canvas.y
+        self.behind, self.top = canvas.layer(), canvas.y
 
     def header(self, label: str, notes: dict[float, str]) -> None:
         """`notes` are keyed by their distance from the right edge."""
@@ -42,7 +42,7 @@ class Rows:
     def each(self, tip: Callable[[Row], str]) -> Iterator[tuple[Row, Canvas, float]]:
         """Label every row, and yield it with its group and the height of its marks."""
         canvas, heading = self.canvas, None
-        height = 38 if canvas.narrow else 24
+        height = 42 if canvas.narrow else 24
         for row in self.rows:
             if row.get("heading") != heading:
                 heading = row["heading"]
@@ -53,7 +53,7 @@ class Rows:
             group.box(0, canvas.y, canvas.width, height, "row muted", rx=4, fill_opacity=0)
             text = fitted(row["label"], self.room - indent)
             group.text(indent, canvas.y + 12, text, "bold" if row.get("bold") else "")
-            yield row, group, canvas.y + height - (10 if canvas.narrow else 12)
+            yield row, group, canvas.y + height - (15 if canvas.narrow else 12)
             canvas.y += height
 
     def axis(self, title: str, event: Event | None = None) -> None:

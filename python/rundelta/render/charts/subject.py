@@ -12,11 +12,15 @@ from rundelta.comparison.events import Event
 from rundelta.comparison.result import Result
 
 FLAGGED = pl.col("verdict") != "unchanged"
-SHARES = {f"share_{arm}": (pl.col(f"events_{arm}") / pl.col(f"n_{arm}")).fill_nan(None) for arm in "ab"}
+# What a change lies between: the shares, or the incidence where censoring sets the two apart.
+_ENDS = {
+    end: pl.when(f"share_{arm}_differs").then(f"rate_{arm}").otherwise(f"share_{arm}")
+    for end, arm in (("before", "a"), ("after", "b"))
+}
 _ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
 _KEPT = (
     *("event", "config_hash", "verdict", "counted", "delta", "ci_lo", "ci_hi", "ci_level", "p", "q"),
-    *("n_a", "n_b", "events_a", "events_b", "share_a", "share_b", "flaggable", "can_tell"),
+    *("n_a", "n_b", "pairs", "share_a", "share_b", "flaggable", "can_tell"),
     *("mde_rise", "mde_fall", "mde_rise_note", "mde_fall_note", "mde_rise_verdict", "mde_fall_verdict"),
 )
 
@@ -44,7 +48,9 @@ def labelled_cells(result: Result, keep: pl.Expr) -> pl.DataFrame:
     """The chosen cells, with their axes under `axis_keys` and a label in `condition`."""
     keys = axis_keys(result)
     axes = {key: pl.col(result.axes[axis]) for key, axis in keys.items()}
-    cells = result.cells.lazy().filter(keep).select(*_KEPT, "config", **axes).collect(engine="in-memory")
+    cells = (
+        result.cells.lazy().filter(keep).select(*_KEPT, "config", **_ENDS, **axes).collect(engine="in-memory")
+    )
     return cells.with_columns(condition=label(keys, cells.schema))
 
 
@@ -90,6 +96,17 @@ class Subject:
         """The fewest of those that name every condition, where one is enough."""
         alone = (key for key in self.varying if self.cells[key].n_unique() == self.cells.height)
         return next(({key: self.axes[key]} for key in alone), self.varying)
+
+    def pooled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """This event's rows of `overall` or `slices`, with the shares that their change lies between, if any."""
+        cells = self.result.cells
+        censored = pl.lit(cells["share_a_differs"].any() or cells["share_b_differs"].any())
+        before, after = (
+            pl.when(~censored).then(pl.col(f"events_{arm}") / pl.col(f"n_{arm}")) for arm in "ab"
+        )
+        return frame.filter(event=self.event.name).with_columns(
+            before=before.fill_nan(None), after=after.fill_nan(None)
+        )
 
     def values(self, keys: list[str]) -> pl.Expr:
         """A short label: the values of these axes without their names."""

@@ -37,5 +37,5 @@ def limit(row: dict[str, Any], way: str) -> str:
 
 def tip(row: dict[str, Any]) -> str:
     change = "no change measured" if row["delta"] is None else f"{signed(row['delta'])} points"
-    shares = f"{percent(row['share_a'])} → {percent(row['share_b'])}"
-    return f"{row['condition'][:300]}: {shares}, {change} {word(row)}".rstrip()
+    ends = "" if row["before"] is None else f"{percent(row['before'])} → {percent(row['after'])}, "
+    return f"{row['condition'][:300]}: {ends}{change} {word(row)}".rstrip()

@@ -10,7 +10,7 @@ from rundelta.comparison.result import Result
 from rundelta.render.charts import Chart
 from rundelta.render.charts.choosing import by_interest, event_charts, incidence_charts
 from rundelta.render.charts.forest import MOST_CONDITIONS
-from rundelta.render.charts.subject import FLAGGED, SHARES, Subject, bad_news_first, most_telling
+from rundelta.render.charts.subject import FLAGGED, Subject, bad_news_first, most_telling
 from rundelta.render.pages.conditions import conditions_table
 from rundelta.render.pages.templating import render
 from rundelta.store.schema import condition_label
@@ -74,9 +74,7 @@ def split_details(result: Result) -> dict[str, list[tuple[str, str]]]:
 
 def _panel(subject: Subject, drawn: bool) -> Panel:
     result, name = subject.result, subject.event.name
-    overall, slices = (
-        frame.filter(event=name).with_columns(**SHARES) for frame in (result.overall, result.slices)
-    )
+    overall, slices = subject.pooled(result.overall), subject.pooled(result.slices)
     flags = result.cells.select("event", "verdict").filter(FLAGGED, event=name)["verdict"].value_counts()
     charts = {chart.kind: chart for chart in event_charts(subject)} if drawn else {}
     if (

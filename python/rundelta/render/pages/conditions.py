@@ -16,14 +16,14 @@ MOST_CELLS, LONGEST_VALUE = 16_000, 160
 
 # The script places these texts and spells no number itself.
 _FIELDS = {
-    "before": lambda row: percent(row["share_a"]),
-    "after": lambda row: percent(row["share_b"]),
+    "before": lambda row: percent(row["before"]),
+    "after": lambda row: percent(row["after"]),
     "change": lambda row: "" if row["delta"] is None else signed(row["delta"]),
     "interval": lambda row: "" if row["ci_lo"] is None else span(row["ci_lo"], row["ci_hi"]),
     "q": lambda row: "" if row["q"] is None else p_value(row["q"]),
     "verdict": word,
-    "countBefore": lambda row: f"{row['events_a']:,} of {row['n_a']:,}",
-    "countAfter": lambda row: f"{row['events_b']:,} of {row['n_b']:,}",
+    "countBefore": lambda row: _count(row, "a"),
+    "countAfter": lambda row: _count(row, "b"),
     "rise": lambda row: limit(row, "rise"),
     "fall": lambda row: limit(row, "fall"),
     "blind": lambda row: int(not row["can_tell"] and row["verdict"] == "unchanged"),
@@ -60,6 +60,12 @@ def conditions_table(result: Result, events: list[Event], drawn: list[str]) -> T
     }
     text = orjson.dumps(document).decode().replace("<", "\\u003c")
     return Table([*axes.values()], len(conditions), result.cells.height // len(events), text)
+
+
+def _count(row: dict[str, Any], arm: str) -> str:
+    """The episodes behind a share: in a paired test, only those with a partner."""
+    n = row[f"n_{arm}"] if row["pairs"] is None else row["pairs"]
+    return f"{round((row[f'share_{arm}'] or 0) * n):,} of {n:,}"
 
 
 def _short(value: str) -> str:
