@@ -1,4 +1,4 @@
-"""The verdict's promises by seeded simulation: the tables of docs/promises.md. It takes about four minutes."""
+"""The verdict's promises by seeded simulation: the tables of docs/promises.md. It takes about three minutes."""
 
 import multiprocessing
 import os

@@ -206,3 +206,11 @@ def test_times_are_planned_for_only_as_rates():
         with pytest.raises(rd.InputError, match="log-rank compares times"):
             rd.plan(*runs, **columns)
         assert rd.plan(*runs, method="fisher_bh", **columns).overall.rate_before == pytest.approx(1 / 3)
+
+
+def test_a_pilots_own_size_is_not_overstated():
+    pilot = World(80, 5, ragged=True, repeats=0.5).run(np.random.default_rng(0))
+    assert 3.5 < pilot.counts.pairs.n.mean() < 3.9
+    assert rd.plan(pilot).overall.replicates == 3
+    run = pl.DataFrame({"task": np.arange(99) // 5, "outcome": np.arange(99) % 2})
+    assert rd.plan(run, axes="task").overall.replicates == 5

@@ -117,7 +117,8 @@ def plan(
             paired = analysis.method.mde_test == "mcnemar" if pilot else bool(analysis.study.pair_by)
         design = observed(analysis, pilot, paired, discordance, settings.q)
         if change is None and replicates is None and budget is None:
-            replicates = max(round(float(analysis.method.shares.n_a.mean())), 1)
+            # Ragged arms round down, but a few lost episodes do not cost a whole replicate.
+            replicates = max(int(analysis.method.shares.n_a.mean() + 0.1), 1)
     replicates = _replicates(replicates, budget, design.conditions)
     if not (change or replicates):
         raise InputError("there is nothing to plan for: give --change, or --replicates or --budget")
