@@ -7,14 +7,14 @@ from rundelta.comparison.fragility.lattices import Lattice
 from rundelta.comparison.fragility.space import Flips
 from rundelta.stats.distinct import distinct
 
-_MOST_WORK = 2e5  # limits × √episodes
+_MOST_WORK = 1e6  # limits, each weighed by its episodes to the power 0.75
 
 
 def baseline_reach(lattice: Lattice) -> int:
     """How far the search can afford to move the baselines."""
     cells = _deciding(lattice)
     (_, n_a, _), _ = distinct(lattice.events[0, cells], *lattice.n[:, cells])
-    return max(int(_MOST_WORK / np.sqrt(n_a + 1).sum()), 1)
+    return max(int(_MOST_WORK / ((n_a + 1) ** 0.75).sum()), 1)
 
 
 def baseline_flips(lattice: Lattice, budget: int) -> list[Flips] | None:

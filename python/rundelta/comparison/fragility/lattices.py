@@ -11,6 +11,7 @@ from rundelta.comparison.fragility.free import free_episodes, free_in_pairs
 from rundelta.comparison.fragility.space import Flips, Space, score
 from rundelta.comparison.methods.method import Limits
 from rundelta.comparison.pairing import Pairs
+from rundelta.stats.distinct import distinct
 from rundelta.stats.segments import Segments
 
 
@@ -70,8 +71,12 @@ class Arms(Lattice):
         return stats.fisher_mde(events_a, self.n[0, cells], self.n[1, cells], level, self.family.power)
 
     def best(self, cells: Ints, sign: Ints, flips: Ints, weaken: bool) -> Floats:
-        splits, _, scores = self._splits(cells, sign, flips, weaken)
-        return (np.maximum if weaken else np.minimum).reduceat(scores, splits.starts)
+        room = np.minimum(self.free[:, cells], flips)
+        _, alike = distinct(*self.n[:, cells], *self.events[:, cells], *room, sign, flips)
+        examples = np.empty(alike.max(initial=-1) + 1, np.int64)
+        examples[alike] = np.arange(len(cells))
+        splits, _, scores = self._splits(cells[examples], sign[examples], flips[examples], weaken)
+        return (np.maximum if weaken else np.minimum).reduceat(scores, splits.starts)[alike]
 
     def spell(self, cell: int, sign: int, flips: int, weaken: bool) -> list[Flips]:
         _, in_a, scores = self._splits(np.array([cell]), np.array([sign]), np.array([flips]), weaken)
