@@ -158,7 +158,7 @@ def test_publishes_a_row_per_job(store, tmp_path):
     assert table["crash.delta"].to_list() == pytest.approx([1 / 40, 26 / 40, None])
     (observable,) = rd.bundles.load_result_bundle(tmp_path / "table").observables
     assert (observable.name, observable.direction.value) == ("crash.delta", "minimize")
-    with pytest.raises(rd.InputError, match="nothing was published.*no run 'v9'"):
+    with pytest.raises(rd.InputError, match=r"nothing was published.*no run 'v9'"):
         store.recompute(pairs=[("v0", "v9")], publish=tmp_path / "none")
 
 

@@ -55,7 +55,8 @@ class WandB:
         with _refusals(), on_disk(entry) as folder, self._start(entry, run_id) as run:
             run.config.update(entry.params, allow_val_change=True)
             artifact = self.wandb.Artifact(f"{entry.kind}-{run_id}", f"poisson-{entry.kind}")
-            artifact.add_dir(str(folder))
+            for path in entry.files:
+                artifact.add_file(str(folder / path), path)
             run.log_artifact(artifact)
             if media := dict(self._media(entry, notes)):
                 run.log(media)
