@@ -11,13 +11,13 @@ events AS (
 
 SELECT
     run_id,
-    {{name_of}}[run_id] AS run_name,
+    url_decode(split_part(split_part({{names}}, '/' || run_id || '\', 2), '/', 1)) AS run_name,
     line,
     TRY_CAST(event ->> 'at' AS TIMESTAMP) AS "at",
     event ->> 'kind' AS kind,
     event -> 'detail' AS detail
 FROM events
-WHERE run_name IS NOT NULL AND kind IS NOT NULL AND CASE
+WHERE kind IS NOT NULL AND CASE
     WHEN (event ->> 'schema') LIKE 'poisson.run-event/%' AND (event ->> 'schema') <> 'poisson.run-event/1'
     THEN error('run ' || run_id || ' logs ' || (event ->> 'schema') || ', and this rundelta reads poisson.run-event/1: upgrade rundelta')
     ELSE true

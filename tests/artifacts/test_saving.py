@@ -164,7 +164,9 @@ def test_a_batch_finds_its_artifact_without_opening_a_part(store):
     tables = save(store.compare(q=0.1), store.root, full=False)
     assert tables.tables_only and not (tables.folder / "charts").exists() and not tables.document.get("tree")
     for part in store.root.glob("*/episodes/*"):
-        part.write_bytes(bytes(part.stat().st_size))
+        stat = part.stat()
+        part.write_bytes(bytes(stat.st_size))
+        os.utime(part, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert (found(False).id, found(True)) == (tables.id, None)
     shutil.rmtree(tables.folder)
     assert found(False) is None

@@ -93,6 +93,11 @@ def test_the_verdict_catches_what_each_simpler_rule_misses(rng):
     assert one["verdict"] > 0.6 > one["total only"] + 0.2
 
 
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_few_reused_seeds_keep_the_error_rate(rng, seeds):
+    assert promises.unchanged(World(80, seeds, repeats=0.3, reuse=0.3), rng, 200)["alarm"] <= 0.07
+
+
 def test_the_simulation_sees_a_promise_fail(rng):
     """Seeds that recur without `pair_by` saying so are outside the promise."""
     assert 1 - promises.unchanged(World(80, 30, reuse=0.3), rng, 60)["alarm"] < at_least(0.95, 60)

@@ -135,6 +135,13 @@ def test_any_path_works(tmp_path, folder):
     assert store.compare(folder, "other").cells["n_a"].sum() == 3
 
 
+def test_any_run_name_comes_back_whole(tmp_path):
+    names = {"a": "b", "b": "/a\\ 100% + é'", "a=b": "a"}
+    for run_id, name in names.items():
+        write_run(tmp_path, run_id, ROWS, name=name)
+    assert dict(rd.Store(tmp_path).sql("SELECT run_id, run_name FROM episodes").rows()) == names
+
+
 def test_awkward_axis_names_keep_their_values(tmp_path):
     config = {
         "Mu": "big",

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from rundelta.api.store import Store
-from rundelta.api.tables import _split, compare
+from rundelta.api.tables import compare, split_options
 from rundelta.base.errors import InputError, listing
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
@@ -17,7 +17,7 @@ from rundelta.comparison.events import MOST_EVENTS
 from rundelta.comparison.planning import prose
 from rundelta.comparison.planning.answers import MOST_EPISODES, answer, margins
 from rundelta.comparison.planning.design import Design, observed, stated
-from rundelta.comparison.settings import Settings, _change, _whole
+from rundelta.comparison.settings import Settings, checked_change, whole_between
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run, Source
 
@@ -92,7 +92,7 @@ def plan(
     when nothing has changed.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    change = None if change is None else _change("change", change)
+    change = None if change is None else checked_change("change", change)
     if discordance is not None:
         discordance = _share("discordance", discordance)
         if paired is False:
@@ -143,11 +143,15 @@ def _share(name: str, value: Any) -> float:
 def _replicates(replicates: int | None, budget: int | None, conditions: int) -> int | None:
     if budget is None:
         return (
-            None if replicates is None else _whole(1, MOST_EPISODES // conditions)("replicates", replicates)
+            None
+            if replicates is None
+            else whole_between(1, MOST_EPISODES // conditions)("replicates", replicates)
         )
     if replicates is not None:
         raise InputError("--replicates and --budget both set the size: leave one out")
-    return _whole(conditions, MOST_EPISODES)("a budget that covers every condition", budget) // conditions
+    return (
+        whole_between(conditions, MOST_EPISODES)("a budget that covers every condition", budget) // conditions
+    )
 
 
 def _stated(
@@ -166,8 +170,8 @@ def _stated(
         )
     if rate is None:
         raise InputError("a plan needs a base rate: give --rate, or a run to take the rates from")
-    conditions = _whole(1, MOST_EPISODES // 100)("conditions", 1 if conditions is None else conditions)
-    events = _whole(1, MOST_EVENTS)("without a run, events", events)
+    conditions = whole_between(1, MOST_EPISODES // 100)("conditions", 1 if conditions is None else conditions)
+    events = whole_between(1, MOST_EVENTS)("without a run, events", events)
     return stated(_share("rate", rate), conditions, events, slices, paired, discordance, q)
 
 
@@ -188,7 +192,7 @@ def _analysis(before: Any, after: Any, store: Any, options: dict[str, Any]) -> t
     elif after is None:
         from rundelta.ingest.tables import Columns, load
 
-        columns, settings = _split(options)
+        columns, settings = split_options(options)
         analysis = _alone(load(before, Columns(**columns)), settings)
     else:
         analysis = compare(before, after, **options)

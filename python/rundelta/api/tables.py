@@ -16,14 +16,14 @@ def compare(before: Any, after: Any, **options: Any) -> Comparison:
     `options` say what the columns mean (`axes`, `outcome`, `success`, `failures`, `pair_by`, `time`, ...)
     and how to compare (`events`, `method`, `q`, `margin`, `errors`, ...).
     """
-    columns, given = _split(options)
+    columns, given = split_options(options)
     settings = comparison_settings(given)
     return Comparison(_study(before, after, columns, settings), settings)
 
 
 def check(before: Any, after: Any, *, fail_on: str = "worse", **options: Any) -> Check:
     """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
-    columns, given = _split(options)
+    columns, given = split_options(options)
     settings = Settings.of(given | {"fail_on": fail_on or "worse"})
     return Check(_study(before, after, columns, settings), settings)
 
@@ -41,7 +41,7 @@ def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Compari
     return Comparison(count_table(table, axis_types, checked), checked)
 
 
-def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options about columns, and those about the comparison. A horizon is a column only when it is text."""
     from rundelta.ingest.columns import Columns
 

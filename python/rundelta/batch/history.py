@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from rundelta import stats
@@ -15,13 +14,13 @@ from rundelta.base.progress import progress
 from rundelta.batch.choosing import Reference, chosen_runs
 from rundelta.batch.slicing import Slice
 from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL, one_word, words_of
+from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.counting.tally import Tally, tally
 from rundelta.comparison.counts import Arm
 from rundelta.comparison.events import Event
 from rundelta.comparison.settings import Settings
-from rundelta.comparison.verdict import margins, overall_bounds
+from rundelta.comparison.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
 from rundelta.store.manifest import Declared
 from rundelta.store.run import Run, Source
@@ -74,7 +73,7 @@ def history(
         for run, name, at in [*heads, *damaged]
         for event in found.rows[base.id] or [None]
     ]
-    return pl.DataFrame(rows, COLUMNS).with_columns(turned=_turned())
+    return pl.DataFrame(rows, COLUMNS).with_columns(turned=turned())
 
 
 class _Question(NamedTuple):
@@ -145,18 +144,14 @@ def _rates(arm: Arm) -> Iterator[dict[str, Any]]:
 
 def _changes(analysis: Analysis) -> Iterator[dict[str, Any]]:
     """The comparison's overall change, and its verdict read one event at a time."""
-    levels, cells = analysis.levels, analysis.family
-    signs, (lo, hi) = np.hstack(list(levels.signs.values())), overall_bounds(levels)
-    if analysis.settings.scope == "conditions":
-        settled = np.all(cells.can_tell, axis=1)
-    else:
-        settled = (np.maximum(-lo, hi) <= margins(levels, analysis.settings)) & ~cells.flagged.any(axis=1)
-    for at, event in enumerate(analysis.events):
-        word = one_word(words_of([event], signs[at : at + 1])) or (NO_CHANGE if settled[at] else TOO_SMALL)
+    levels = analysis.levels
+    lo, hi = overall_bounds(levels)
+    for at in range(len(analysis.events)):
+        word = decide(levels, analysis.settings, slice(at, at + 1))
         yield {"delta": levels.overall.test.delta[at, 0], "ci_lo": lo[at], "ci_hi": hi[at], "verdict": word}
 
 
-def _turned() -> pl.Expr:
+def turned() -> pl.Expr:
     """Whether a change appeared, went or reversed since the last run that could be compared."""
     verdict = pl.col("verdict")
     state = verdict.replace(

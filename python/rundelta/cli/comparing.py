@@ -39,16 +39,17 @@ def present(
     result: Comparison, show: Callable[[Comparison], None], as_json: bool, markdown: bool, saving: bool
 ) -> None:
     """Print a result, and save it if asked. Only the document goes to stdout beside JSON or Markdown."""
-    from rundelta.comparison.document import to_json
-
     if saving:
         from rundelta.artifacts.saving import stored_runs
 
         stored_runs(result)  # refuse before anything is printed
     if as_json:
+        from rundelta.comparison.document import json_pieces
+
         saved = save(result, err=True) if saving else None
         where = {"saved": None if saved is None else saved.path} if saving else {}
-        click.echo(to_json(result, True, **where), nl=False)
+        for piece in json_pieces(result, True, **where):
+            click.echo(piece, nl=False)
         return
     if markdown:
         click.echo(result.to_markdown(), nl=False)
@@ -96,13 +97,13 @@ def compare(before: str | None, after: str | None, store: Path | None, **options
     """Two files, or two runs of the store; a check when there is a `fail_on`. One run is set against the latest."""
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
     runs, sides = rd.Store(store), (before or "previous", after or "latest")
-    if _are_files(sides, runs):
+    if are_files(sides, runs):
         return getattr(rd, verb)(*sides, **options)
-    _refuse_column_options(options)
+    refuse_column_options(options)
     return getattr(runs, verb)(*sides, **options)
 
 
-def _are_files(sides: tuple[str, str], store: rd.Store) -> bool:
+def are_files(sides: tuple[str, str], store: rd.Store) -> bool:
     """A stored run wins over a folder of the same name."""
     from rundelta.store.catalog import Catalog
 
@@ -121,7 +122,7 @@ def _are_files(sides: tuple[str, str], store: rd.Store) -> bool:
     return len(stored) < 2 and (bool(on_disk) or not stored)
 
 
-def _refuse_column_options(options: dict[str, Any]) -> None:
+def refuse_column_options(options: dict[str, Any]) -> None:
     from rundelta.comparison.settings import Settings
 
     for parameter in click.get_current_context().command.params:

@@ -30,10 +30,10 @@ def echo(text: Text) -> None:
     Console(highlight=False).print(text, soft_wrap=True)
 
 
-def show(result: Result, *, everything: bool = False) -> None:
+def show(result: Result) -> None:
     from rundelta.render.text import report
 
-    echo(report(result, width(), everything=everything))
+    echo(report(result, width()))
 
 
 def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = False) -> None:

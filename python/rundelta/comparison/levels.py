@@ -65,7 +65,7 @@ class Pooled:
         return Shares(*(self._join(sums, field).astype(np.int64) for field in range(4)))
 
     @cached_property
-    def _same_test_as(self) -> Ints:
+    def same_test_as(self) -> Ints:
         """Per event, the first event that has the same test: itself, or its complement over the whole grid."""
         counts = self.method.counts
         first, occurring = np.arange(len(counts.events)), np.flatnonzero(counts.occurring)
@@ -76,11 +76,11 @@ class Pooled:
 
     def can_pass(self, q: float) -> bool:
         """Whether the arm sizes let any test pass Holm's first step."""
-        tests = self.size * len(np.unique(self._same_test_as))
+        tests = self.size * len(np.unique(self.same_test_as))
         return any(self.method.pooled_p_min(part.group)[part.tested].min() < q / tests for part in self.parts)
 
     def holm(self) -> Floats:
-        family, place = np.unique(self._same_test_as, return_inverse=True)
+        family, place = np.unique(self.same_test_as, return_inverse=True)
         return stats.holm(self.test.p[family].ravel()).reshape(len(family), -1)[place]
 
 

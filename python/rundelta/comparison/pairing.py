@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from rundelta.base.errors import InputError
 from rundelta.stats.distinct import distinct
 
 Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
+
+FEW_KEYS = 30
+Z_95 = NormalDist().inv_cdf(0.975)
 
 
 class Side(NamedTuple):
@@ -77,12 +82,14 @@ class Masks:
     def design_effect(self, group: Ints) -> NDArray[np.float64]:
         """Per event and group of conditions, how much keys that recur inflate the variance of the total.
 
-        Rao and Scott (1992), with each key as a cluster; at least 1.
+        Rao and Scott (1992), with each key as a cluster; at least 1. Few keys estimate it poorly, and would
+        let false alarms through, so there it is widened as Student's t widens a normal interval.
         """
         size = int(group.max()) + 1
         (owner, _), cluster = distinct(group[self.condition][self._each_pair[0]], self._keys)
         members = np.bincount(cluster)
         keys, pairs = np.bincount(owner, minlength=size), np.bincount(owner, members, size)
+        allowance = np.where(keys < FEW_KEYS, (stdtrit(np.maximum(keys - 1, 1), 0.975) / Z_95) ** 2, 1)
         effect = np.ones((len(self._discordant), size))
         for event, (which, differences) in enumerate(self._discordant):
             sums = np.bincount(cluster[which], differences, len(owner))
@@ -90,7 +97,7 @@ class Masks:
             between = np.bincount(owner, (sums - members * mean[owner]) ** 2, size)
             within = np.bincount(owner[cluster[which]], minlength=size) - pairs * mean**2
             recurs = (keys > 1) & (keys < pairs) & (within > 1e-9)
-            np.divide(keys * between, (keys - 1) * within, out=effect[event], where=recurs)
+            np.divide(allowance * keys * between, (keys - 1) * within, out=effect[event], where=recurs)
         return np.maximum(effect, 1)
 
 

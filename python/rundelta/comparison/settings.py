@@ -80,7 +80,7 @@ def _between(low: float, high: float, hint: str = "") -> Callable[[str, Any], fl
     return check
 
 
-def _whole(low: int, high: int) -> Callable[[str, Any], int]:
+def whole_between(low: int, high: int) -> Callable[[str, Any], int]:
     def check(name: str, value: Any) -> int:
         if not isinstance(value, Integral) or not low <= int(value) <= high:
             raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
@@ -89,13 +89,13 @@ def _whole(low: int, high: int) -> Callable[[str, Any], int]:
     return check
 
 
-_change = _between(0, 1, ": 5 points is 0.05")
+checked_change = _between(0, 1, ": 5 points is 0.05")
 
 
 def _margin(name: str, value: Any) -> float | dict[str, float]:
     if isinstance(value, Mapping):
-        return {str(event): _change(name, margin) for event, margin in value.items()}
-    return _change(name, value)
+        return {str(event): checked_change(name, margin) for event, margin in value.items()}
+    return checked_change(name, value)
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
@@ -106,14 +106,14 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "q": _between(0, 1),
     "power": _between(0, 1),
     "horizon": _between(0, inf),
-    "threshold": _change,
+    "threshold": checked_change,
     "scope": _one_of("all", "conditions"),
     "margin": _margin,
     "errors": _one_of("drop", "fail"),
     "fail_on": _one_of(*FAIL_ON),
     "by": lambda _, axis: str(axis),
     "depth": _one_of(2, 3),
-    "permutations": _whole(1, MOST_PERMUTATIONS),
-    "seed": _whole(0, 2**63 - 1),
-    "max_group_mde": _change,
+    "permutations": whole_between(1, MOST_PERMUTATIONS),
+    "seed": whole_between(0, 2**63 - 1),
+    "max_group_mde": checked_change,
 }

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL, one_word
+from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL, one_word, words_of
 from rundelta.comparison.counts import Floats
 from rundelta.comparison.levels import Levels
 from rundelta.comparison.settings import Settings
@@ -23,14 +23,18 @@ def overall_bounds(levels: Levels) -> tuple[Floats, Floats]:
     return lo[:, 0], hi[:, 0]
 
 
-def decide(levels: Levels, settings: Settings) -> str:
-    if settings.scope == "conditions":
-        return levels.cells.word
-    if word := one_word(levels.words):
+def decide(levels: Levels, settings: Settings, events: slice = slice(None)) -> str:
+    """The word for all the events, or for some of them."""
+    cells = levels.cells
+    if word := one_word(
+        words_of(cells.counts.events[events], np.hstack(list(levels.signs.values()))[events])
+    ):
         return word
+    if settings.scope == "conditions":
+        return NO_CHANGE if cells.can_tell[events].all() else TOO_SMALL
     lo, hi = overall_bounds(levels)
-    inside = (np.maximum(-lo, hi) <= margins(levels, settings)).all()
-    return NO_CHANGE if inside and not levels.cells.flagged.any() else TOO_SMALL
+    inside = np.maximum(-lo, hi) <= margins(levels, settings)
+    return NO_CHANGE if inside[events].all() and not cells.flagged[events].any() else TOO_SMALL
 
 
 def supported_margin(half_width: float) -> float:

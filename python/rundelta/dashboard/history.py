@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.batch.history import COLUMNS, _turned, history
+from rundelta.batch.history import COLUMNS, history, turned
 from rundelta.dashboard.runs import address
 from rundelta.dashboard.site import Site
 from rundelta.render.charts import history_chart
@@ -56,7 +56,7 @@ def _rows(site: Site, runs: list[Run], stamps: dict[str, Any]) -> Rows:
 def _render(found: list[dict[str, Any]], total: int) -> str:
     series = []
     for one in found:
-        frame = pl.DataFrame(one["rows"], _KEPT).with_columns(turned=_turned())
+        frame = pl.DataFrame(one["rows"], _KEPT).with_columns(turned=turned())
         if one["runs"] > MOST_RUNS + 1:
             frame = frame.filter(pl.col("run_id") != frame["run_id"].unique(maintain_order=True)[1])
         if frame["rate"].count():

@@ -21,14 +21,14 @@ def escape(text: str) -> str:
 def markdown(result: Result) -> str:
     first = [line for line in result.details if line[0] in FIRST]
     rest = [line for line in result.details if line[0] not in FIRST]
-    blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", _bullets(first)]
+    blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", bullets(first)]
     for section in sections(result):
         blocks += [f"**{section.title.capitalize()}**"] if section.title else []
         blocks.append(_table(section.rows) + (f"\n\n{more(section)}" if section.hidden else ""))
-    return "\n\n".join(filter(None, [*blocks, _bullets(rest)])) + "\n"
+    return "\n\n".join(filter(None, [*blocks, bullets(rest)])) + "\n"
 
 
-def _bullets(lines: Sequence[tuple[str, str]]) -> str:
+def bullets(lines: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"- **{escape(label.capitalize())}:** {escape(text)}" for label, text in lines)
 
 

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from rundelta.render.markdown import _bullets, escape
-from rundelta.render.text import _wrapped, labelled
+from rundelta.render.markdown import bullets, escape
+from rundelta.render.text import labelled, wrapped
 
 Details = Sequence[tuple[str, str]]
 
 
 def plan_text(sentence: str, details: Details, width: int | None = None) -> Text:
-    headline = Text(_wrapped(f"PLAN  {sentence}", width, 2))
+    headline = Text(wrapped(f"PLAN  {sentence}", width, 2))
     headline.stylize("bold")
     return Text("\n").join([headline, *labelled(details, width)])
 
 
 def plan_markdown(sentence: str, details: Details) -> str:
-    return f"**{escape(sentence[0].upper() + sentence[1:])}**\n\n{_bullets(details)}\n"
+    return f"**{escape(sentence[0].upper() + sentence[1:])}**\n\n{bullets(details)}\n"

@@ -24,7 +24,7 @@ _LEAST_WHERE = 24
 def report(result: Result, width: int | None = None, *, everything: bool = False) -> Text:
     """The answer, then what moved, then what could not be seen. Without a width, nothing is wrapped or cut."""
     colour = _COLOURS.get(result.verdict, "yellow")
-    headline = Text(_wrapped(f"{result.verdict.upper()}  {result.sentence}", width, 2))
+    headline = Text(wrapped(f"{result.verdict.upper()}  {result.sentence}", width, 2))
     headline.stylize("bold")
     headline.stylize(colour, 0, len(result.verdict))
     first = [line for line in result.details if line[0] in FIRST]
@@ -36,12 +36,12 @@ def report(result: Result, width: int | None = None, *, everything: bool = False
 def labelled(lines: Iterable[Sequence[str]], width: int | None = None) -> list[Text]:
     texts = []
     for label, text in lines:
-        texts.append(Text(_wrapped(f"{label:<{_LABEL - 1}} {text}", width, _LABEL)))
+        texts.append(Text(wrapped(f"{label:<{_LABEL - 1}} {text}", width, _LABEL)))
         texts[-1].stylize("dim", 0, len(label))
     return texts
 
 
-def _wrapped(text: str, width: int | None, indent: int) -> str:
+def wrapped(text: str, width: int | None, indent: int) -> str:
     text = printable(text)
     return (
         "\n".join(wrap(text, width, subsequent_indent=" " * indent, break_on_hyphens=False))

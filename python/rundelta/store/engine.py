@@ -84,7 +84,7 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def read_parts(patterns: Sequence[str]) -> str:
+def read_parts(patterns: Sequence[str], *, allow_empty: bool = False) -> str:
     """Parquet parts under the format's 16 columns, plus their path as `_part`. Patterns are globs."""
     if not patterns:
         nulls = ", ".join(f"NULL::{kind} AS {name}" for name, kind in _TYPES.items())
@@ -94,6 +94,5 @@ def read_parts(patterns: Sequence[str]) -> str:
         f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}" for name, kind in _TYPES.items()
     )
     files = ", ".join(map(literal, patterns))
-    return (
-        f"read_parquet([{files}], hive_partitioning = false, filename = '_part', schema = MAP {{{columns}}})"
-    )
+    options = f"hive_partitioning = false, filename = '_part', allow_empty = {allow_empty}"
+    return f"read_parquet([{files}], {options}, schema = MAP {{{columns}}})"

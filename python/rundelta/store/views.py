@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 import orjson
 
@@ -42,10 +43,15 @@ def _describe(run: Run) -> dict[str, Any]:
 
 
 def episodes(catalog: Catalog) -> str:
-    # DuckDB cannot give columns to a pattern that matches nothing.
-    patterns = [files(catalog, "episodes/part-*.parquet")] if any(run.parts for run in catalog.runs) else []
+    # DuckDB cannot give columns to patterns that match nothing.
+    patterns = (
+        _in_each_run(catalog, "episodes/part-*.parquet") if any(run.parts for run in catalog.runs) else []
+    )
     readable = query(
-        "views/episodes", parts=read_parts(patterns), axes=_axes(catalog), name_of=name_of(catalog)
+        "views/episodes",
+        parts=read_parts(patterns, allow_empty=True),
+        axes=_axes(catalog),
+        names=_names(catalog),
     )
     damaged = [
         query(
@@ -63,19 +69,18 @@ def outcome_counts(catalog: Catalog) -> str:
 
 
 def run_events(catalog: Catalog) -> str:
-    return query("views/run_events", logs=literal(files(catalog, "events.jsonl")), name_of=name_of(catalog))
+    logs = ", ".join(map(literal, _in_each_run(catalog, "events.jsonl")))
+    return query("views/run_events", logs=f"[{logs}]::VARCHAR[]", names=_names(catalog))
 
 
-def files(catalog: Catalog, pattern: str) -> str:
-    """A glob for these files in every run."""
-    folder = glob.escape(catalog.runs[0].id) if len(catalog.runs) == 1 else "*"
-    return f"{glob.escape(str(catalog.root))}/{folder}/{pattern}"
+def _in_each_run(catalog: Catalog, pattern: str) -> list[str]:
+    root = glob.escape(str(catalog.root))
+    return [f"{root}/{glob.escape(run.id)}/{pattern}" for run in catalog.runs]
 
 
-def name_of(catalog: Catalog) -> str:
-    """A map from run id to name."""
-    names = orjson.dumps({run.id: run.name for run in catalog.runs}).decode()
-    return f"({literal(names)}::JSON::MAP(VARCHAR, VARCHAR))"
+def _names(catalog: Catalog) -> str:
+    """`/id\\name` for each run. Not a map, which DuckDB would rebuild for every file that it filters."""
+    return literal("".join(f"/{run.id}\\{quote(run.name, safe='')}" for run in catalog.runs))
 
 
 def _axes(catalog: Catalog) -> str:

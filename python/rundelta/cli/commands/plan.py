@@ -56,8 +56,8 @@ def command(
 
     options = given(options | ({} if event_count is None else {"events": event_count}))
     runs = rd.Store(store)
-    if before and not comparing._are_files((before, after or before), runs):
-        comparing._refuse_column_options({name: options[name] for name in options.keys() - _OWN})
+    if before and not comparing.are_files((before, after or before), runs):
+        comparing.refuse_column_options({name: options[name] for name in options.keys() - _OWN})
         options["store"] = runs
     plan = rd.plan(before, after, **options)
     if as_json:

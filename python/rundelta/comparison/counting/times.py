@@ -28,7 +28,7 @@ class LifeTable(NamedTuple):
 def life_table(study: Study, hashes: pl.Series, events: Sequence[Event]) -> LifeTable:
     """For conditions that both runs have, numbered in the order of `hashes`."""
     flags = ", ".join(f"outcome = {literal(event.name)} AS is_event_{i}" for i, event in enumerate(events))
-    table = _both_runs("counts/life_table", study, hashes, events=flags).sort("condition", "t")
+    table = both_runs("counts/life_table", study, hashes, events=flags).sort("condition", "t")
     if table["t"].has_nulls():
         raise StoreError("an episode has an outcome and no time: rundelta verify names its run")
     condition = table["condition"].to_numpy().astype(np.int64)
@@ -43,10 +43,10 @@ def life_table(study: Study, hashes: pl.Series, events: Sequence[Event]) -> Life
 
 
 def outcomes_by_condition(study: Study, hashes: pl.Series) -> pl.DataFrame:
-    return _both_runs("counts/outcomes_by_condition", study, hashes)
+    return both_runs("counts/outcomes_by_condition", study, hashes)
 
 
-def _both_runs(name: str, study: Study, hashes: pl.Series, **pieces: str) -> pl.DataFrame:
+def both_runs(name: str, study: Study, hashes: pl.Series, **pieces: str) -> pl.DataFrame:
     with cursor() as connection:
         connection.register("wanted", hashes.to_frame("config_hash").with_row_index("condition"))
         for side, run in zip(("before", "after"), study.runs, strict=True):

@@ -135,8 +135,11 @@ def _headline(analysis: Analysis) -> str:
 
 def _next_commands(analysis: Analysis) -> list[str]:
     runs = [run.id for run in analysis.study.runs if isinstance(run, Run)]
-    before = analysis.counts.a
-    rate, conditions = before.events[0].sum() / before.n.sum(), len(before.n)
-    plan = f"rundelta plan --rate {rate:.3g} --change 0.05 --conditions {conditions}"
-    stored = [shlex.join(["rundelta", "report", *runs])] if len(runs) == 2 else []
-    return [*stored, plan]
+    if len(runs) == 2:
+        return [
+            shlex.join(["rundelta", "report", *runs]),
+            shlex.join(["rundelta", "plan", *runs, "--change", "0.05"]),
+        ]
+    before, slices = analysis.counts.a, " --slices" if analysis.levels.slices.size else ""
+    design = f"--rate {before.events[0].sum() / before.n.sum():.3g} --conditions {len(before.n)}{slices}"
+    return [f"rundelta plan {design} --events {len(analysis.events)} --change 0.05"]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rundelta.comparison.counting.tally import CUT
-from rundelta.comparison.counting.times import _both_runs
+from rundelta.comparison.counting.times import both_runs
 from rundelta.comparison.counts import Ints
 from rundelta.comparison.events import ERRORED
 from rundelta.comparison.fragility.free import free_episodes
@@ -51,7 +51,7 @@ def _unnamed(method: Method, plan: list[Flips]) -> list[list[None]] | None:
 def _stored(method: Method, plan: list[Flips], errors_fail: bool) -> list[list[int]] | None:
     hashes = method.counts.conditions["config_hash"]
     touched = sorted({flips.cell % len(hashes) for flips in plan})
-    table = _both_runs("counts/side_by_side", method.study, hashes.gather(touched))
+    table = both_runs("counts/side_by_side", method.study, hashes.gather(touched))
     edges = np.searchsorted(table["condition"].to_numpy(), np.arange(len(touched) + 1))
     states, times = _states(method, table, errors_fail), table.select("t_a", "t_b").to_numpy().T
     paired, untouched, found = (states != _ABSENT).all(axis=0), np.ones(states.shape, np.bool_), []

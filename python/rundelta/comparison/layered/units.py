@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.comparison.counting.times import _both_runs
+from rundelta.comparison.counting.times import both_runs
 from rundelta.comparison.counts import Bools, Floats, Ints
 from rundelta.comparison.methods.mcnemar import McNemar
 from rundelta.comparison.methods.method import Method
@@ -66,7 +66,7 @@ def _mixed_conditions(method: Method) -> Bools:
     hashes = method.counts.conditions["config_hash"]
     mixed = np.zeros(len(hashes), np.bool_)
     if method.study.runs:
-        found = _both_runs("counts/other_outcomes", method.study, hashes, events=_labels(method))
+        found = both_runs("counts/other_outcomes", method.study, hashes, events=_labels(method))
         mixed[found["condition"].to_numpy()] = True
     return mixed
 
@@ -75,7 +75,7 @@ def _other_pairs(method: Method, mixed: Bools) -> Ints:
     pairs = np.zeros(len(mixed), np.int64)
     if mixed.any():
         hashes = method.counts.conditions["config_hash"].filter(mixed)
-        found = _both_runs("counts/other_pairs", method.study, hashes, events=_labels(method))
+        found = both_runs("counts/other_pairs", method.study, hashes, events=_labels(method))
         pairs[np.flatnonzero(mixed)[found["condition"].to_numpy()]] = found["pairs"].to_numpy()
     return pairs
 

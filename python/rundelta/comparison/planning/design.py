@@ -74,7 +74,7 @@ def observed(analysis: Analysis, pilot: bool, paired: bool, discordance: float |
     return Design(
         conditions=shares.shape[1],
         events=len(names),
-        pooled_events=len(np.unique(slices._same_test_as)),
+        pooled_events=len(np.unique(slices.same_test_as)),
         slices=slices.size,
         largest_slice=max((int(part.sizes.max()) for part in slices.parts), default=0),
         paired=paired,

@@ -6,19 +6,24 @@ from math import ceil, floor, log10
 MINUS = "−"
 
 
-def points(change: float) -> str:
-    """The size of a change of rate, in percentage points."""
+def decimals(lo: float, hi: float) -> int:
+    """How many it takes, in points, to tell an interval's ends apart."""
+    return min(max(-floor(log10((hi - lo) * 100 or 1)), 1), 4)
+
+
+def points(change: float, places: int = 1) -> str:
+    """The size of a change of rate, in percentage points. A small one is never rounded to nothing."""
     size = abs(change) * 100
-    return f"{size:.1f}" if size >= 0.095 or size < 5e-5 else f"{size:.{-floor(log10(size))}f}"
+    return f"{size:.{max(places, -floor(log10(size))) if 5e-5 < size < 0.095 else places}f}"
 
 
-def signed(change: float) -> str:
-    size = points(change)
+def signed(change: float, places: int = 1) -> str:
+    size = points(change, places)
     return size if float(size) == 0 else f"{'+' if change > 0 else MINUS}{size}"
 
 
 def span(lo: float, hi: float) -> str:
-    return f"{signed(lo)} to {signed(hi)}"
+    return f"{signed(lo, decimals(lo, hi))} to {signed(hi, decimals(lo, hi))}"
 
 
 def setting_points(change: float) -> str:

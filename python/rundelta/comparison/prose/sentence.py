@@ -10,7 +10,7 @@ import polars as pl
 from rundelta.base.text import counted
 from rundelta.comparison.cells import TOO_SMALL
 from rundelta.comparison.counts import Bools
-from rundelta.comparison.prose.numbers import joined, points, rounded_up, signed, span
+from rundelta.comparison.prose.numbers import decimals, joined, points, rounded_up, signed, span
 from rundelta.comparison.verdict import growth_to_settle, overall_bounds
 from rundelta.store.schema import axis_label, condition_label
 
@@ -73,8 +73,8 @@ def _overall(analysis: Analysis, event: int) -> str:
     name, test = analysis.events[event].name, analysis.levels.overall.test
     delta, (lo, hi) = test.delta[event, 0], (bound[event] for bound in overall_bounds(analysis.levels))
     if lo > 0 or hi < 0:
-        near, far = sorted((abs(lo), abs(hi)))
-        change = f"{'rose' if delta > 0 else 'fell'} {points(delta)} points ({points(near)} to {points(far)})"
+        size, near, far = (points(change, decimals(lo, hi)) for change in (delta, *sorted((lo, hi), key=abs)))
+        change = f"{'rose' if delta > 0 else 'fell'} {size} points ({near} to {far})"
     else:
         change = f"moved {signed(delta)} points ({span(lo, hi)})"
     if analysis.method.about_time and (sign := analysis.levels.signs["overall"][event, 0]):
