@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench installs lowest
 
 demo: .venv/.product
 	$(BIN)/rundelta demo
@@ -20,6 +20,13 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(INSTALL) --group bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# PYTHONS names the interpreters, if not python3.11 and python3.13 on PATH. The git URL installs the last commit.
+installs: | $(BIN)/uv
+	.ci/installs $(PYTHONS)
+
+lowest: | $(BIN)/uv
+	.ci/installs --lowest $(ONLY)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
