@@ -195,6 +195,7 @@ def test_frames_stored_runs_and_counts_agree(tmp_path):
         ({"n_b": [10, None]}, "n_b must hold whole numbers"),
         ({"task": ["a", "a"]}, "several rows for 'fail' in task a"),
         ({"event": ["fail", "slow"]}, "no row for 'fail' in task b"),
+        ({"pairs": [0, 0], "n10": [0, 0], "n01": [0, 0]}, "cannot be paired"),
         ({"pairs": [10, 10]}, "lack 'n10', 'n01'"),
         ({"pairs": [10, 10], "n10": [1, 0], "n01": [0, 1]}, "task a are impossible: n10"),
     ],

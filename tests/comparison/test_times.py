@@ -39,6 +39,17 @@ def test_a_slower_run_is_not_cut_at_the_faster_ones_longest_time():
     assert by_time["direction_note"]
 
 
+def test_log_rank_does_not_hide_errors_or_a_success_that_became_rarer():
+    before = pl.DataFrame({"outcome": ["ok"] * 800, "s": np.linspace(10, 20, 800)})
+    options = {"time": "s", "success": "ok", "method": "logrank_bh"}
+    hasty = pl.DataFrame({"outcome": ["ok"] * 744 + ["wrong"] * 56, "s": 1.0})
+    result = rd.check(before, hasty, **options)
+    assert (result.word, result.verdict) == ("safer", "inconclusive")
+    assert "fisher_bh" in dict(rd.compare(before, hasty, **options).details)["next"]
+    broken = before.with_columns(outcome=pl.when(pl.int_range(800) % 4 == 0).then("outcome"))
+    assert "errors count as failures" in rd.check(before, broken, **options).sentence
+
+
 def test_competing_shift_lists_the_other_outcomes_that_moved():
     before = pl.DataFrame({"outcome": ["fail"] * 10 + ["ok"] * 40, "s": 1.0})
     after = pl.DataFrame({"outcome": ["fail"] * 10 + ["slow"] * 40, "s": 1.0})

@@ -46,7 +46,7 @@ def test_ten_tasks_that_pass_once_cannot_tell():
     result = compare(run([1] * 10, 1), run([1] * 10, 1))
     assert result.overall["ci_lo", "ci_hi"].row(0) == pytest.approx((-0.4345, 0.4345), abs=5e-5)
     assert result.verdict == "too small to tell"
-    assert "episodes a condition (now 1) would settle it" in result.sentence
+    assert "episodes a condition in each run (now 1) would settle it" in result.sentence
 
 
 def test_one_condition_is_the_only_level_and_has_all_of_q():
@@ -141,3 +141,63 @@ def test_the_threshold_is_the_smallest_recorded(tmp_path, recorded, expected):
         write_run(tmp_path, name, episodes({}, failing(1, 4)), environment={"max_mde_accepted": value})
     result = rd.Store(tmp_path).compare("a", "b")
     assert (result.threshold, result.threshold_source) == expected
+
+
+def test_a_condition_without_pairs_cannot_pass_unseen():
+    before = run([100, 100], 100)
+    after = run([100, 0], 100).with_columns(pl.col("trial") + 1000 * pl.col("task"))
+    result = compare(before, after, rd.check, pair_by="trial")
+    assert result.verdict == "inconclusive" and "no episodes to pair in 1 condition" in result.sentence
+
+
+def test_a_paired_run_that_only_errored_fails_when_errors_do():
+    before = run([40], 50)
+    after = before.with_columns(outcome=pl.lit(None, pl.String))
+    assert compare(before, after, rd.check, pair_by="trial", errors="fail").sentence.startswith(
+        ("pass fell", "errored rose")
+    )
+
+
+def test_pooled_rates_differ_by_delta_when_the_mix_changes():
+    before = pl.concat([run([85], 100), run([120], 400, task=pl.lit(1, pl.Int64))])
+    after = pl.concat([run([300], 400), run([15], 100, task=pl.lit(1, pl.Int64))])
+    result = compare(before, after)
+    assert result.overall["rate_a", "rate_b", "delta"].row(0) == pytest.approx((0.575, 0.45, -0.125))
+    assert "57.5%  45.0%" in str(result)
+
+
+def test_advice_holds_for_unequal_and_tiny_arms():
+    assert "in each run (now 10 and 1,000)" in compare(run([7], 10), run([600], 1000)).sentence
+    assert "about 8 episodes" in compare(run([1], 1), run([0], 1)).sentence
+    assert compare(run([8], 8), run([0], 8)).verdict == "worse"
+    near = compare(run([70, 70], 100), run([60, 60], 100), rd.check, margin=0.18)
+    assert "--margin" not in near.sentence and "may be real" in near.sentence
+
+
+def test_a_narrow_check_does_not_reassure():
+    before, after = run([4] * 80, 5), run([1] * 80, 5)
+    for options in {"fail_on": "higher"}, {"scope": "conditions"}:
+        assert "go ahead" not in str(compare(before, after, rd.check, **options))
+
+
+def test_the_default_runs_are_never_the_wrong_ones(tmp_path):
+    rows = episodes({}, failing(100, 2000))
+    write_run(tmp_path, "a", rows)
+    write_run(tmp_path, "b", rows)
+    store = rd.Store(tmp_path)
+    with pytest.raises(rd.StoreError, match="'b' is itself the latest"):
+        store.check("b")
+    write_run(tmp_path, "crashed", rows, status="partial")
+    with pytest.raises(rd.StoreError, match="'crashed', is partial"):
+        store.check()
+    assert store.compare().names == ("a", "b") and store.check("a", "b").passed
+
+
+def test_lost_parts_and_time_outs_past_the_horizon_are_inconclusive(tmp_path):
+    write_run(tmp_path, "a", episodes({}, failing(200, 1000), times=[10] * 200 + [1] * 800))
+    write_run(tmp_path, "slow", episodes({}, failing(600, 1000), times=[20] * 600 + [1] * 400, horizon=20.0))
+    folder = write_run(tmp_path, "holed", episodes({}, failing(1, 5) * 400), part_rows=500)
+    (folder / "episodes" / "part-00001.parquet").unlink()
+    for after, cause in ("slow", "600 episodes of slow ran past"), ("holed", "holed has lost parts"):
+        result = rd.Store(tmp_path).check("a", after)
+        assert result.verdict == "inconclusive" and cause in result.sentence

@@ -32,6 +32,7 @@ def test_lazy_frames_filter_limit_and_join(store):
     before, after = store.episodes("before"), store.episodes("after")
     assert before.join(after, ["config_hash", "replicate_index"]).collect().height == 2
     assert store.episodes().filter(task="b").head(1).collect()["run_name"].to_list() == ["before"]
+    assert store.episodes().head(5).filter(run_id="r2").collect().height == 1
     assert store.episodes().head(5).select(pl.len()).collect().item() == 5
     assert store.episodes().filter(run_name="after").select("outcome").collect().height == 2
     assert store.episodes().filter(run_name="nobody").collect().is_empty()
@@ -41,6 +42,13 @@ def test_outcome_counts_and_sums_are_plain_integers(store):
     counts = store.sql("SELECT run_name, sum(episodes) AS n FROM outcome_counts GROUP BY ALL ORDER BY n")
     assert counts.rows() == [("after", 2), ("before", 4)]
     assert counts["n"].dtype == pl.Int64
+
+
+def test_types_that_polars_lacks_arrive_as_text(store):
+    found = store.sql(
+        "SELECT max(created_at) - min(created_at) AS took, 'a'::BLOB, union_value(x := 1), 2 FROM runs"
+    )
+    assert found.rows() == [("00:00:01", "a", "1", 2)] and found.columns[0] == "took"
 
 
 def test_a_frame_joins_in_and_functions_are_there(store):

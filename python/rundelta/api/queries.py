@@ -54,7 +54,20 @@ def run(catalog: Catalog, query: str, frames: Mapping[str, Any]) -> pl.DataFrame
             if "Table with name" not in str(error):
                 raise
             raise InputError(f"{first_line(error)} The views are {', '.join(VIEWS)}") from None
-        return pl.DataFrame() if relation is None else _plain_integers(relation.pl())
+        return pl.DataFrame() if relation is None else _plain_integers(_portable(relation).pl())
+
+
+def _portable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Types that Polars, JSON or CSV lack become text."""
+    alien = [re.search(r"\b(INTERVAL|UNION|BLOB|BIT|BIGNUM|VARIANT)\b", str(kind)) for kind in relation.types]
+    if not any(alien):
+        return relation
+    columns = enumerate(zip(relation.columns, alien, strict=True), 1)
+    return relation.project(
+        ", ".join(
+            f"#{at}{'::VARCHAR' if cast else ''} AS {engine.identifier(name)}" for at, (name, cast) in columns
+        )
+    )
 
 
 def _plain_integers(frame: pl.DataFrame) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.api import queries
 from rundelta.api.results import Check, Comparison, comparison_settings
+from rundelta.base.errors import StoreError
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
@@ -150,4 +151,7 @@ class Store:
 
     def _study(self, before: Reference, after: Reference, settings: Settings) -> Study:
         catalog = Catalog.read(self.root)
-        return count_runs(catalog.find(before), catalog.find(after), settings)
+        runs = catalog.find_two(before, after)
+        if settings.fail_on and (skipped := catalog.passed_over(after)):
+            raise StoreError(f"{skipped}: finish it, or name the two runs to check")
+        return count_runs(*runs, settings)

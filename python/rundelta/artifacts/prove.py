@@ -28,7 +28,20 @@ _SHARE_BOUNDS = ("_a_lo", "_a_hi", "_b_lo", "_b_hi")
 _CELL = {name: _SQL_TYPES[kind] for name, kind in CELL_COLUMNS.items()}
 _POOLED = {
     name: _CELL[name]
-    for name in ("verdict", "counted", "delta", "ci_lo", "ci_hi", "p", "events_a", "n_a", "events_b", "n_b")
+    for name in (
+        "verdict",
+        "counted",
+        "delta",
+        "ci_lo",
+        "ci_hi",
+        "p",
+        "rate_a",
+        "rate_b",
+        "events_a",
+        "n_a",
+        "events_b",
+        "n_b",
+    )
 }
 _COVERAGE = dict.fromkeys(COVERAGE_COLUMNS, "BIGINT") | {"comparable": "BOOLEAN", "cause": "VARCHAR"}
 

@@ -37,7 +37,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
+                warnings.showwarning = _show_warning  # ty: ignore[invalid-assignment]
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise

@@ -95,12 +95,17 @@ def _show_changes(result: Comparison) -> None:
 
 def compare(before: str | None, after: str | None, store: Path | None, **options: Any) -> Comparison:
     """Two files, or two runs of the store; a check when there is a `fail_on`. One run is set against the latest."""
+    from rundelta.store.catalog import Catalog
+
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
     runs, sides = rd.Store(store), (before or "previous", after or "latest")
     if are_files(sides, runs):
         return getattr(rd, verb)(*sides, **options)
     refuse_column_options(options)
-    return getattr(runs, verb)(*sides, **options)
+    result = getattr(runs, verb)(*sides, **options)
+    if sides[1] == "latest" and (skipped := Catalog.read(runs.root).passed_over("latest")):
+        click.echo(f"note: {printable(skipped)}", err=True)
+    return result
 
 
 def are_files(sides: tuple[str, str], store: rd.Store) -> bool:

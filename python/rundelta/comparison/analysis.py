@@ -7,18 +7,20 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
-from rundelta.base.errors import InputError, listing
+from rundelta.base.errors import InputError, StoreError, listing
 from rundelta.comparison import frames
 from rundelta.comparison.cells import Cells
 from rundelta.comparison.counts import Counts
-from rundelta.comparison.events import Event
+from rundelta.comparison.events import ERRORED, Event
 from rundelta.comparison.gate import FAILED, INCONCLUSIVE, PASSED, Gate
 from rundelta.comparison.levels import Levels
 from rundelta.comparison.long_table import long_table
 from rundelta.comparison.methods import choose_method
 from rundelta.comparison.prose import details, doubts, sentence
+from rundelta.comparison.prose.doubts import Doubt
 from rundelta.comparison.settings import DEFAULT_THRESHOLD, Settings
 from rundelta.comparison.study import Study
 from rundelta.comparison.verdict import decide
@@ -62,9 +64,13 @@ class Analysis:
     @cached_property
     def _all_conditions(self) -> pl.DataFrame:
         axes = axis_columns(self.study.axis_types, self.axes)
-        with cursor() as connection:
-            connection.register("conditions", self.grid.conditions)
-            return connection.sql(f"SELECT config_hash, {axes} config FROM conditions").pl()
+        try:
+            with cursor() as connection:
+                connection.register("conditions", self.grid.conditions)
+                return connection.sql(f"SELECT config_hash, {axes} config FROM conditions").pl()
+        except InputError as error:
+            cause = f"a condition of {' or '.join(map(repr, self.names))} does not fit its manifest ({error})"
+            raise StoreError(f"{cause}: correct the manifest's axis_types, or restore the run") from None
 
     @cached_property
     def word(self) -> str:
@@ -94,7 +100,7 @@ class Analysis:
         return details.details(self)
 
     @cached_property
-    def doubts(self) -> list[doubts.Doubt]:
+    def doubts(self) -> list[Doubt]:
         """What keeps a check from passing."""
         return doubts.doubts(self, self.gate) if self.gate and self.settings.scope == "all" else []
 
@@ -102,11 +108,15 @@ class Analysis:
     def other_errors(self) -> Analysis | None:
         """The same under the other way of treating errored episodes, where that can differ."""
         counts = self.study.counts
-        if self.method.about_time or not (counts.a.errored.any() or counts.b.errored.any()):
+        if not (counts.a.errored.any() or counts.b.errored.any()):
             return None
+        if self.method.about_time:  # errors have no time, so they are tested by their share, and alone
+            other = Analysis(self.study, replace(self.settings, errors="fail", method="fisher_bh"))
+            rose = (np.hstack(list(other.levels.signs.values()))[other.events.index(ERRORED)] > 0).any()
+            return other if rose else None
         if self.settings.errors == "drop":
             return Analysis(self.study, replace(self.settings, errors="fail", method=self.method.name))
-        if not counts.comparable.any():
+        if not counts.comparable.any() or (self.method.name == "mcnemar_bh" and not counts.paired):
             return None
         margin = {event.name: self.settings.margin_of(event.name) for event in counts.events}
         return Analysis(self.study, replace(self.settings, errors="drop", margin=margin))

@@ -38,6 +38,10 @@ class Counts:
         return (self.a.n > 0) & (self.b.n > 0)
 
     @property
+    def paired(self) -> bool:
+        return self.pairs is not None and bool(self.pairs.n.any())
+
+    @property
     def lacking(self) -> Bools:
         """The conditions with outcomes before, and none after."""
         return (self.a.n > 0) & (self.b.n == 0)

@@ -150,7 +150,7 @@ def _pooled_columns(
 ) -> dict[str, pl.Series]:
     bounds = dict(zip(("ci_lo", "ci_hi"), level.interval, strict=True)) if interval else {}
     tests = numbers(signs.shape, counted=counted, delta=level.test.delta, **bounds, p=level.test.p)
-    totals = numbers(signs.shape, **level.totals._asdict())
+    totals = numbers(signs.shape, rate_a=level.rates[0], rate_b=level.rates[1], **level.totals._asdict())
     return {"verdict": _word_column(level.method.counts.events, signs), **tests, **totals}
 
 

@@ -60,9 +60,21 @@ class Gate:
         return self._reach(delta, delta)
 
     @cached_property
+    def lacking(self) -> Bools:
+        """The conditions with outcomes before that the test could not use: none after, or none that pair."""
+        tested = self.grid.comparable.copy()
+        tested[tested] = self.levels.cells.method.shares.n_a > 0
+        return (self.grid.a.n > 0) & ~tested
+
+    @cached_property
     def worst_loss(self) -> Floats:
         """The same as `loss`, had the lacking conditions gone as badly as they can."""
         before, (lo, hi) = self.grid.a, overall_bounds(self.levels)
-        compared, missing = before.n[self.grid.comparable].sum(), before.n[self.grid.lacking].sum()
-        had = before.events[:, self.grid.lacking].sum(axis=1)
+        compared, missing = before.n[~self.lacking].sum(), before.n[self.lacking].sum()
+        had = before.events[:, self.lacking].sum(axis=1)
         return self._reach(lo * compared - had, hi * compared + missing - had) / (compared + missing)
+
+    def loss_if_cut(self, episodes: int) -> Floats:
+        """The same as `loss`, had this many more of the after run's episodes ended in each event."""
+        lo, hi = overall_bounds(self.levels)
+        return self._reach(lo, hi + episodes / self.grid.b.n.sum())

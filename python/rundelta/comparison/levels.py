@@ -59,6 +59,12 @@ class Pooled:
         return self._join(results, 0), self._join(results, 1)
 
     @cached_property
+    def rates(self) -> tuple[Floats, Floats]:
+        """Before and after, so that their difference is `delta` even where the arms' mixes differ."""
+        before = self._join([[self.method.pooled_rate(part.group)] for part in self.parts], 0)
+        return before, np.clip(before + self.test.delta, 0, 1)
+
+    @cached_property
     def totals(self) -> Shares:
         tables = np.broadcast_arrays(*self.method.shares)
         sums = [[group_sums(part.group, table) for table in tables] for part in self.parts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,6 +14,20 @@ from rundelta.store.manifest import AxisType
 from rundelta.store.run import Source
 
 
+class Cut(NamedTuple):
+    """How many episodes ran past the horizon."""
+
+    a: int = 0
+    b: int = 0
+    one_sided: bool = (
+        False  # the horizon is one run's own, so that run's time-outs have no match in the other
+    )
+
+    @property
+    def total(self) -> int:
+        return self.a + self.b
+
+
 @dataclass(frozen=True)
 class Study:
     counts: Counts  # over every condition of either run, with errored episodes left out
@@ -21,7 +36,7 @@ class Study:
     runs: tuple[Source, ...] = ()  # before and after; none when the caller gave counts
     horizon: float | None = None  # None when the runs have no limit
     horizons: pl.DataFrame | None = None  # how long both runs watched each condition: config_hash, horizon
-    truncated: int = 0  # episodes that ran past it
+    cut: Cut = Cut()  # noqa: RUF009
     notes: tuple[str, ...] = ()  # on how files were read
 
     @property
@@ -39,6 +54,10 @@ class Study:
     @property
     def censored(self) -> bool:
         return any(run.manifest.own.censored for run in self.runs)
+
+    @property
+    def truncated(self) -> int:
+        return self.cut.total
 
     @property
     def cut_at(self) -> pl.DataFrame | None:

@@ -53,12 +53,28 @@ def growth_to_settle(levels: Levels, settings: Settings, loss: Floats | None = N
     (lo, hi), margin = overall_bounds(levels), margins(levels, settings)
     delta, error = levels.overall.test.delta[:, 0], (hi - lo) / (2 * Z_95)
     seen = np.abs(delta) if loss is None else loss
+    z_overall = seen / error
+    if cells.method.about_time:  # its test is not about the change in incidence
+        z_overall = np.array([_z_of(p) for p in levels.overall.test.p[:, 0]])
     with np.errstate(divide="ignore"):
         to_fit = np.where(seen < margin, (Z_95 + z_power) * error / (margin - seen), inf)
-        to_count = np.where(seen > 0, (z_power - _quantile(levels.share / len(seen) / 2)) * error / seen, inf)
+        to_count = (z_power + _z_of(levels.share / len(seen))) / np.maximum(z_overall, 0)
     unsettled = seen + np.maximum(hi - delta, delta - lo) > margin
     growth = np.minimum(to_fit, to_count)[unsettled].max(initial=1.0)
     if loss is None and cells.flagged.any():
-        z_seen = -_quantile(max(cells.p[cells.flagged].min() / 2, 1e-300))
-        growth = max(growth, (z_power - _quantile(levels.share / cells.size / 2)) / z_seen)
+        growth = max(
+            growth, (z_power + _z_of(levels.share / cells.size)) / _z_of(cells.p[cells.flagged].min())
+        )
     return float(growth) ** 2
+
+
+def _z_of(p: float) -> float:
+    return abs(_quantile(max(p / 2, 1e-300)))
+
+
+def rarer_or_commoner(levels: Levels) -> Floats:
+    """Under log-rank, per event, the sign of a clear change in incidence that no counting test speaks for."""
+    lo, hi = overall_bounds(levels)
+    sign = (lo > 0) * 1.0 - (hi < 0)
+    unspoken = ~(np.hstack(list(levels.signs.values())) == sign[:, None]).any(axis=1)
+    return sign * unspoken * levels.cells.method.about_time

@@ -11,6 +11,7 @@ from rundelta.store.schema import condition_label
 
 MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
 HEADER = ("", "", "before", "after", "change", "interval", "p", "")
+_SHOWN = {"rate_a": "share_a", "rate_b": "share_b"}
 _WORDS = ("worse", "higher", "safer", "lower")
 
 
@@ -34,8 +35,8 @@ class Section(NamedTuple):
 def sections(result: Result, *, everything: bool = False) -> list[Section]:
     """The total, the slices that count and the conditions that moved: bad news first."""
     where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
-    overall = _with_shares(result, result.overall).with_columns(where=pl.lit("overall"))
-    slices = _with_shares(result, result.counted_slices).with_columns(where=where)
+    overall = result.overall.rename(_SHOWN).with_columns(where=pl.lit("overall"))
+    slices = result.counted_slices.rename(_SHOWN).with_columns(where=where)
     moved = result.cells.filter(pl.col("verdict") != "unchanged")
     if result.cells.height == overall.height:  # one condition is the whole: its word and the total's interval
         lone = _with_rates(result.cells).with_columns(overall["ci_lo", "ci_hi"])
@@ -48,14 +49,6 @@ def sections(result: Result, *, everything: bool = False) -> list[Section]:
         ),
     ]
     return [section for section in found if section.rows]
-
-
-def _with_shares(result: Result, pooled: pl.DataFrame) -> pl.DataFrame:
-    """Under censoring, shares would contradict the change in incidence that stands beside them."""
-    if result.cells["share_a_differs"].any() or result.cells["share_b_differs"].any():
-        return pooled
-    shares = {f"share_{arm}": pl.col(f"events_{arm}") / pl.col(f"n_{arm}") for arm in "ab"}
-    return pooled.with_columns(**shares).fill_nan(None)
 
 
 def _with_rates(cells: pl.DataFrame) -> pl.DataFrame:
@@ -82,9 +75,7 @@ def _tally(frame: pl.DataFrame) -> str:
 
 def _section(result: Result, title: str, frame: pl.DataFrame, most: int, everything: bool) -> Section:
     rank = pl.col("verdict").replace_strict(_WORDS, range(len(_WORDS)), default=len(_WORDS))
-    keys = frame.with_row_index("_row").select(
-        "_row", "counted", "verdict", _size=pl.col("delta").abs(), _rank=rank
-    )
+    keys = frame.select("counted", "verdict", _size=pl.col("delta").abs(), _rank=rank).with_row_index("_row")
     keys = keys.sort("_rank", "counted", "_size", descending=[False, True, True], maintain_order=True)
     if not everything:
         # Every word gets its turn, so that many of one do not hide the other.

@@ -69,6 +69,20 @@ class Catalog:
             raise StoreError(f"no run {reference!r} in {self.root}: its runs are {names}{unreadable}")
         return matches[0]
 
+    def find_two(self, before: str | Run, after: str | Run) -> tuple[Run, Run]:
+        first, second = self.find(before), self.find(after)
+        if first is second and before != after and after == "latest":
+            raise StoreError(
+                f"{first.name!r} is itself the latest run: name the run before it too, as BEFORE AFTER"
+            )
+        return first, second
+
+    def passed_over(self, reference: str | Run) -> str | None:
+        """Says so when `latest` is not the newest run, which may be a candidate that crashed."""
+        if reference != "latest" or self.runs[-1].manifest.status == "complete":
+            return None
+        return f"the newest run, {self.runs[-1].name!r}, is partial, so latest means {self.find('latest').name!r}"
+
     def knows(self, reference: str) -> bool:
         """Whether this is the name of a run, or has the form of a position."""
         names = (name for run in self.runs for name in (run.id, run.name, run.manifest.name))

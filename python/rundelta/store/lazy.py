@@ -22,10 +22,12 @@ def scan_episodes(catalog: Catalog) -> pl.LazyFrame:
         columns: list[str] | None, keep: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         wanted = ", ".join(map(identifier, columns or schema))
-        limit = f"LIMIT {most}" if most is not None else ""
+        limit = (
+            f"LIMIT {most}" if most is not None else ""
+        )  # comes before the filter, so no run may be skipped
         with cursor() as connection:
             relation = connection.sql(
-                f"SELECT {wanted} FROM ({view}) WHERE {_runs_kept(catalog, keep)} {limit}"
+                f"SELECT {wanted} FROM ({view}) WHERE {_runs_kept(catalog, None if limit else keep)} {limit}"
             )
             for batch in relation.to_arrow_reader(2**17):
                 yield pl.DataFrame(batch) if keep is None else pl.DataFrame(batch).filter(keep)

@@ -56,6 +56,12 @@ class Run:
     def part_stats(self) -> list[os.stat_result]:
         return list(map(os.stat, self.parts))
 
+    @property
+    def lost_parts(self) -> bool:
+        """Writers number parts from 0 without a gap."""
+        last = Path(self.parts[-1]).stem.removeprefix("part-") if self.parts else ""
+        return last.isdecimal() and int(last) >= len(self.parts)
+
     def relation(self, connection: DuckDBPyConnection) -> str:
         return read_parts([glob.escape(part) for part in self.parts])
 

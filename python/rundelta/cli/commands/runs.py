@@ -35,7 +35,7 @@ def command(store: Path | None, everything: bool, as_json: bool) -> None:
         return
     catalog, problems = Catalog.read(rd.Store(store).root), []
     shown = list(enumerate(catalog.runs, 1))[0 if everything else -NEWEST :]
-    rows = [
+    rows: list[tuple[object, ...]] = [
         (
             f"#{place}",
             run.name,

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -36,7 +37,7 @@ def command(
         return
     if query is None or as_csv + as_json + bool(file) > 1:
         raise click.UsageError("give a QUERY, and at most one of --csv, --json and --output")
-    frame = rd.Store(store).sql(click.get_text_stream("stdin").read() if query == "-" else query)
+    frame = rd.Store(store).sql(sys.stdin.read() if query == "-" else query)
     if file:
         from rundelta.base.table_files import write_frame
 

@@ -14,7 +14,7 @@ from rundelta.comparison.counts import Arm, Counts, Floats
 from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
 from rundelta.comparison.settings import Settings
-from rundelta.comparison.study import Study, require_timed
+from rundelta.comparison.study import Cut, Study, require_timed
 from rundelta.store.axes import shared_axes
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
@@ -34,28 +34,23 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     tallies = [scan(run, labels, paired) for run in runs]
     grid = _line_up(tallies)
     horizon, each = _horizons(runs, grid, settings)
-    horizons, truncated = grid.select("config_hash", horizon=each), 0
-    if (_stored_horizons(grid) > each).any():
+    horizons, cut, stored = grid.select("config_hash", horizon=each), Cut(), _stored_horizons(grid)
+    if (stored > each).any():
         tallies = [tally(run, (*labels, CUT), paired, horizons) for run in runs]
         grid = _line_up(tallies)
-        truncated = sum(int(found.conditions[f"event_{len(labels)}"].sum()) for found in tallies)
+        cut_a, cut_b = (int(found.conditions[f"event_{len(labels)}"].sum()) for found in tallies)
+        one_sided = ((stored > each).sum(axis=0) == 1).any() and horizon != settings.horizon
+        cut = Cut(cut_a, cut_b, bool(one_sided))
 
     conditions = grid.select("config_hash", config=pl.coalesce("config", "config_b"))
     counts = Counts(conditions, choice.events, _arm(grid, "", len(labels)), _arm(grid, "_b", len(labels)))
     _refuse_unknown_labels(runs, choice, counts)
     _refuse_changed_cases(grid, counts)
-    if truncated and truncated == counts.a.n.sum() + counts.b.n.sum():
+    if cut.total and cut.total == counts.a.n.sum() + counts.b.n.sum():
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
     counts = replace(counts, pairs=_pairs(runs, tallies, counts))
-    return Study(
-        counts,
-        choice,
-        shared_axes(run.manifest.axis_types for run in runs),
-        runs,
-        horizon,
-        horizons,
-        truncated,
-    )
+    axes = shared_axes(run.manifest.axis_types for run in runs)
+    return Study(counts, choice, axes, runs, horizon, horizons, cut)
 
 
 def _choose_events(runs: Sequence[Source], settings: Settings) -> Choice:
@@ -95,7 +90,7 @@ def _horizons(runs: Sequence[Source], grid: pl.DataFrame, settings: Settings) ->
 
 
 def _pairs(runs: Sequence[Source], tallies: Sequence[Tally], counts: Counts) -> Pairs | None:
-    """The matched pairs, if there are any and every one has equal seeds."""
+    """The matched pairs, if every one has equal seeds."""
     before, after = (found.blocks for found in tallies)
     if before is None or after is None:
         return None
@@ -117,7 +112,7 @@ def _pairs(runs: Sequence[Source], tallies: Sequence[Tally], counts: Counts) -> 
         counts.conditions.height, condition, blocks["block"].to_numpy(), side(""), side("_b")
     ).pairs()
     suspects = blocks.filter(pl.col("seeds") != pl.col("seeds_b")).select("config_hash")
-    return pairs if pairs.n.any() and _seeds_match(runs, suspects) else None
+    return pairs if _seeds_match(runs, suspects) else None
 
 
 def _seeds_match(runs: Sequence[Source], suspects: pl.DataFrame) -> bool:

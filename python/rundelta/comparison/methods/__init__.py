@@ -18,7 +18,7 @@ def choose_method(study: Study, counts: Counts, settings: Settings) -> Method:
         return Fisher(study, counts)
     if name != McNemar.name:
         return _logrank(study, counts, settings)
-    if counts.pairs is None:
+    if counts.pairs is None or not counts.paired:
         cause = (
             "no pair has two outcomes, or a pair differs in seed" if meant_to_pair else "they share no seeds"
         )

@@ -28,7 +28,7 @@ class LogRank(Method):
         self.scores = logrank.logrank(self.times.a, self.times.b)
 
     @cached_property
-    def _effective(self) -> tuple[Floats, Floats, Floats, Floats]:
+    def effective(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Counts that have each incidence's rate and variance: the real ones, without censoring."""
         a, b = self.incidences
         return a.events, a.size, b.events, b.size
@@ -40,7 +40,7 @@ class LogRank(Method):
         return self.scores.statistic
 
     def interval(self, level: float) -> Interval:
-        return stats.miettinen_nurminen(*self._effective, level)
+        return stats.miettinen_nurminen(*self.effective, level)
 
     def limits(self, alpha: Floats | float, power: float) -> Limits:
         times = self.times
@@ -59,14 +59,13 @@ class LogRank(Method):
         events = len(self.counts.events)
         cells = stacked(group, events)
         scores = self.scores.stratified(cells)
-        delta = stratified.mantel_haenszel(*(part.ravel() for part in self._effective), cells)
+        delta = stratified.mantel_haenszel(*(part.ravel() for part in self.effective), cells)
         return Test(*(part.reshape(events, -1) for part in (delta, np.sign(scores.u), scores.p)))
 
     def pooled_interval(self, group: Ints) -> Interval:
         events = len(self.counts.events)
-        lo, hi = stratified.stratified_interval(
-            *(part.ravel() for part in self._effective), stacked(group, events)
-        )
+        events_a, n_a, events_b, n_b = (part.ravel() for part in self.effective)
+        lo, hi = stratified.stratified_interval(events_a, n_a, events_b, n_b, stacked(group, events))
         return lo.reshape(events, -1), hi.reshape(events, -1)
 
     def pooled_p_min(self, group: Ints) -> Floats:

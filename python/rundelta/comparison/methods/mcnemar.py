@@ -23,6 +23,7 @@ class McNemar(Method):
     def __init__(self, study: Study, counts: Counts, pairs: Pairs) -> None:
         super().__init__(study, counts)
         self.pairs = pairs
+        self._effects: dict[bytes, Floats] = {}
 
     @cached_property
     def shares(self) -> Shares:
@@ -58,9 +59,11 @@ class McNemar(Method):
 
     def design_effect(self, group: Ints) -> Floats:
         # A derived seed is a condition's own; the user's key may be one scene or case in many.
-        if self.study.pair_by and self.pairs.masks:
-            return self.pairs.masks.design_effect(group)
-        return np.ones((len(self.counts.events), group.max() + 1))
+        if not (self.study.pair_by and self.pairs.masks):
+            return super().design_effect(group)
+        if (key := group.tobytes()) not in self._effects:
+            self._effects[key] = self.pairs.masks.design_effect(group)
+        return self._effects[key]
 
     def _sums(self, group: Ints) -> tuple[Floats, Floats, Floats]:
         effect = self.design_effect(group)

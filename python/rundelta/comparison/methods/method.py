@@ -77,6 +77,24 @@ class Method(ABC):
             return self.incidences[0].rate, self.incidences[1].rate
         return a.events / a.n, b.events / b.n
 
+    @property
+    def effective(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Events and sizes, before and after, that have the rates and variances behind `delta`."""
+        return self.shares
+
+    def pooled_rate(self, group: Ints) -> Floats:
+        """The before run's rate, with the conditions weighted as in the pooled change."""
+        events_a, n_a, _, n_b = np.broadcast_arrays(*self.effective)
+        weight = n_b / np.maximum(n_a + n_b, 1)
+        total = group_sums(group, n_a * weight)
+        return np.divide(
+            group_sums(group, events_a * weight), total, out=np.full(total.shape, np.nan), where=total > 0
+        )
+
+    def design_effect(self, group: Ints) -> Floats:
+        """Per event and group, how much dependence between conditions inflates the variance."""
+        return np.ones((len(self.counts.events), group.max() + 1))
+
     def own_columns(self, direction: Floats) -> dict[str, pl.Series]:
         """The columns of `cells` that only this method fills, given the signs of the flags."""
         return {}
@@ -118,6 +136,6 @@ def stacked(group: Ints, events: int) -> Ints:
     return (group + (group.max() + 1) * np.arange(events)[:, None]).ravel()
 
 
-def group_sums(group: Ints, table: Ints) -> Floats:
+def group_sums(group: Ints, table: Ints | Floats) -> Floats:
     """Per event and group."""
     return np.array([np.bincount(group, row) for row in table])

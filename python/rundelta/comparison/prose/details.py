@@ -10,17 +10,17 @@ from rundelta.base.text import counted
 from rundelta.comparison import caveats
 from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL
 from rundelta.comparison.prose import unseen
-from rundelta.comparison.prose.doubts import errored
+from rundelta.comparison.prose.doubts import BY_SHARE, ONE_HORIZON, errored
 from rundelta.comparison.prose.numbers import joined, p_value, points, span
-from rundelta.comparison.prose.sentence import by_interest, more_episodes
-from rundelta.comparison.verdict import overall_bounds
+from rundelta.comparison.prose.sentence import by_interest, loss_word, more_episodes
+from rundelta.comparison.verdict import overall_bounds, rarer_or_commoner
 from rundelta.store.schema import condition_label
 
 if TYPE_CHECKING:
     from rundelta.comparison.analysis import Analysis
 
 # The lines that belong with the verdict; the others can wait until after the tables.
-FIRST = ("how sure", "next", "also", "errors", "peeking")
+FIRST = ("how sure", "next", "also", "errors", "horizon", "peeking")
 
 
 def details(analysis: Analysis) -> list[tuple[str, str]]:
@@ -29,6 +29,7 @@ def details(analysis: Analysis) -> list[tuple[str, str]]:
         ("next", _investigate(analysis) or _complete(analysis) or _proceed(analysis)),
         *(("also", f"{doubt.cause}: {doubt.way_out}") for doubt in analysis.doubts[1:]),
         ("errors", _other_word(analysis)),
+        ("horizon", _one_sided_cut(analysis)),
         ("peeking", _peeking(analysis)),
         ("not seen", unseen.blind_spots(analysis)),
         ("leads", unseen.leads(analysis)),
@@ -45,12 +46,16 @@ def _how_sure(analysis: Analysis) -> str:
     if not levels.words:
         lo, hi = overall_bounds(levels)
         largest = points(max(-lo.min(), hi.max()))
-        return f"no change is beyond doubt, but one of up to {largest} points overall could be hiding"
-    tests = levels.overall.test, levels.slices.test, analysis.family
-    p = min(
-        test.p[counts].min(initial=1) for test, counts in zip(tests, levels.counted.values(), strict=True)
-    )
-    text = f"unlikely to be chance (p {p_value(p)}; false alarms are held to {analysis.settings.q * 100:g}%)"
+        seen = "nothing" if analysis.settings.scope == "all" else "no single condition"
+        return f"{seen} clearly changed; an overall change of up to {largest} points is not ruled out"
+    tests = {
+        "overall": levels.overall.test,
+        "in a slice": levels.slices.test,
+        "in a condition": analysis.family,
+    }
+    counting = zip(tests.items(), levels.counted.values(), strict=True)
+    p = next(f"{p_value(test.p[counts].min())} {where}" for (where, test), counts in counting if counts.any())
+    text = f"unlikely to be chance (p {p}; false alarms are held to {analysis.settings.q * 100:g}%)"
     row = analysis.overall.row(by_interest(analysis)[0], named=True)
     if row["counted"] and row["sample_p"] is not None and row["sample_lo"] < 0 < row["sample_hi"]:
         text += f", but on other conditions it may not hold ({span(row['sample_lo'], row['sample_hi'])})"
@@ -86,9 +91,13 @@ def _complete(analysis: Analysis) -> str | None:
         return analysis.doubts[0].way_out if analysis.doubts else None
     if analysis.other_errors and analysis.other_errors.word in ("worse", "trade"):
         return "find out why more episodes errored"
-    if suspects := np.count_nonzero((analysis.family.direction * _harm(analysis) > 0).any(axis=0)):
+    if analysis.study.cut.one_sided and analysis.study.truncated:
+        return ONE_HORIZON
+    if (rarer_or_commoner(analysis.levels)[:, None] * _harm(analysis) > 0).any():
+        return BY_SHARE
+    if suspects := int((analysis.family.direction * _harm(analysis) > 0).any(axis=0).sum()):
         return f"rerun the {counted(suspects, 'condition')} flagged worse, with more episodes"
-    if lacking := np.count_nonzero(analysis.grid.lacking):
+    if lacking := int(analysis.grid.lacking.sum()):
         return f"run the {counted(lacking, 'condition')} that {analysis.names[1]} lacks"
     if analysis.word == TOO_SMALL and analysis.settings.scope == "all":
         return f"run {more_episodes(analysis)}"
@@ -96,6 +105,10 @@ def _complete(analysis: Analysis) -> str | None:
 
 
 def _proceed(analysis: Analysis) -> str:
+    if analysis.settings.scope == "conditions":
+        return "no single condition stands against the change; --scope all also tests the total"
+    if analysis.settings.fail_on in ("higher", "lower"):
+        return f"no {loss_word(analysis)} was found, which is all that this check looks for"
     if analysis.word == NO_CHANGE:
         return "go ahead if that much is acceptable; rundelta plan says what it takes to see less"
     return "go ahead: nothing that these runs can show stands against the change"
@@ -105,7 +118,20 @@ def _other_word(analysis: Analysis) -> str | None:
     other = analysis.other_errors
     if other is None or other.word == analysis.word:
         return None
-    return f"with --errors {other.settings.errors} the change reads '{other.word}': {errored(analysis)}"
+    method = f" --method {other.method.name}" if other.method.name != analysis.method.name else ""
+    return (
+        f"with --errors {other.settings.errors}{method} the change reads '{other.word}': {errored(analysis)}"
+    )
+
+
+def _one_sided_cut(analysis: Analysis) -> str | None:
+    cut = analysis.study.cut
+    if not (cut.one_sided and cut.total):
+        return None
+    return (
+        f"the runs were allowed different times, so {cut.a:,} episodes before and {cut.b:,} after were cut short "
+        "and match no event, whatever they ended in"
+    )
 
 
 def _peeking(analysis: Analysis) -> str | None:
@@ -127,11 +153,13 @@ def trade_line(analysis: Analysis) -> str | None:
 def _compared(analysis: Analysis) -> str:
     method, truncated = analysis.method, analysis.study.truncated
     before, after = int(method.shares.n_a.sum()), int(method.shares.n_b.sum())
+    widening = method.design_effect(analysis.levels.overall.parts[0].group).max() ** 0.5
     parts = [
         " → ".join(analysis.names),
         counted(analysis.family.p.shape[1], "condition"),
         counted(before, "pair") if method.mde_test == "mcnemar" else f"{before:,} and {after:,} episodes",
         method.title,
+        f"shared {analysis.study.pair_by} values widen the total {widening:.1f}×" if widening >= 1.1 else "",
         f"{counted(truncated, 'episode')} cut at the horizon" if truncated else "",
     ]
     return " · ".join(filter(None, parts))

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rundelta.comparison.analysis import Analysis
 
 MOST_EVENTS = 3
+MOST_GROWTH = 10_000
+LEAST_EPISODES = 8  # under this the normal approximation promises what no exact test can give
 
 
 def sentence(analysis: Analysis) -> str:
@@ -33,23 +35,37 @@ def sentence(analysis: Analysis) -> str:
 
 
 def more_episodes(analysis: Analysis) -> str:
-    now, gate = float(analysis.counts.b.n.mean()), analysis.gate
+    counts, gate = analysis.counts, analysis.gate
     growth = growth_to_settle(analysis.levels, analysis.settings, gate.loss_seen if gate else None)
-    needed = max(rounded_up(now * growth), round(now) + 1)
-    return f"about {np.ceil(needed):,.0f} episodes a condition (now {now:,.0f})"
+    if growth > MOST_GROWTH:
+        return "far more episodes"
+    before, after = float(counts.a.n.mean()), float(counts.b.n.mean())
+    alike = 2 * before * after / (before + after)  # equal arms of this size tell as much
+    needed = max(rounded_up(alike * growth), round(min(before, after)) + 1, LEAST_EPISODES / len(counts.a.n))
+    now = (
+        f"{after:,.0f}"
+        if max(before, after) < 1.2 * min(before, after)
+        else f"{before:,.0f} and {after:,.0f}"
+    )
+    return f"about {np.ceil(needed):,.0f} episodes a condition in each run (now {now})"
+
+
+def loss_word(analysis: Analysis) -> str:
+    """What a check fails on."""
+    return {"any": "change", "higher": "rise", "lower": "fall"}.get(str(analysis.settings.fail_on), "loss")
 
 
 def largest_loss(analysis: Analysis, loss: np.ndarray) -> str:
     worst = int(loss.argmax())
     if loss[worst] <= 0:
-        return "any overall loss is ruled out"
+        return f"any overall {loss_word(analysis)} is ruled out"
     event = f" in {analysis.events[worst].name}" if len(loss) > 1 else ""
-    return f"the largest overall loss not ruled out is {points(loss[worst])} points{event}"
+    return f"the largest overall {loss_word(analysis)} not ruled out is {points(loss[worst])} points{event}"
 
 
 def by_interest(analysis: Analysis) -> list[int]:
     """The events that occur, or else the first: those with something that counts, then by overall p."""
-    levels, harm = analysis.levels, [event.harm for event in analysis.events]
+    levels, harm = analysis.levels, np.array([event.harm for event in analysis.events])
     quiet = ~np.hstack(list(levels.counted.values())).any(axis=1)
     # Complements tie but for rounding, and then the success speaks.
     order = np.lexsort((harm, levels.overall.test.p[:, 0].astype(np.float32), quiet))
@@ -78,7 +94,8 @@ def _overall(analysis: Analysis, event: int) -> str:
     else:
         change = f"moved {signed(delta)} points ({span(lo, hi)})"
     if analysis.method.about_time and (sign := analysis.levels.signs["overall"][event, 0]):
-        return f"{name} came {'sooner' if sign > 0 else 'later'}, and its incidence {change}"
+        when, link = "sooner" if sign > 0 else "later", "and" if sign * delta >= 0 else "but"
+        return f"{name} came {when}, {link} its incidence {change}"
     return f"{name} {change}"
 
 
@@ -108,7 +125,8 @@ def _source_of_overall(analysis: Analysis, event: int, sign: int) -> str:
     top = slices.row(0, named=True)
     size = top["conditions"] / analysis.family.p.shape[1]
     part = size * top["delta"] / (analysis.levels.overall.test.delta[event, 0] or np.inf)
-    return f", {'mostly' if part > 0.5 + size / 2 else 'most clearly'} where {top['axis']} is {top['value']}"
+    how = "mostly" if part > 0.5 + size / 2 else "most clearly"
+    return f", {how} where {top['axis']} is {axis_label(top['value'])}"
 
 
 def _slices(analysis: Analysis, event: int, sign: int) -> pl.DataFrame:
@@ -122,7 +140,7 @@ def _places(analysis: Analysis, event: int, sign: int) -> str:
     places, slices = [], _slices(analysis, event, sign)
     if slices.height:
         others = f" (and in {counted(slices.height - 1, 'more slice')})" if slices.height > 1 else ""
-        places.append(f"where {slices['axis'][0]} is {slices['value'][0]}{others}")
+        places.append(f"where {slices['axis'][0]} is {axis_label(slices['value'][0])}{others}")
     conditions = analysis.levels.signs["conditions"][event] == sign
     if conditions.any():
         places.append(f"in {name_conditions(analysis, conditions)}")

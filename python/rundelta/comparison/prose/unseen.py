@@ -8,6 +8,7 @@ import numpy as np
 
 from rundelta.base.text import counted
 from rundelta.comparison.prose.numbers import points, setting_points, signed
+from rundelta.store.run import Run
 from rundelta.store.schema import condition_label
 
 if TYPE_CHECKING:
@@ -68,6 +69,11 @@ def left_out(analysis: Analysis) -> str:
         ((a.n == 0) & (b.n == 0), "with no outcome at all"),
     ]
     parts = [f"{counted(int(which.sum()), 'condition')} {why}" for which, why in conditions if which.any()]
+    parts += [
+        f"parts that {run.name} has lost"
+        for run in analysis.study.runs
+        if isinstance(run, Run) and run.lost_parts
+    ]
     if analysis.settings.errors == "drop" and (a.errored.any() or b.errored.any()):
         parts.append(f"errored episodes, {a.errored.sum():,} before and {b.errored.sum():,} after")
     if unmatched := (counts.a.n + counts.b.n - shares.n_a - shares.n_b).sum():
