@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from rundelta.base.errors import InputError, listing
+from rundelta.base.text import printable
 
 _MOST_SHOWN = 30
 
 
 def option(key: str, value: str) -> str:
     """The words to add to a command line."""
-    return f"--choose {shlex.quote(f'{key}={value}')}"
+    return printable(f"--choose {shlex.quote(f'{key}={value}')}")
 
 
 class Choices:
