@@ -95,6 +95,7 @@ TEXTS = {
     "spaced.csv": TABLE.write_csv(quote_style="always").replace(",", ", "),
     "titled.csv": f'Results, week 3\n\n"two\nlines"\n{CSV}',
     "units.csv": "\n".join([HEADER, ",-,,s,", *LINES]),
+    "no_units.csv": "\n".join([HEADER, ",-,-,-,", *LINES]),
     "gaps.csv": "\n".join([HEADER, LINES[0], "", "  ", ",,,,", "# a remark", *LINES[1:], ",,,,"]),
     "joined.csv": "\n".join([HEADER, *LINES[:2], HEADER, *LINES[2:]]),
     "words.csv": CSV.replace(HEADER, "Task ,Noise level,SEED,Wall s,Outcome"),

@@ -116,7 +116,7 @@ class Batch:
             column = column if column.dtype == pl.String else text(column)
         numbers = column.cast(pl.Float64, strict=False)
         if numbers.null_count() > column.null_count():
-            cells = text(column)
+            cells = text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
             numbers = cells.cast(pl.Float64, strict=False)
             wrong = (numbers.is_null() & ~cells.str.contains(MISSING.pattern)).fill_null(False).to_numpy()
             self.forbid(wrong, name, "which is not a plain number: write it like 1234.5, or leave it blank")

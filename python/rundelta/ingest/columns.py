@@ -1,18 +1,20 @@
 """The options that say what a table's columns mean."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from inspect import signature
+from typing import Any, Self
 
-from rundelta.base.errors import InputError
+from rundelta.base.errors import InputError, listing
 
 Label = str | bool | float
 Labels = Label | Iterable[Label] | None
 Names = str | Iterable[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Columns:
     """How to read a table as episodes. A lone value is accepted wherever a list is, and None is the default.
 
@@ -58,7 +60,14 @@ class Columns:
     sheet: str | None = None
     encoding: str | None = None
 
+    def __new__(cls, **given: Any) -> Self:
+        """Users' keywords come straight here, so a mistyped one is a refusal and not a TypeError."""
+        require_known(given, [option.name for option in fields(cls)])
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
+        if not isinstance(self.choose or {}, Mapping):
+            raise InputError(f"choose is {self.choose!r:.80}: give a dict, such as {{'model': 'old'}}")
         for option in ("axes", "success", "failures", "errored", "pick"):
             object.__setattr__(self, option, tuple(listed(getattr(self, option))))
         object.__setattr__(self, "choose", dict(self.choose or {}))
@@ -89,9 +98,9 @@ class Columns:
                 raise InputError(f"{flag(one)} and {flag(other)} do not go together: leave one out")
 
     def _require_numbers(self) -> None:
-        if self.pass_mark is not None and not _finite(self.pass_mark):
+        if self.pass_mark is not None and not is_finite(self.pass_mark):
             raise InputError(f"the pass mark is {self.pass_mark!r}: give a finite number")
-        if not isinstance(self.horizon, str | None) and not (_finite(self.horizon) and self.horizon > 0):
+        if not isinstance(self.horizon, str | None) and not (is_finite(self.horizon) and self.horizon > 0):
             raise InputError(f"the horizon is {self.horizon!r}: give a number above 0, or a column")
 
 
@@ -104,11 +113,22 @@ def listed(value: Any) -> list[Any]:
     )
 
 
+def options_of(function: Callable[..., Any]) -> list[str]:
+    return [name for name, one in signature(function).parameters.items() if one.kind is one.KEYWORD_ONLY]
+
+
+def require_known(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            nearest = get_close_matches(name, known, cutoff=0.7)
+            raise InputError(f"there is no option {name!r}: use {listing(nearest or known, 40)}")
+
+
 def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
-def _finite(value: Any) -> bool:
+def is_finite(value: Any) -> bool:
     try:
         return math.isfinite(value)
     except TypeError:

@@ -54,6 +54,18 @@ class Axis:
         self.spelled |= {value: self._json(value) for value in values if value not in self.spelled}
         return [self.spelled[value] for value in values]
 
+    def spell_whole(self, values: list[str | None]) -> list[str]:
+        """For a column with no more values to come, whose ids can be told at once."""
+        self.spell(values)
+        self.find_ids()
+        self.forget_misread()
+        return self.spell(values)
+
+    def forget_misread(self) -> None:
+        """Have the ids that were taken for numbers spelled afresh."""
+        for text in self.ids & self.numbers.keys():
+            del self.spelled[text], self.numbers[text]
+
     def _json(self, text: str | None) -> str:
         if text is None or text.lower() == "nan":
             return "null"
@@ -114,14 +126,15 @@ class Conditions:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def number(self, frame: pl.DataFrame) -> Ints:
-        """The number of each row's condition."""
+    def number(self, frame: pl.DataFrame, *, whole: bool = False) -> Ints:
+        """The number of each row's condition. A `whole` frame is the run's only one."""
         if not self.axes:
             return self._register(["{}"]).repeat(len(frame))
         coded = [Coded.of(frame[name]) for name in self.axes]
         places, inverse = distinct(*(column.codes for column in coded))
+        spell = Axis.spell_whole if whole else Axis.spell
         members = [
-            _quoted(name) + ":" + pl.Series(axis.spell(column.values), dtype=pl.String).gather(place)
+            _quoted(name) + ":" + pl.Series(spell(axis, column.values), dtype=pl.String).gather(place)
             for (name, axis), column, place in zip(self.axes.items(), coded, places, strict=True)
         ]
         configs = pl.select(("{" + pl.concat_str(members, separator=",") + "}").alias("config"))

@@ -4,6 +4,7 @@ import re
 from hashlib import md5
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError
@@ -17,7 +18,7 @@ _WHOLE = re.compile(r"(0|[1-9][0-9]{0,18})")
 
 def _cell(value: Any) -> str | None:
     """A value as a table's reader would see it. Only unusual ones pay for a trip through Polars."""
-    value = plain(value)
+    value = float(str(value)) if isinstance(value, np.float32) else plain(value)  # 0.1, not 0.10000000149
     if type(value) in (int, bool) or (type(value) is str and _CLEAN.fullmatch(value)):
         return str(value).lower() if type(value) is bool else str(value)
     if type(value) is float:
@@ -39,7 +40,7 @@ def axis_json(axis: Axis, value: Any) -> str:
     [spelled] = axis.spell([cell])
     if isinstance(value, str) and cell in axis.numbers and cell not in (spelled, spelled.removesuffix(".0")):
         axis.ids.add(cell)
-        del axis.spelled[cell], axis.numbers[cell]
+        axis.forget_misread()
         [spelled] = axis.spell([cell])
     return spelled
 

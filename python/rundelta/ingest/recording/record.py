@@ -9,7 +9,7 @@ from typing import Any
 from rundelta.evidence import Capture
 from rundelta.evidence.watched import Files
 from rundelta.ingest import pairing
-from rundelta.ingest.columns import Labels, Names
+from rundelta.ingest.columns import Labels, Names, options_of, require_known
 from rundelta.ingest.recording.recorder import Recorder
 from rundelta.ingest.recording.setup import Declarations, Reference, own_notes, require_same, run_to_resume
 from rundelta.ingest.sweeping.pool import leave_if_starting_worker
@@ -36,6 +36,7 @@ def record(
     parameters: Mapping[str, Any] | None = None,
     inputs: Files = (),
     resume: bool | Reference = False,
+    **unknown: Any,
 ) -> Generator[Recorder]:
     """Write a run while it happens. It is complete when the block ends, and resumable if anything stops it.
 
@@ -56,6 +57,7 @@ def record(
         resume: A run to go on with; or True, for the run called `name` if there is one.
     """
     leave_if_starting_worker()
+    require_known(unknown, options_of(record))
     root = Path(root).absolute()
     earlier = run_to_resume(root, resume, name, _TARGET, "record")
     columns = {"axes": axes, "outcome": outcome, "success": success, "failures": failures, "pair_by": pair_by}

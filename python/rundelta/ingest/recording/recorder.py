@@ -13,7 +13,10 @@ import polars as pl
 from rundelta.base.errors import InputError, StoreError, listing
 from rundelta.ingest.conditions import Axis
 from rundelta.ingest.recording.keys import axis_json, pair_key
+from rundelta.ingest.recording.rows import plain
 from rundelta.ingest.recording.setup import Declarations, Spellings
+from rundelta.ingest.tables.readers import open_frame, reading
+from rundelta.ingest.tables.readers.table import BATCH_ROWS
 from rundelta.store.appender import Segment, stored_episodes
 from rundelta.store.catalog import Catalog
 from rundelta.store.flusher import Row
@@ -55,7 +58,7 @@ class Recorder:
 
     def extend(self, episodes: Any) -> None:
         """Record a Polars, pandas or Arrow frame, or some mappings: all rows, or none if one is bad."""
-        given = [dict(row) for row in _rows(episodes)]  # outside the lock: a generator may call `count`
+        given = _rows(episodes, self._endings.outcome)  # outside the lock: a generator may call `count`
         with self._lock:
             segment, rows = self._open(), list[Row]()
             try:
@@ -151,7 +154,9 @@ class Recorder:
                 f"{name} {given!r} is already recorded for {condition_label(config)}: "
                 "skip what `count` finds, or add the axis that tells them apart"
             )
-        if key == given:  # a hashed key stays in `meta`, where it can be read
+        if key == (
+            given if type(given) is int else plain(given)
+        ):  # a hashed key stays in `meta`, where it can be read
             del row[name]
         return key
 
@@ -163,11 +168,27 @@ class Recorder:
                 self._next[condition] = number
 
 
-def _rows(episodes: Any) -> Iterable[Mapping[str, Any]]:
-    if isinstance(episodes, pl.LazyFrame):
-        episodes = episodes.collect()
-    if hasattr(episodes, "__arrow_c_stream__"):
-        return pl.DataFrame(episodes).iter_rows(named=True)
-    if isinstance(episodes, str | Mapping) or not isinstance(episodes, Iterable):
+def _rows(episodes: Any, outcome: str) -> list[dict[str, Any]]:
+    if isinstance(episodes, pl.LazyFrame) or hasattr(episodes, "__arrow_c_stream__"):
+        return [_errored_if_blank(row, outcome) for row in _frame_rows(episodes)]
+    rows = list(episodes) if isinstance(episodes, Iterable) else [episodes]
+    if not all(isinstance(row, Mapping) for row in rows):
         raise InputError("`extend` takes a frame or a list of mappings: use `add` for one episode")
-    return episodes
+    return [dict(row) for row in rows]
+
+
+def _errored_if_blank(row: dict[str, Any], outcome: str) -> dict[str, Any]:
+    value = row.get(outcome, True)
+    if value is None or value == "" or value != value:
+        row["error"] = row.get("error") or "no outcome"
+    return row
+
+
+def _frame_rows(source: Any) -> list[dict[str, Any]]:
+    """As an import reads them: with a pandas index as columns, and a 32-bit 0.1 as 0.1."""
+    widened = pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)
+    with reading("the frame"):
+        table = open_frame(source, "the frame", BATCH_ROWS)
+        frames = table.read(list(range(len(table.names))))
+        rows = (row for frame in frames for row in frame.with_columns(widened).iter_rows())
+        return [dict(zip(table.names, row, strict=True)) for row in rows]

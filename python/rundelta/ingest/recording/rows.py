@@ -1,6 +1,7 @@
 """One row, as a user gives it, in the stored form: how the episode ended, and what else is known of it."""
 
 import json
+from datetime import timedelta
 from enum import Enum
 from math import inf
 from numbers import Real
@@ -17,9 +18,11 @@ _META = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_K
 
 
 def plain(value: Any) -> Any:
-    """A NumPy scalar or an enum member as the Python value that it stands for."""
+    """A NumPy or pandas scalar, or an enum member, as the Python value that it stands for."""
     if isinstance(value, Enum):
         return value.value
+    if type(value).__name__ == "NAType":  # pandas' missing value, which refuses to be true or false
+        return None
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -28,10 +31,15 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def _present(value: Any) -> Any:
+    """None for a value that is missing, as NaN is."""
+    value = plain(value)
+    return None if value != value else value
+
+
 def _label(value: Any) -> str | None:
     """An outcome as text, still as the user spelled it; None if there is none."""
-    value = plain(value)
-    if value is None or value != value:
+    if (value := _present(value)) is None:
         return None
     if isinstance(value, str):
         return storable(value.strip()) or None
@@ -57,10 +65,9 @@ class Endings:
         outcome = value if type(value) is str and value.isidentifier() else _label(value)
         t = row.pop(self._time, None) if self._time else 1.0
         if outcome is None:
-            if not (error := row.pop("error", None)):
-                raise InputError(
-                    f"an episode has no {self.outcome!r} among {listing(row)}: give one, or an 'error'"
-                )
+            if not (error := _present(row.pop("error", None))):
+                among = f" among {listing(row)}" if row else ""
+                raise InputError(f"an episode has no {self.outcome!r}{among}: give one, or an 'error'")
             return errored(error, *_extras(row), wall_time)
         meta, case_id = _extras(row) if row else ("{}", None)
         if not self._time:
@@ -69,9 +76,10 @@ class Endings:
         return outcome, t, self._horizon or t or 1.0, meta, None, case_id, wall_time
 
     def _checked_time(self, t: Any) -> float:
-        if (
-            type(t) not in (float, int) and (isinstance(t, bool) or not isinstance(t, Real))
-        ) or not 0 <= t < inf:
+        if isinstance(t, timedelta):
+            t = t.total_seconds()
+        is_number = type(t) in (float, int) or (isinstance(t, Real) and not isinstance(t, bool))
+        if not (is_number and 0 <= t < inf):
             raise InputError(f"an episode's {self._time!r} is {t!r:.80}: give a finite time from 0 up")
         if self._horizon and t > self._horizon:
             raise InputError(

@@ -117,11 +117,10 @@ def own_notes(run: Run | None) -> dict[str, Any]:
 
 def run_to_resume(root: Path, resume: bool | Reference, name: str | None, target: str, by: str) -> Run | None:
     """The run that `resume` means, or None to start one. `by` is the writer: "record" or "sweep"."""
-    if name is not None and not isinstance(name, str):
-        raise InputError(f"{name!r:.80} cannot name a run: give text")
-    run = (
-        _namesake(root, name, target, resume) if isinstance(resume, bool) else Catalog.read(root).find(resume)
-    )
+    if isinstance(resume, bool | None):
+        run = _namesake(root, name, target, bool(resume))
+    else:
+        run = Catalog.read(root).find(resume)
     if run and own_notes(run).get("written_by") != by:
         raise InputError(
             f"run {run.name!r} was not made by rundelta's {by}, which cannot add to it: start a new run"

@@ -63,6 +63,8 @@ def make_plan(
         raise InputError("the sweep has no grid: give one, with --axis task=search,refund or {'task': [...]}")
     if parameters is None:
         parameters = _inherited(earlier, "parameters", own_notes(earlier).get("parameters", {}))
+    if not isinstance(parameters, Mapping):
+        raise InputError(f"the parameters are {parameters!r:.80}: give a dict, such as {{'retries': 2}}")
     if replicates is None:
         replicates = swept(like).get("replicates", DEFAULT_REPLICATES)
     design, parameters = Design.of(grid, replicates), dict(parameters)

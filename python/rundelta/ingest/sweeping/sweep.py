@@ -11,12 +11,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from rundelta.base.errors import InputError
+from rundelta.base.errors import InputError, listing
 from rundelta.base.progress import progress
 from rundelta.base.text import counted, printable
 from rundelta.evidence import Capture
 from rundelta.evidence.watched import Files
-from rundelta.ingest.columns import Labels
+from rundelta.ingest.columns import Labels, options_of, require_known
 from rundelta.ingest.recording.setup import Reference, Spellings, run_to_resume
 from rundelta.ingest.sweeping.design import Grid, positive
 from rundelta.ingest.sweeping.episode import Finished, Player, takes_seed
@@ -54,6 +54,7 @@ def sweep(
     censored: str | None = None,
     inputs: Files = (),
     quiet: bool = False,
+    **unknown: Any,
 ) -> Run:
     """Run `function` for every condition and replicate, and return the run.
 
@@ -77,6 +78,7 @@ def sweep(
         quiet: Print nothing, and show no progress bar.
     """
     leave_if_starting_worker()
+    require_known(unknown, options_of(sweep))
     root, say = Path(root).absolute(), _silent if quiet else _say
     most = None if max_rollouts is None else positive("max_rollouts", max_rollouts)
     earlier = run_to_resume(root, resume, name, target_id(function), "sweep")
@@ -127,6 +129,9 @@ def _summary(run: Run, segment: Segment) -> Iterator[str]:
         yield f"Run {run.name!r} is complete, with {counted(segment.done, 'episode')}."
     else:
         yield f"Run {run.name!r} has {segment.done:,} of {segment.total:,} episodes: resume it to go on."
+    successes = run.manifest.declared.successes if run.manifest.declared else []
+    if successes and (seen := run.manifest.own.labels) and set(successes).isdisjoint(seen):
+        yield f"No episode has the outcome {listing(successes)}, only {listing(seen)}."
     if segment.errored:
         with cursor() as connection:
             [(cause,)] = connection.sql(
@@ -148,6 +153,8 @@ def _runner(player: Player, jobs: int, executor: Executor | None) -> AbstractCon
         raise InputError(f"jobs cannot be over {MOST_JOBS:,}: pass an executor to run wider")
     if executor is None:
         return pool(player, jobs) if jobs > 1 else nullcontext(partial(run_here, player))
+    if not hasattr(executor, "submit"):
+        raise InputError(f"{executor!r:.80} is not an executor: pass one, or a number of jobs")
     if jobs > 1:
         raise InputError("jobs and executor both say where to run: give one of them")
     return nullcontext(partial(run_on, executor, player))

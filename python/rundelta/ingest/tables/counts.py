@@ -31,13 +31,7 @@ def with_conditions(
             f"the counts have no column {listing(unknown)}: use one of {listing(table.names, 20)}"
         )
 
-    ids: dict[str, set[str]] = {}
-    conditions = Conditions(names, ids)
-    numbers = conditions.number(frame)
-    conditions.find_ids()
-    if conditions.misread:
-        conditions = Conditions(names, ids)
-        numbers = conditions.number(frame)
-    return conditions.table[numbers].hstack(
-        frame[kept].with_columns(event=text(frame["event"]))
-    ), conditions.axis_types
+    conditions = Conditions(names, {})
+    numbers = conditions.number(frame, whole=True)
+    counts = frame[kept].with_columns(event=text(frame["event"]))
+    return conditions.table[numbers].hstack(counts), conditions.axis_types

@@ -151,7 +151,7 @@ class RunBuilder:
             notes += axis.notes(name)
         if untimed := self.times.untimed:
             notes.append(f"Counted {counted(untimed, 'episode')} with an outcome and no time at the horizon.")
-        return self.source.notes + notes
+        return [*self.source.notes, *(note for table in self.source.tables for note in table.notes), *notes]
 
 
 def _whole_numbers(batch: Batch, name: str) -> Ints:

@@ -4,7 +4,7 @@ import glob
 import re
 import shutil
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -16,7 +16,7 @@ from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.evidence import Capture
-from rundelta.ingest.columns import Columns
+from rundelta.ingest.columns import Columns, is_finite
 from rundelta.ingest.labels import Labels, require_seen
 from rundelta.ingest.tables import provenance
 from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
@@ -124,7 +124,7 @@ def add(
     A run is called `name`, or else after its file; of several, each is `name/` and its own name.
     Several files are one run unless kept `apart`. `progress` is told how many episodes have been read.
     """
-    if threshold is not None and not 0 < threshold <= 1:
+    if threshold is not None and not (is_finite(threshold) and 0 < threshold <= 1):
         raise InputError(f"the threshold is {threshold!r}: give a share above 0 and at most 1, such as 0.1")
     earlier = stored_runs(root)
     if name is not None:
@@ -150,6 +150,11 @@ def _publish(
     root: Path, drafts: list[_Draft], threshold: float | None, captures: dict[tuple[Path, ...], Capture]
 ) -> list[Imported]:
     names = [draft.run.name for draft in drafts if draft.run.name]
+    for name, uses in Counter(names).items():
+        if uses > 1:
+            raise InputError(
+                f"{uses} runs would be called {name!r}: import each file with a --name of its own"
+            )
     require_free(names, [], root)
     make_folders(root)
     with locked(root), ExitStack() as staged:
@@ -170,13 +175,14 @@ def stored_runs(root: Path) -> list[Run]:
 def require_free(names: list[str], runs: list[Run], root: Path) -> None:
     taken = {name for run in runs for name in (run.id, run.name, run.manifest.name)}
     for name in names:
+        if not isinstance(name, str):
+            raise InputError(f"{name!r:.80} cannot name a run: give text")
         if name in taken:
             raise InputError(f"{root} already has a run {name!r}: give another --name")
         if re.fullmatch(r"latest|previous|#\d+|\s*", name) or printable(name) != name:
             raise InputError(
                 f"{name!r} cannot name a run, as it is blank, unprintable or a position: give another --name"
             )
-        taken.add(name)
 
 
 def stored_vocabulary(runs: list[Run]) -> Vocabulary:

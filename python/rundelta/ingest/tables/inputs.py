@@ -15,7 +15,7 @@ from rundelta.ingest.cells import Batch, name_key, text
 from rundelta.ingest.columns import Columns, listed
 from rundelta.ingest.labels import label_key
 from rundelta.ingest.tables import rows
-from rundelta.ingest.tables.readers import READERS, open_file, open_frame, reading, suffix
+from rundelta.ingest.tables.readers import READERS, open_file, open_frame, partitioned, reading, suffix
 from rundelta.ingest.tables.readers.table import Table
 
 if TYPE_CHECKING:
@@ -112,13 +112,26 @@ def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart:
     files = [file for path in paths for file in _files(path)]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError(f"a file is given twice among {listing(map(str, paths))}: name each once")
-    return [_from_files(group, columns) for group in ([[path] for path in paths] if apart else [paths])]
+    if not apart:
+        return [_from_files(paths, columns, _stem(paths[0]))]
+    stems = [_stem(path) for path in paths]
+    if len(set(stems)) < len(stems):  # old/results.csv beside new/results.csv
+        stems = [f"{path.resolve().parent.name}/{_stem(path)}" for path in paths]
+    return [_from_files([path], columns, stem) for path, stem in zip(paths, stems, strict=True)]
 
 
-def _from_files(paths: list[Path], columns: Columns) -> Input:
-    tables = [open_file(file, columns) for path in paths for file in _files(path)]
+def _from_files(paths: list[Path], columns: Columns, name: str) -> Input:
+    tables = [_table(file, path, columns) for path in paths for file in _files(path)]
     notes = [f"Read {len(tables):,} files as one run."] if len(tables) > 1 else []
-    return Input(_stem(paths[0]), tables, columns, notes=notes, paths=paths)
+    return Input(name, tables, columns, notes=notes, paths=paths)
+
+
+def _table(file: Path, given: Path, columns: Columns) -> Table:
+    table, within = open_file(file, columns), file.relative_to(given)
+    if suffix(file) not in (".parquet", ".pq") or "=" not in str(within.parent):
+        return table
+    with reading(table.origin):
+        return partitioned(table, within)
 
 
 def _logs(paths: list[Path], columns: Columns) -> "list[Log] | None":

@@ -15,7 +15,8 @@ from rundelta.ingest.labels import MOST_LABELS, Labels, declared_labels, label_k
 
 PASS, FAIL = "pass", "fail"
 _SCORE = re.compile(r"-?(\d*[.,]\d+(e-\d+)?%?|\d+(e-\d+|%))")
-_NO_ERROR = r"(?i)^(false|no|none|null|nan|n/?a|0(\.0)?)$"
+_NESTED = re.compile(r"""\{["'].*\}|\[(true|false|null|-?\d|["'\[{]).*\]""", re.IGNORECASE)
+_NO_ERROR = MISSING.pattern + r"|^(false|no|none|0(\.0)?|-|\[\]|\{\})$"
 
 
 @dataclass
@@ -30,6 +31,10 @@ class Outcomes:
 
     def read(self, batch: Batch) -> Coded:
         """Each row's label as typed, or None where it has no outcome."""
+        if self.columns.error is not None:  # such a row's outcome may be anything, even a traceback
+            errored = error_texts(batch, self.columns.error).is_not_null()
+            cells = pl.select(pl.when(~errored).then(batch.frame[self.columns.outcome_column]))
+            batch = replace(batch, frame=cells)
         if self.columns.pass_mark is not None:
             return self._read_scores(batch, self.columns.pass_mark)
         coded = Coded.of(batch.frame[self.columns.outcome_column])
@@ -84,6 +89,9 @@ class Outcomes:
         name = self.columns.outcome_column
         if "\n" in value:
             batch.forbid(coded.where({value}), name, "which runs over several lines: give a one-line label")
+        if _NESTED.fullmatch(value) and not any(map(_NESTED.match, map(tidy, declared_labels(self.columns)))):
+            way = f"name one key, as in --outcome {name}.KEY" if value[0] == "{" else "give each item a row"
+            batch.forbid(coded.where({value}), name, f"which holds several values: {way}")
         if _SCORE.fullmatch(tidy(value)) and not declared_labels(self.columns):
             batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
 

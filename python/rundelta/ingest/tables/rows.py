@@ -56,8 +56,9 @@ def _is_units(top: pl.DataFrame, columns: Columns) -> bool:
         for cell in cells
         if cell[0] not in (None, "-")
     ]
-    no_outcome = text(top[columns.outcome_column])[0] in (None, "-")
-    return no_outcome and bool(pairs) and all(pair == [False, True] for pair in pairs)
+    outcome = text(top[columns.outcome_column])[0]
+    no_outcome = outcome is None or (outcome == "-" and bool(pairs))  # with no unit beside it, "-" is a label
+    return no_outcome and all(pair == [False, True] for pair in pairs)
 
 
 def require_no_totals(batch: Batch) -> None:

@@ -1,8 +1,9 @@
 """Files and frames as tables, each format through its own library."""
 
 import csv
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from rundelta.base.errors import InputError, RundeltaError, first_line
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.tables.readers.json_tables import open_json
+from rundelta.ingest.tables.readers.records import columns_of, frame_of
 from rundelta.ingest.tables.readers.sheets import open_csv, open_workbook
 from rundelta.ingest.tables.readers.table import Table, batch_rows
 
@@ -63,13 +65,32 @@ def open_frame(source: Any, origin: str, rows: int) -> Table:
         )
     if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
         return _pandas(source, origin, rows)
-    if not (hasattr(source, "__arrow_c_stream__") or isinstance(source, dict | list)):
-        raise InputError(f"{origin} is a {type(source).__name__}: give a data frame, a file or a folder")
-    if isinstance(source, dict | list):
-        frame = pl.DataFrame(source, strict=False, infer_schema_length=None)
-    else:
+    if hasattr(source, "__arrow_c_stream__"):
         frame = source.pl() if hasattr(source, "pl") else pl.DataFrame(source)
+    else:
+        frame = frame_of(source if isinstance(source, Mapping) else columns_of(_records(source, origin)))
     return Table(origin, frame.columns, lambda places: frame[:, places].iter_slices(rows))
+
+
+def _records(source: Any, origin: str) -> list[Mapping[str, Any]]:
+    if not isinstance(source, list | tuple | Iterator):
+        raise InputError(f"{origin} is a {type(source).__name__}: give a data frame, a file or a folder")
+    records = [_fields(record) for record in source]
+    for record in records:
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"{origin} lists a {type(record).__name__}: give one frame, a list of dicts, or a list of files"
+            )
+    return records
+
+
+def _fields(record: Any) -> Any:
+    """Named tuples, dataclasses and Pydantic models are records too."""
+    if hasattr(record, "_asdict"):
+        return record._asdict()
+    if is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in fields(record)}
+    return record.model_dump() if hasattr(record, "model_dump") else record
 
 
 def _pandas(source: Any, origin: str, rows: int) -> Table:
@@ -87,6 +108,27 @@ def _pandas(source: Any, origin: str, rows: int) -> Table:
 
     names = [str(name) for name in frame.columns]
     return Table(origin, names, lambda places: pl.DataFrame(map(column, places)).iter_slices(rows))
+
+
+def partitioned(table: Table, within: Path) -> Table:
+    """With the columns that a Parquet data set keeps in its folders' names, as in `task=sort/`."""
+    from pyarrow.dataset import HivePartitioning, get_partition_keys
+
+    names = [part.partition("=")[0] for part in within.parent.parts if "=" in part]
+    names = [name for name in names if name not in table.names]
+    scheme = HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    values, width = get_partition_keys(scheme.parse(within.as_posix())), len(table.names)
+
+    def read(places: list[int]) -> Iterator[pl.DataFrame]:
+        own = [place for place in places if place < width]
+        added = [
+            pl.lit(values.get(names[p - width]), pl.String).alias(names[p - width])
+            for p in places[len(own) :]
+        ]
+        for frame in table.read(own or [0]):
+            yield frame.with_columns(added)[:, 0 if own else 1 :]
+
+    return Table(table.origin, [*table.names, *names], read)
 
 
 def _parquet(path: Path, columns: Columns) -> Table:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from rundelta.base.errors import InputError, listing
 from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
+from rundelta.ingest.tables.readers.records import as_text, columns_of
 from rundelta.ingest.tables.readers.table import Table, batch_rows, header_fit
 from rundelta.store.engine import connect, literal, query
 
@@ -68,13 +69,15 @@ def _table_within(path: Path, columns: Columns) -> Table | None:
     cells = _columns_within(document, path, columns) if isinstance(document, dict) else None
     if cells is None:
         return None
-    frame = pl.DataFrame(pl.Series(name, map(_text, values), pl.String) for name, values in cells.items())
+    frame = pl.DataFrame({name: as_text(values) for name, values in cells.items()})
     return Table(str(path), frame.columns, lambda places: [frame[:, places]])
 
 
 def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> dict[str, list[Any]] | None:
     """The table in an object: under one of its keys, or laid out in one of the ways that pandas has."""
-    members = list(document.values())
+    members, (outer, *keys) = list(document.values()), columns.outcome_column.split(".")
+    if keys and isinstance(document.get(outer), dict) and keys[0] in document[outer]:
+        return None  # the object is itself one episode
     if header_fit(list(document), columns)[0]:
         if all(isinstance(member, list) for member in members):
             return document
@@ -83,10 +86,10 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
             return {name: [member.get(key) for key in index] for name, member in document.items()}
         return None
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return _columns_of([dict(zip(document["columns"], row, strict=True)) for row in document["data"]])
+        return columns_of([dict(zip(document["columns"], row, strict=True)) for row in document["data"]])
     if _are_records(members):
-        return _columns_of([{"key": key} | record for key, record in document.items()])
-    tables = {key: _columns_of(member) for key, member in document.items() if _are_records(member)}
+        return columns_of([{"key": key} | record for key, record in document.items()])
+    tables = {key: columns_of(member) for key, member in document.items() if _are_records(member)}
     fitting = {key: table for key, table in tables.items() if header_fit(list(table), columns)[0]}
     if len(fitting) > 1:
         raise InputError(f"{path} has a table under each of {listing(fitting)}: save the one you want alone")
@@ -95,14 +98,3 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
 
 def _are_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
-
-
-def _columns_of(records: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    names = {name: None for record in records for name in record}
-    return {str(name): [record.get(name) for record in records] for name in names}
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, str | None):
-        return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

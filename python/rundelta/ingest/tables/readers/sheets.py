@@ -5,7 +5,7 @@ import io
 import os
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,9 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from rundelta.base.errors import InputError, listing
+from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
+from rundelta.ingest.tables.readers.quotes import swallowed_rows
 from rundelta.ingest.tables.readers.table import BATCH_BYTES, BATCH_ROWS, HEADER_WITHIN, Table, header_fit
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 # Arrow reads 32 blocks ahead, and a row must fit in one. So blocks are large only where rows are.
 _SMALL_BLOCK, _LARGE_BLOCK = 2 * 2**20, 16 * 2**20
 MOST_WORKBOOK_BYTES = 2**30  # unpacked
+_MOST_CHECKED_COLUMNS = 100  # the pattern of a wider row is slow to compile
 _HEAD_CHARACTERS = 130_000  # just under the longest cell that the csv module takes
 
 
@@ -36,7 +39,7 @@ def open_csv(path: Path, columns: Columns) -> Table:
     short_rows = len(head) > 1_000 and not any(line.count('"') % 2 for line in head[:-1])
     block = _SMALL_BLOCK if short_rows else _LARGE_BLOCK
     candidates = [
-        _Csv(path, encoding, delimiter, reader.line_num, row, block)
+        _Csv(path, encoding, delimiter, reader.line_num, row, block, columns.outcome_column)
         for delimiter, reader in readers.items()
         for row in islice(reader, HEADER_WITHIN)
     ]
@@ -44,7 +47,9 @@ def open_csv(path: Path, columns: Columns) -> Table:
         raise InputError(f"{path} is empty: export it again")
     layout = max(candidates, key=lambda candidate: header_fit(candidate.names, columns))
     has_rows = len(head) > layout.header_end
-    return Table(str(path), layout.names, layout.read if has_rows else lambda _: [], is_sheet=True)
+    return Table(
+        str(path), layout.names, layout.read if has_rows else lambda _: [], is_sheet=True, notes=layout.notes
+    )
 
 
 @dataclass
@@ -55,7 +60,9 @@ class _Csv:
     header_end: int
     names: list[str]
     block: int
+    outcome: str
     ragged: str | None = None
+    notes: list[str] = field(default_factory=list)
 
     def read(self, places: list[int]) -> Iterator[pl.DataFrame]:
         keys = [str(place) for place in range(len(self.names))]
@@ -75,6 +82,7 @@ class _Csv:
             with arrow_csv.open_csv(self.path, how, parse, convert) as batches:
                 for table in _joined(batches):
                     last_cell = table.columns[-1][-1].as_py()
+                    self._note_stray_quote(table)
                     yield self._tidy(pl.DataFrame(table.select(places)).rechunk())
         except pa.ArrowInvalid as error:
             if "straddling" in str(error):
@@ -100,6 +108,17 @@ class _Csv:
             f"{row.actual_columns}: complete or remove it, or quote the cells that hold {self.delimiter!r}"
         )
         return "error"
+
+    def _note_stray_quote(self, table: pa.Table) -> None:
+        """No refusal, since a cell may well quote a table."""
+        keys, outcome = [*map(name_key, self.names)], name_key(self.outcome)
+        if self.notes or outcome not in keys or len(keys) > _MOST_CHECKED_COLUMNS:
+            return
+        if cell := swallowed_rows(table, self.delimiter, keys.index(outcome)):
+            self.notes.append(
+                f"The quoted cell {cell[:40]!r} of {self.path.name} holds lines that look like rows, "
+                "which were not counted. If they are episodes, close its quote."
+            )
 
     def _require_closed(self, last_cell: str) -> None:
         """A quote left open in the last column takes in the rest of the file, and Arrow lets that pass."""

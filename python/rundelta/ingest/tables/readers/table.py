@@ -1,7 +1,7 @@
 """What every reader gives, and how the header of a table that people laid out is found."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -23,6 +23,7 @@ class Table:
     names: list[str]
     read: Callable[[list[int]], Iterable[pl.DataFrame]]
     is_sheet: bool = False  # CSV or a workbook, which may hold rows of units or totals
+    notes: list[str] = field(default_factory=list)  # what reading it has shown so far
 
 
 def batch_rows(row_bytes: float) -> int:
