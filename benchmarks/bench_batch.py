@@ -51,7 +51,7 @@ def write_nightly(root, paired):
     before, after = sorted(workloads.store("medium", paired).glob("2*"))
     shutil.copytree(before, root / before.name)
     salt, folders = json.loads((after / "manifest.json").read_text())["run_salt"], []
-    _, replicates, part_rows = workloads.WORKLOADS["medium"]
+    _, replicates, part_rows, *_ = workloads.WORKLOADS["medium"]
     table = pq.read_table(after / "episodes").sort_by(
         [("config", "ascending"), ("replicate_index", "ascending")]
     )

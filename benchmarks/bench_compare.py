@@ -72,10 +72,10 @@ def measure(name, paired):
     theirs = fresh(
         baseline.compare,
         root,
-        repeats=1 if name in ("wide", "deep", "200x5000") else repeats,
+        repeats=1 if name in ("wide", "deep", "200x5000", "lopsided") else repeats,
         keep=their_answers,
     )
-    speed, goal = theirs.seconds / mine.seconds, GOALS.get(name, "")
+    speed, goal = theirs.seconds / mine.seconds, GOALS.get(name, 2)
     return (
         design,
         mine.seconds,
@@ -91,5 +91,9 @@ def measure(name, paired):
 if __name__ == "__main__":
     print_table(
         ["workload", "ours, s", "baseline, s", "speed-up", "goal", "× floor", "peak MB", "cells that agree"],
-        (measure(name, paired) for name in sys.argv[1:] or workloads.WORKLOADS for paired in (True, False)),
+        (
+            measure(name, paired)
+            for name in sys.argv[1:] or workloads.WORKLOADS | workloads.UNTUNED
+            for paired in (True, False)
+        ),
     )

@@ -34,7 +34,7 @@ def add_run(root, source, number):
 
 
 def refreshing(root):
-    workloads.write(root, 9, 50, 1_000)
+    workloads.write(root, workloads.Shape(9, 50, 1_000))
     source = min(root.iterdir())
     for number in range(RUNS - 2):
         add_run(root, source, number)

@@ -76,7 +76,7 @@ def batch_rows():
 def saved_jobs(folder):
     """A run for each job and one that they are all set against, with every result saved."""
     root, each = folder / "store", -(-PARTS // (JOBS + 1))
-    workloads.write(folder / "source", 4, each // 4 + 1, 1)
+    workloads.write(folder / "source", workloads.Shape(4, each // 4 + 1, 1))
     before, after = Catalog.read(folder / "source").runs
     for number in range(JOBS + 1):
         shutil.copytree((after if number else before).folder, root / f"run-{number}", copy_function=os.link)

@@ -7,34 +7,55 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-# name: (conditions, replicates, rows per part)
+
+class Shape(NamedTuple):
+    conditions: int
+    replicates: int
+    part_rows: int
+    errors: float = 0.03
+    after_replicates: int | None = None
+    events: int = 3
+    axes: int = 2
+    continuous: bool = False  # times
+    trace_bytes: int = 0
+
+
 WORKLOADS = {
-    "small": (9, 194, 128),
-    "medium": (1_000, 200, 1_000),
-    "wide": (100_000, 50, 250_000),
-    "deep": (20, 100_000, 250_000),
-    "huge": (1_000_000, 50, 1_000_000),
-    # Shapes that the code was not tuned on.
-    "500x1": (500, 1, 500),
-    "5000x5": (5_000, 5, 5_000),
-    "200x5000": (200, 5_000, 100_000),
-    "tiny-parts": (1_000, 50, 64),
+    "small": Shape(9, 194, 128),
+    "medium": Shape(1_000, 200, 1_000),
+    "wide": Shape(100_000, 50, 250_000),
+    "deep": Shape(20, 100_000, 250_000),
+    "huge": Shape(1_000_000, 50, 1_000_000),
 }
-OUTCOMES = ["timeout", "violated", "crashed", "success"]
+UNTUNED = {
+    "500x1": Shape(500, 1, 500),
+    "5000x5": Shape(5_000, 5, 5_000),
+    "200x5000": Shape(200, 5_000, 100_000),
+    "lopsided": Shape(200, 2_000, 100_000, after_replicates=20),
+    "30%-errored": Shape(1_000, 200, 50_000, errors=0.3),
+    "6-events": Shape(1_000, 200, 50_000, events=6),
+    "5-axes": Shape(10_000, 50, 50_000, axes=5),
+    "continuous": Shape(1_000, 200, 50_000, continuous=True),
+    "64-row-parts": Shape(1_000, 50, 64),
+    "traces": Shape(1_000, 50, 5_000, trace_bytes=4_000),
+}
+FAILURES = ["timeout", "violated", "crashed", "looped", "refused", "wrong"]
 HORIZON = 20.0
 
 
-def conditions(count: int) -> tuple[pa.Array, pa.Array]:
+def conditions(count: int, axes: int) -> tuple[pa.Array, pa.Array]:
     """Canonical JSON and hash of each point of a task x load grid."""
     loads = 3 if count < 100 else 20
     texts = [
         json.dumps(
-            {"load": (i % loads) / 20, "task_id": f"task-{i // loads:06d}"},
+            {"load": (i % loads) / 20, "task_id": f"task-{i // loads:06d}"}
+            | {f"knob_{k}": float(i // 3**k % 3) for k in range(axes - 2)},
             sort_keys=True,
             separators=(",", ":"),
         )
@@ -43,12 +64,15 @@ def conditions(count: int) -> tuple[pa.Array, pa.Array]:
     return pa.array(texts), pa.array(hashlib.sha256(t.encode()).hexdigest()[:16] for t in texts)
 
 
-def manifest(run_id: str, name: str, salt: str, day: int) -> dict[str, object]:
+def manifest(
+    run_id: str, name: str, salt: str, day: int, shape: Shape = WORKLOADS["small"]
+) -> dict[str, object]:
     return {
-        "axis_types": {"load": "continuous", "task_id": "categorical"},
+        "axis_types": {"load": "continuous", "task_id": "categorical"}
+        | {f"knob_{k}": "continuous" for k in range(shape.axes - 2)},
         "backend": "local",
         "created_at": f"2026-12-0{day}T00:00:00Z",
-        "declared": {"failures": sorted(OUTCOMES[:3]), "gates": [], "outcomes": [], "steps": []},
+        "declared": {"failures": sorted(FAILURES[: shape.events]), "gates": [], "outcomes": [], "steps": []},
         "environment": {},
         "name": name,
         "poisson_prove_version": "0.2.2",
@@ -68,39 +92,45 @@ def store(name, paired=True):
     if not root.exists():
         stage = root.with_suffix(".tmp")
         shutil.rmtree(stage, ignore_errors=True)
-        write(stage, *WORKLOADS[name], paired=paired)
+        write(stage, (WORKLOADS | UNTUNED)[name], paired=paired)
         stage.rename(root)
     return root
 
 
-def write(root, count, replicates, part_rows, *, paired=True, errors=0.03, changed=0.05, effect=0.7, seed=0):
+def write(root, shape, *, paired=True, changed=0.05, effect=0.7, seed=0):
+    count, part_rows, events = shape.conditions, shape.part_rows, shape.events
     rng = np.random.default_rng(seed)
-    texts, hashes = conditions(count)
-    before = rng.dirichlet([1.2, 0.8, 0.4, 7.0], count)
+    texts, hashes = conditions(count, shape.axes)
+    before = rng.dirichlet([*[1.2, 0.8, 0.4, 0.4, 0.4, 0.4][:events], 7.0], count)
     after = before.copy()
     moved = rng.permutation(count)[: int(np.ceil(changed * count))]
-    shift = after[moved, 3] * effect
+    shift = after[moved, -1] * effect
     after[moved, 0] += shift
-    after[moved, 3] -= shift
+    after[moved, -1] -= shift
 
     for arm, (name, rates) in enumerate({"before": before, "after": after}.items()):
+        replicates = (arm and shape.after_replicates) or shape.replicates
         stream = 0 if paired else arm
         run_id = f"2026120{arm + 1}T000000Z-{'ab'[arm] * 4}"
         folder = root / run_id / "episodes"
         folder.mkdir(parents=True)
-        record = manifest(run_id, name, f"{seed * 2 + stream:016x}", arm + 1)
+        record = manifest(run_id, name, f"{seed * 2 + stream:016x}", arm + 1, shape)
         (folder.parent / "manifest.json").write_text(json.dumps(record, indent=2))
-        edges = rates.cumsum(axis=1)[:, :3]
+        edges = rates.cumsum(axis=1)[:, :-1]
         for part, start in enumerate(range(0, count * replicates, part_rows)):
             row = np.arange(start, min(start + part_rows, count * replicates))
             cell, size = row // replicates, row.size
             shared = np.random.default_rng([seed, stream, part])
             own = np.random.default_rng([seed, 2 + arm, part])
             seeds = shared.integers(0, 2**31, size)
+            if shape.after_replicates:  # the arms' parts do not line up
+                seeds = stream + cell * shape.replicates + row % replicates + 1
             draw = np.where(own.random(size) < 0.7, shared.random(size), own.random(size))
             outcome = (draw[:, None] >= edges[cell]).sum(axis=1)
-            errored = own.random(size) < errors
+            errored = own.random(size) < shape.errors
             time = own.integers(1, int(HORIZON) + 1, size).astype(float)
+            time -= own.random(size) if shape.continuous else 0
+            traces = [own.bytes(shape.trace_bytes // 2).hex() for _ in row] if shape.trace_bytes else None
             nothing = pa.nulls(size, pa.string())
             table = pa.table(
                 {
@@ -109,7 +139,9 @@ def write(root, count, replicates, part_rows, *, paired=True, errors=0.03, chang
                     "config": texts.take(cell),
                     "seed": seeds,
                     "replicate_index": row % replicates,
-                    "outcome": pa.array(OUTCOMES).take(pa.array(outcome, mask=errored)),
+                    "outcome": pa.array([*FAILURES[:events], "success"]).take(
+                        pa.array(outcome, mask=errored)
+                    ),
                     "t": pa.array(time, mask=errored),
                     "horizon": pa.array(np.full(size, HORIZON), mask=errored),
                     "confidence": pa.nulls(size, pa.float64()),
@@ -119,7 +151,7 @@ def write(root, count, replicates, part_rows, *, paired=True, errors=0.03, chang
                     ),
                     "wall_time": own.exponential(2.0, size).round(3),
                     "backend_meta": pa.repeat("{}", size),
-                    "trace": nothing,
+                    "trace": traces or nothing,
                     "trace_obs": nothing,
                 }
             )

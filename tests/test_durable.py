@@ -32,6 +32,12 @@ def test_an_existing_folder_is_never_replaced_even_when_empty(tmp_path):
     assert list(tmp_path.rglob("*")) == [tmp_path / "out"]
 
 
+def test_a_refused_write_names_the_destination(tmp_path):
+    with pytest.raises(IsADirectoryError) as refusal:
+        write_file(tmp_path, "text")
+    assert refusal.value.filename == str(tmp_path)
+
+
 def test_a_lock_has_one_holder(tmp_path):
     with locked(tmp_path), pytest.raises(BlockingIOError), locked(tmp_path, wait=False):
         pass

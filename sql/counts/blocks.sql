@@ -15,3 +15,4 @@ SELECT
     bit_xor(CASE WHEN seed <> replicate_index THEN hash(seed, replicate_index) ELSE 0 END) AS seeds
 FROM (SELECT *, 1::UBIGINT << (replicate_index & 63)::UBIGINT AS place, {{events}} FROM {{episodes}})
 GROUP BY config_hash, block
+ORDER BY config_hash, block

@@ -22,3 +22,4 @@ numbered AS (
 
 SELECT tally.* EXCLUDE (replicates), tally.replicates <> numbered.replicates AS may_repeat
 FROM tally JOIN numbered USING (rows)
+ORDER BY config_hash

@@ -138,7 +138,7 @@ def test_seeds_must_match_on_every_pair_but_not_on_errored_rows(tmp_path):
         ({}, {"margin": {"x": 0.1}}, "margin for 'x'"),
         ({}, {"horizon": 0.5}, "no episode ended by the horizon"),
         ({}, {"method": "mcnemar_bh"}, "share no seeds"),
-        ({}, {"metod": "x"}, "no setting 'metod': use 'method'"),
+        ({}, {"metod": "x"}, "no option 'metod': use 'method'"),
         ({"rows": episodes({"task": "y"}, ["ok"])}, {}, "no condition in common.*task x.*task y"),
         ({"rows": episodes({"task": "x"}, [None])}, {}, "'b' has no episode with an outcome"),
         ({"rows": []}, {}, "'b' has no episode with an outcome"),
@@ -173,6 +173,11 @@ def test_default_events(outcomes, expected):
             rd.compare(frame, frame)
     else:
         assert rd.compare(frame, frame).cells["event"].to_list() == expected
+
+
+def test_a_mistyped_column_option_is_named():
+    with pytest.raises(rd.InputError, match="no option 'axis': use 'axes'"):
+        rd.compare("a.csv", "b.csv", axis="task")
 
 
 def test_frames_stored_runs_and_counts_agree(tmp_path):

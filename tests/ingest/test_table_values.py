@@ -236,3 +236,11 @@ def test_refusals(columns, cause):
 def test_free_text_is_not_an_outcome():
     with pytest.raises(InputError, match="over 1,000 labels"):
         outcomes([f"answer {number}" for number in range(1_001)])
+
+
+def test_an_object_is_one_condition_whatever_its_key_order_and_neighbours():
+    alone = axis_values(numbered([{"top_p": 1, "model": "m"}]))
+    among = axis_values(
+        numbered([{"model": "m", "top_p": 1.0, "k": None}, {"model": "m", "top_p": 0.5, "k": 3}])
+    )
+    assert alone == among[:1] == ['{"model":"m","top_p":1}']

@@ -131,7 +131,7 @@ class Store:
         """A saved comparison or check, by its id or the start of it. Its runs need not be there."""
         from rundelta.api.saved import load
 
-        return load(self.root, artifact)
+        return load(self.root, str(artifact))
 
     def verify(self, *, recompute: bool = False) -> pl.DataFrame:
         """A row per problem with the store; with `recompute`, saved numbers must also follow from the records."""

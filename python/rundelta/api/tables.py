@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rundelta.api.results import Check, Comparison, comparison_settings
+from rundelta.base.errors import require_known
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.counting.table import count_columns, count_table
 from rundelta.comparison.settings import Settings
@@ -46,6 +47,7 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     from rundelta.ingest.columns import Columns
 
     names = {field.name for field in fields(Columns)}
+    require_known(options, sorted(names.union(field.name for field in fields(Settings))))
     if not isinstance(options.get("horizon"), str):
         names.remove("horizon")
     columns = {name: value for name, value in options.items() if name in names}

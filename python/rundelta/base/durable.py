@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -41,8 +41,13 @@ def staged_file(destination: Path) -> Generator[Path]:
         sync(stage)
         stage.replace(destination)
         sync(destination.parent)
+    except OSError as error:
+        if error.filename == str(stage):  # a name that the user has never seen
+            raise type(error)(error.errno, error.strerror, str(destination)) from None
+        raise
     finally:
-        stage.unlink(missing_ok=True)
+        with suppress(OSError):
+            stage.unlink()
 
 
 def write_file(destination: Path, data: bytes | str) -> None:

@@ -1,6 +1,6 @@
 """Expected failures. Each message is one line that names the cause and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 
@@ -25,3 +25,13 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def first_line(error: BaseException) -> str:
     """Another library's message, cut to fit inside one of ours."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def require_known(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a keyword that does not exist, and offer those nearest to it."""
+    for name in given:
+        if name not in known:
+            from difflib import get_close_matches
+
+            nearest = get_close_matches(name, known, cutoff=0.7)
+            raise InputError(f"there is no option {name!r}: use {listing(nearest or known, 40)}")

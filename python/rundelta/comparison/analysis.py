@@ -23,6 +23,7 @@ from rundelta.comparison.prose import details, doubts, sentence
 from rundelta.comparison.prose.doubts import Doubt
 from rundelta.comparison.settings import DEFAULT_THRESHOLD, Settings
 from rundelta.comparison.study import Study
+from rundelta.comparison.threads import side_by_side
 from rundelta.comparison.verdict import decide
 from rundelta.store.axes import axis_columns, column_names
 from rundelta.store.engine import cursor
@@ -53,8 +54,9 @@ class Analysis:
 
     @cached_property
     def levels(self) -> Levels:
-        columns = {axis: self.compared_conditions[name] for axis, name in self.axes.items()}
-        return Levels(self.family, columns, self.settings.scope)
+        family, conditions = side_by_side(lambda: self.family, lambda: self.compared_conditions)
+        columns = {axis: conditions[name] for axis, name in self.axes.items()}
+        return Levels(family, columns, self.settings.scope)
 
     @cached_property
     def compared_conditions(self) -> pl.DataFrame:
@@ -124,7 +126,9 @@ class Analysis:
     @cached_property
     def cells(self) -> pl.DataFrame:
         """A row per event and condition."""
-        return frames.cells_frame(self.family, self.levels.counted["conditions"], self.compared_conditions)
+        levels, family = self.levels, self.family
+        counted, _ = side_by_side(lambda: (levels.counted, family.interval)[0], lambda: family.limits)
+        return frames.cells_frame(family, counted["conditions"], self.compared_conditions)
 
     @cached_property
     def conditions(self) -> pl.DataFrame:

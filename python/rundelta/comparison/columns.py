@@ -9,7 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def labelled(labels: Sequence[str | None], codes: NDArray[Any]) -> pl.Series:
-    return pl.Series(labels, dtype=pl.String).gather(codes.ravel().astype(np.uint32))
+    choices = pl.Series(labels, dtype=pl.String)
+    if codes.size and (first := codes.flat[0]) == codes.min() == codes.max():
+        return choices.new_from_index(int(first), codes.size)
+    return choices[pl.Series(codes.ravel().astype(np.uint32))]
 
 
 def numbers(shape: tuple[int, ...], **arrays: ArrayLike) -> dict[str, pl.Series]:

@@ -1,13 +1,12 @@
 """Everything that a caller can choose about a comparison, checked once."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from difflib import get_close_matches
+from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
-from rundelta.base.errors import InputError, listing
+from rundelta.base.errors import InputError, listing, require_known
 
 METHODS = ("fisher_bh", "mcnemar_bh", "logrank_bh")
 FAIL_ON = ("worse", "any", "higher", "lower")
@@ -41,11 +40,7 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """From a caller's keywords, where None stands for the default."""
-        known = [field.name for field in fields(cls)]
-        for name in given.keys() - known:
-            raise InputError(
-                f"there is no setting {name!r}: use {listing(get_close_matches(name, known) or known, 20)}"
-            )
+        require_known(given, _CHECKS)
         return cls(**{name: _CHECKS[name](name, value) for name, value in given.items() if value is not None})
 
     def margin_of(self, event: str) -> float:

@@ -1,13 +1,12 @@
 """The options that say what a table's columns mean."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from inspect import signature
 from typing import Any, Self
 
-from rundelta.base.errors import InputError, listing
+from rundelta.base.errors import InputError, require_known
 
 Label = str | bool | float
 Labels = Label | Iterable[Label] | None
@@ -115,13 +114,6 @@ def listed(value: Any) -> list[Any]:
 
 def options_of(function: Callable[..., Any]) -> list[str]:
     return [name for name, one in signature(function).parameters.items() if one.kind is one.KEYWORD_ONLY]
-
-
-def require_known(given: Iterable[str], known: Collection[str]) -> None:
-    for name in given:
-        if name not in known:
-            nearest = get_close_matches(name, known, cutoff=0.7)
-            raise InputError(f"there is no option {name!r}: use {listing(nearest or known, 40)}")
 
 
 def flag(option: str) -> str:

@@ -10,6 +10,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
+from rundelta.base.canonical import canonical_json
 from rundelta.ingest.cells import Coded, Ints
 from rundelta.stats.distinct import distinct
 from rundelta.store.manifest import AxisType
@@ -39,6 +40,21 @@ def _is_plain(text: str, number: float) -> bool:
     return text == repr(number) or bool(
         re.fullmatch(r"-?\d+(\.0|\.\d*[1-9])?|-?\d(\.\d*[1-9])?e[-+]\d+", text)
     )
+
+
+def _in_key_order(text: str) -> str:
+    """An object spelled one way. A frame gives it its neighbours' keys, as nulls, and their number types."""
+
+    def members(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        return {key: value for key, value in pairs if value is not None}
+
+    def number(spelled: str) -> float | int:
+        return int(value) if (value := float(spelled)).is_integer() else value
+
+    try:
+        return canonical_json(json.loads(text, object_pairs_hook=members, parse_float=number))
+    except (ValueError, RecursionError):
+        return text
 
 
 @dataclass
@@ -76,7 +92,7 @@ class Axis:
             or (number := _number(text if text.isascii() else text.translate(_FULL_WIDTH))) is None
         ):
             self.has_text = True
-            return _quoted(text)
+            return _quoted(_in_key_order(text) if text.startswith('{"') else text)
         self.numbers[text] = number
         return repr(number + 0.0)  # -0.0 is 0.0
 

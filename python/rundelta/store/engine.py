@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import tempfile
+import threading
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -36,6 +37,9 @@ def connect() -> DuckDBPyConnection:
     return connection
 
 
+_opening = threading.Lock()
+
+
 @cache
 def _shared_database(process: int) -> DuckDBPyConnection:
     return connect()
@@ -44,7 +48,9 @@ def _shared_database(process: int) -> DuckDBPyConnection:
 @contextmanager
 def cursor() -> Generator[DuckDBPyConnection]:
     """A private cursor for our own queries; opening a database costs more than a small comparison."""
-    with _shared_database(os.getpid()).cursor() as own, refusals():
+    with _opening:
+        database = _shared_database(os.getpid())
+    with database.cursor() as own, refusals():
         yield own
 
 

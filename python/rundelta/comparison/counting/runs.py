@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Cut, Study, require_timed
+from rundelta.comparison.threads import side_by_side
 from rundelta.store.axes import shared_axes
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
@@ -31,7 +33,7 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     labels = tuple(event.name for event in choice.events)
     paired = before.manifest.run_salt == after.manifest.run_salt
 
-    tallies = [scan(run, labels, paired) for run in runs]
+    tallies = side_by_side(lambda: scan(before, labels, paired), lambda: scan(after, labels, paired))
     grid = _line_up(tallies)
     horizon, each = _horizons(runs, grid, settings)
     horizons, cut, stored = grid.select("config_hash", horizon=each), Cut(), _stored_horizons(grid)
@@ -68,12 +70,24 @@ def _choose_events(runs: Sequence[Source], settings: Settings) -> Choice:
 
 def _line_up(tallies: Sequence[Tally]) -> pl.DataFrame:
     before, after = (found.conditions for found in tallies)
-    return before.join(after, "config_hash", "full", suffix="_b", coalesce=True).sort("config_hash")
+    return _joined(before, after, ["config_hash"], "full")
+
+
+def _joined(
+    before: pl.DataFrame, after: pl.DataFrame, keys: list[str], how: Literal["full", "inner"]
+) -> pl.DataFrame:
+    """Both come in order of their keys, which two runs of one design share."""
+    if before[keys].equals(after[keys]):
+        return before.hstack(after.drop(keys).rename(lambda name: f"{name}_b"))
+    return before.join(after, keys, how, suffix="_b", coalesce=True).sort(keys)
 
 
 def _arm(grid: pl.DataFrame, suffix: str, events: int) -> Arm:
     names = ["rows", "n", *(f"event_{i}" for i in range(events))]
-    table = np.array([grid[name + suffix].fill_null(0).to_numpy() for name in names], np.int64)
+    table = np.array([grid[name + suffix].to_numpy() for name in names])
+    table = np.nan_to_num(table).astype(
+        np.int64, copy=False
+    )  # null, and so NaN, where the run lacks a condition
     return Arm(rows=table[0], errored=table[0] - table[1], n=table[1], events=table[2:])
 
 
@@ -96,18 +110,15 @@ def _pairs(runs: Sequence[Source], tallies: Sequence[Tally], counts: Counts) -> 
         return None
     events = [f"event_{i}" for i in range(len(counts.events))]
     wanted = "config_hash", "block", "seeds", "present", "ended", *events
-    blocks = (
-        before.select(wanted)
-        .join(after.select(wanted), ["config_hash", "block"], suffix="_b")
-        .join(counts.conditions.select("config_hash").with_row_index("condition"), "config_hash")
-        .sort("condition", "block")
-    )
+    blocks = _joined(before.select(wanted), after.select(wanted), ["config_hash", "block"], "inner")
 
     def side(suffix: str) -> Side:
         table = np.array([blocks[name + suffix].to_numpy() for name in wanted[3:]], np.uint64)
         return Side(table[0], table[1], table[2:])
 
-    condition = blocks["condition"].to_numpy().astype(np.int64)
+    condition = (
+        counts.conditions["config_hash"].search_sorted(blocks["config_hash"]).to_numpy().astype(np.int64)
+    )
     pairs = Masks(
         counts.conditions.height, condition, blocks["block"].to_numpy(), side(""), side("_b")
     ).pairs()

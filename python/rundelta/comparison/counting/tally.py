@@ -60,7 +60,7 @@ def _per_condition(blocks: pl.DataFrame) -> pl.DataFrame:
         n=pl.col("ended").bitwise_count_ones().cast(pl.Int64),
         may_repeat=pl.col("present").bitwise_count_ones() < pl.col("rows"),
     )
-    return counted.group_by("config_hash").agg(
+    return counted.group_by("config_hash", maintain_order=True).agg(
         pl.first("config"),
         pl.min("first_case"),
         pl.max("horizon", "last_case", "may_repeat"),

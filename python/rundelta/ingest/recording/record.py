@@ -6,10 +6,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from rundelta.base.errors import require_known
 from rundelta.evidence import Capture
 from rundelta.evidence.watched import Files
 from rundelta.ingest import pairing
-from rundelta.ingest.columns import Labels, Names, options_of, require_known
+from rundelta.ingest.columns import Labels, Names, options_of
 from rundelta.ingest.recording.recorder import Recorder
 from rundelta.ingest.recording.setup import Declarations, Reference, own_notes, require_same, run_to_resume
 from rundelta.ingest.sweeping.pool import leave_if_starting_worker

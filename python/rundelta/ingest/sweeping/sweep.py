@@ -11,12 +11,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from rundelta.base.errors import InputError, listing
+from rundelta.base.errors import InputError, listing, require_known
 from rundelta.base.progress import progress
 from rundelta.base.text import counted, printable
 from rundelta.evidence import Capture
 from rundelta.evidence.watched import Files
-from rundelta.ingest.columns import Labels, options_of, require_known
+from rundelta.ingest.columns import Labels, options_of
 from rundelta.ingest.recording.setup import Reference, Spellings, run_to_resume
 from rundelta.ingest.sweeping.design import Grid, positive
 from rundelta.ingest.sweeping.episode import Finished, Player, takes_seed

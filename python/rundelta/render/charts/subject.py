@@ -98,15 +98,8 @@ class Subject:
         return next(({key: self.axes[key]} for key in alone), self.varying)
 
     def pooled(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """This event's rows of `overall` or `slices`, with the shares that their change lies between, if any."""
-        cells = self.result.cells
-        censored = pl.lit(cells["share_a_differs"].any() or cells["share_b_differs"].any())
-        before, after = (
-            pl.when(~censored).then(pl.col(f"events_{arm}") / pl.col(f"n_{arm}")) for arm in "ab"
-        )
-        return frame.filter(event=self.event.name).with_columns(
-            before=before.fill_nan(None), after=after.fill_nan(None)
-        )
+        """This event's rows of `overall` or `slices`, with the rates that their change lies between."""
+        return frame.filter(event=self.event.name).with_columns(before="rate_a", after="rate_b")
 
     def values(self, keys: list[str]) -> pl.Expr:
         """A short label: the values of these axes without their names."""

@@ -1,0 +1,90 @@
+"""The same work through the command line, SQL and frames, each beside the least that it could cost."""
+
+import subprocess
+import sys
+
+import duckdb
+import polars as pl
+
+import rundelta as rd
+from benchmarks import workloads
+from benchmarks.timing import best_of, print_table
+
+LIBRARIES = "import click, duckdb, numpy, orjson, polars, pyarrow, pydantic.main, rich.text, scipy.special"
+
+
+def process(*arguments):
+    return best_of(
+        lambda: subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True), 7
+    )
+
+
+def commands():
+    imports, click = process("-c", LIBRARIES), process("-c", "import click")
+    yield "--help", (seconds := process("-m", "rundelta", "--help")), "importing click", seconds / click, ""
+    for name, command in [
+        ("small", ["diff"]),
+        ("small", ["runs"]),
+        ("small", ["sql", "from outcome_counts"]),
+        ("medium", ["diff"]),
+        ("wide", ["diff"]),
+    ]:
+        seconds = process("-m", "rundelta", *command, "--store", workloads.store(name))
+        goal = "≤ 1.5" if (name, command) == ("small", ["diff"]) else ""
+        yield f"{command[0]}, {name}", seconds, "importing its libraries", seconds / imports, goal
+
+
+def queries():
+    for name in ("medium", "wide"):
+        store = rd.Store(workloads.store(name))
+        parts = f"read_parquet('{store.root}/*/episodes/*.parquet')"
+        bare = best_of(
+            lambda parts=parts: duckdb.sql(
+                f"SELECT run_id, config_hash, outcome, count(*) FROM {parts} GROUP BY ALL"
+            ).pl(),
+            3,
+        )
+        for task, ask in {
+            "outcome_counts": lambda store=store: store.sql("FROM outcome_counts"),
+            "episodes by an axis, SQL": lambda store=store: store.sql(
+                "SELECT load, outcome, count(*) FROM episodes GROUP BY ALL"
+            ),
+            "episodes by an axis, Polars": lambda store=store: (
+                store.episodes().group_by("load", "outcome").len().collect()
+            ),
+        }.items():
+            yield f"{task}, {name}", (seconds := best_of(ask, 3)), "counting the files", seconds / bare, ""
+
+
+def frames():
+    for name in ("medium", "wide"):
+        store = rd.Store(workloads.store(name))
+        runs = [
+            store.episodes(run).select("load", "task_id", "replicate_index", "outcome").collect()
+            for run in ("before", "after")
+        ]
+        bare = best_of(
+            lambda runs=runs: [run.group_by(pl.exclude("replicate_index")).len() for run in runs], 3
+        )
+        for design, pair_by in ("unpaired", None), ("paired", "replicate_index"):
+
+            def ask(runs=runs, pair_by=pair_by):
+                result = rd.compare(
+                    *runs, axes=["load", "task_id"], failures=workloads.FAILURES[:3], pair_by=pair_by
+                )
+                return result.cells, result.verdict
+
+            yield (
+                f"rd.compare, {name}, {design}",
+                (seconds := best_of(ask, 2)),
+                "counting the frames",
+                seconds / bare,
+                "",
+            )
+
+
+if __name__ == "__main__":
+    print_table(
+        ["task", "s", "beside", "ratio", "goal"],
+        (row for part in (commands, queries, frames) for row in part()),
+    )
