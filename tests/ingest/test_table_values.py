@@ -239,8 +239,7 @@ def test_free_text_is_not_an_outcome():
 
 
 def test_an_object_is_one_condition_whatever_its_key_order_and_neighbours():
-    alone = axis_values(numbered([{"top_p": 1, "model": "m"}]))
-    among = axis_values(
-        numbered([{"model": "m", "top_p": 1.0, "k": None}, {"model": "m", "top_p": 0.5, "k": 3}])
-    )
-    assert alone == among[:1] == ['{"model":"m","top_p":1}']
+    alone = [{"top_p": 1, "model": "m"}]
+    among = [{"model": "m", "top_p": 1.0, "k": None}, {"model": "m", "top_p": 0.5, "k": 3}]
+    for values in (alone, among):
+        assert axis_values(load(numbered(values), BY_X))[0] == '{"model":"m","top_p":1}'
