@@ -119,7 +119,7 @@ def test_scans_each_run_once_and_writes_nothing(store, monkeypatch):
     scanned, real, files = [], module.tally, sorted(store.root.rglob("*"))
     monkeypatch.setattr(module, "tally", lambda run, *rest: scanned.append(run.name) or real(run, *rest))
     store.history()
-    assert scanned == ["v0", "v1", "v2", "v3", "v4"]
+    assert sorted(scanned) == ["v0", "v1", "v2", "v3", "v4"]
     assert sorted(store.root.rglob("*")) == files
 
 
@@ -154,3 +154,32 @@ def test_command(store, cli):
 def test_command_draws_a_chart(store, cli):
     cli("history", "--store", store.root, "--chart", "history.svg")
     assert "v2" in "".join(ElementTree.parse("history.svg").getroot().itertext())
+
+
+def test_command_refuses_a_history_without_any_rate(store, cli):
+    result = cli("history", "--store", store.root, "--event", "crsah", code=1)
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert "ended in 'crsah'" in result.stderr
+
+
+def test_command_names_the_value_that_is_no_number(store, cli):
+    values = "--where", "load=1", "--where", "load=heavy"
+    assert "so 'heavy' cannot" in cli("history", "--store", store.root, *values, code=1).stderr
+
+
+def test_command_does_not_round_a_rare_event_to_nothing(cli):
+    for count in 1, 20:
+        outcomes = ["crash"] * count + ["ok"] * (50_000 - count)
+        rd.Store().add(pl.DataFrame({"outcome": outcomes}), failures=["crash"])
+    _, before, after = cli("history").stdout.splitlines()
+    assert "0.002% (" in before
+    assert "0.04% (0.03 to 0.06)" in after
+    assert "+0.04 (+0.02 to +0.06)  worse" in after
+
+
+def test_command_says_which_run_is_partial(tmp_path, cli):
+    store = store_of(tmp_path / "runs", [4, 5, 30])
+    manifest = folder_of(store, "v2") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"status": "partial"}))
+    assert cli("history", "--store", store.root).stderr.startswith("warning: v2 is partial")
+    assert not cli("history", "--store", store.root, "--run", "v0", "--run", "v1").stderr

@@ -72,8 +72,12 @@ def _values(axis: str, given: Any, numeric: bool) -> list[str | float | None]:
     values = list(given) if isinstance(given, list | tuple | set | frozenset | range) else [given]
     if not values:
         raise InputError(f"where gives no value for {axis!r}: give one, or leave the axis out")
+    return [None if value is None else _value(axis, value, numeric) for value in values]
+
+
+def _value(axis: str, given: Any, numeric: bool) -> str | float | None:
     try:
-        return [None if value is None else float(value) if numeric else axis_label(value) for value in values]
+        return float(given) if numeric else axis_label(given)
     except (TypeError, ValueError, OverflowError):
         kind = "numbers" if numeric else "text, numbers or booleans"
         raise InputError(f"the values of {axis!r} are {kind}, so {given!r} cannot be one") from None

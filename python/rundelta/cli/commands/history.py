@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import rundelta as rd
+from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.cli import output
 from rundelta.cli.options import given, setting_options, store_option
@@ -40,7 +42,10 @@ def command(store: Path | None, chart: Path | None, as_csv: bool, as_json: bool,
     """
     if as_csv and as_json:
         raise click.UsageError("give at most one of --csv and --json")
-    frame = rd.Store(store).history(**given(options))
+    runs = rd.Store(store)
+    frame = runs.history(**given(options))
+    if not frame["rate"].count():
+        raise InputError(frame["problem"].drop_nulls()[0])
     if chart:
         from rundelta.render.charts import history_chart
 
@@ -48,22 +53,36 @@ def command(store: Path | None, chart: Path | None, as_csv: bool, as_json: bool,
     output.show_frame(frame if as_csv or as_json else _for_reading(frame), as_csv=as_csv, as_json=as_json)
     for name, problem in frame.select("run_name", "problem").drop_nulls().unique(maintain_order=True).rows():
         click.echo(printable(f"warning: {name} was not compared: {problem}"), err=True)
+    shown, listed = frame.drop_nulls("rate")["run_id"].to_list(), runs.runs()
+    for name in listed.filter(listed["run_id"].is_in(shown), status="partial")["name"]:
+        click.echo(
+            printable(f"warning: {name} is partial, so its rates and verdicts may yet change"), err=True
+        )
 
 
 def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
     """One event after another, with rates in percent and changes in points."""
     import polars as pl
 
-    def span(row: dict[str, Any], names: tuple[str, str, str], shape: str) -> str | None:
-        return None if row[names[0]] is None else shape.format(*(100 * row[name] for name in names))
+    from rundelta.comparison.prose.numbers import decimals, points, signed, span
+
+    def rate(rate: float, lo: float, hi: float) -> str:
+        places = decimals(lo, hi)
+        return f"{points(rate, places):>5}% ({points(lo, places)} to {points(hi, places)})"
+
+    def change(delta: float, lo: float, hi: float) -> str:
+        return f"{signed(delta, decimals(lo, hi)):>5} ({span(lo, hi)})"
+
+    def cell(write: Callable[..., str], *numbers: float | None) -> str | None:
+        return None if None in numbers else write(*numbers)
 
     rows = [
         {
             "event": row["event"],
             "run": row["run_name"],
             "n": row["n"],
-            "rate": span(row, ("rate", "rate_lo", "rate_hi"), "{:5.1f}% ({:.1f} to {:.1f})"),
-            "change, points": span(row, ("delta", "ci_lo", "ci_hi"), "{:+5.1f} ({:+.1f} to {:+.1f})"),
+            "rate": cell(rate, row["rate"], row["rate_lo"], row["rate_hi"]),
+            "change, points": cell(change, row["delta"], row["ci_lo"], row["ci_hi"]),
             "verdict": row["verdict"] + ("  <- turned" if row["turned"] else ""),
         }
         for event in frame.partition_by("event", maintain_order=True)
