@@ -180,3 +180,11 @@ def test_a_deleted_experiment(server, example):
     server.client.delete_experiment(server.experiment)
     with pytest.raises(rd.RundeltaError, match="was deleted"):
         server.export(example[0])
+
+
+def test_a_renamed_axis_is_noted(server, tmp_path):
+    store = rd.Store(tmp_path / "runs")
+    store.add(episodes(1).rename({"task": "task?"}), axes=["task?"], failures=["crash"])
+    sent = server.export(store).row(0, named=True)
+    key = sent["notes"].removeprefix("the param 'axis.task?' is keyed ")
+    assert server.client.get_run(sent["tracker_run"]).data.params[key] == '["refund","search"]'

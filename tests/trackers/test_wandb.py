@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rundelta as rd
-from tests.trackers.example import COLUMNS, SECRET, episodes, files_in
+from tests.trackers.example import COLUMNS, ODD, SECRET, episodes, files_in
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -130,3 +130,16 @@ def test_the_callers_own_run_goes_on(example, tmp_path, wandb):
         example[0].export("wandb", runs=["after"], offline=True, directory=tmp_path)
         assert wandb.run is own
         own.log({"loss": 1})
+
+
+def test_a_renamed_event_is_noted(example, tmp_path):
+    store, saved = example[:2]
+    sent = store.export("wandb", artifacts=[saved.id], offline=True, directory=tmp_path).row(0, named=True)
+    summary = Offline(tmp_path, sent["tracker_run"]).summary
+    assert summary["notes"] == sent["notes"]
+    assert sent["notes"].removeprefix(f"the event {ODD!r} is keyed ") + "/overall/delta" in summary
+
+
+def test_command_says_when_there_is_nothing_to_send(cli, tmp_path):
+    result = cli("export", "wandb", "--offline", "--store", tmp_path)
+    assert (result.stdout, result.stderr) == ("", "the store has nothing to export\n")

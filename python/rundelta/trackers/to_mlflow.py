@@ -8,7 +8,7 @@ from typing import Any
 from rundelta.base.errors import RundeltaError, first_line
 from rundelta.base.text import counted
 from rundelta.trackers.entries import Entry, as_text
-from rundelta.trackers.tracker import Held, TrackerError, library, on_disk, safe_key
+from rundelta.trackers.tracker import Held, TrackerError, library, on_disk, safe_keys
 
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6000
 _STATE = "rundelta.exported"
@@ -40,7 +40,8 @@ class MLflow:
 
     def send(self, entry: Entry, state: str, notes: list[str]) -> str:
         entities = self.mlflow.entities
-        params = {safe_key(key): _cut(key, as_text(value), notes) for key, value in entry.params.items()}
+        keys = safe_keys("param", entry.params, notes)
+        params = {keys[key]: _cut(key, as_text(value), notes) for key, value in entry.params.items()}
         tags = {f"poisson.{key}": _cut(key, as_text(value), notes) for key, value in entry.facts.items()}
         tags["mlflow.runName"] = _cut("the name", entry.name, notes, _LONGEST_NAME)
         tags["poisson.kind"] = entry.kind
@@ -91,17 +92,16 @@ def _cut(name: str, text: str, notes: list[str], longest: int = _LONGEST_VALUE) 
 
 def _metrics(entry: Entry, notes: list[str]) -> Iterator[tuple[str, float, int]]:
     """The format's key has no place for the arm, so the after run's value is the key's second step."""
-    keys = {event: safe_key(event) for event, _ in entry.overall}
+    in_table = () if entry.table is None else entry.table["event"].unique(maintain_order=True)
+    keys = safe_keys("event", [*(event for event, _ in entry.overall), *in_table], notes)
     for (event, metric), value in entry.overall.items():
         yield f"{keys[event]}/overall/{metric}", value, 0
     if entry.table is not None:
-        keys |= {event: safe_key(event) for event in entry.table["event"].unique(maintain_order=True)}
         rows = entry.table.select("event", "condition_hash", "metric", "arm", "value").drop_nulls("value")
         for event, condition, metric, arm, value in rows.iter_rows():
             yield f"{keys[event]}/{condition}/{metric}", value, int(arm == "b")
         if nulls := entry.table.height - rows.height:
             notes.append(f"no metric for {counted(nulls, 'null')}: conditions.parquet says why each is null")
-    notes += [f"the event {event!r} is keyed {key}" for event, key in keys.items() if key != event]
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What an export asks of a tracker, and what both need to answer."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -46,6 +46,13 @@ def safe_key(text: str) -> str:
     """Users' text as one segment of a key. One that had to change ends in a digest, so no two become one."""
     safe = re.sub(r"[^A-Za-z0-9_. -]|^\.|^$", "_", text)[:_LONGEST_KEY]
     return text if safe == text else f"{safe}-{digest(text.encode(errors='surrogatepass'))[:8]}"
+
+
+def safe_keys(noun: str, names: Iterable[str], notes: list[str]) -> dict[str, str]:
+    """The key of each name, with a note for each that differs."""
+    keys = {name: safe_key(name) for name in names}
+    notes += [f"the {noun} {name!r} is keyed {key}" for name, key in keys.items() if key != name]
+    return keys
 
 
 @contextmanager

@@ -63,7 +63,10 @@ def wandb(**options: Any) -> None:
 
 def _export(tracker: str, store: Path | None, as_json: bool, **options: Any) -> None:
     sent = rd.Store(store).export(tracker, **given(options))
-    output.show_frame(sent if as_json else sent.drop("notes", "problem"), as_json=as_json)
+    if as_json or sent.height:
+        output.show_frame(sent if as_json else sent.drop("notes", "problem"), as_json=as_json)
+    else:
+        click.echo("the store has nothing to export", err=True)
     for column, label in ("notes", "note"), ("problem", "rundelta"):
         for kind, name, text in sent.select("kind", "name", column).drop_nulls().rows():
             click.echo(printable(f"{label}: {kind} {name}: {text}"), err=True)
