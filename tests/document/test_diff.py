@@ -66,3 +66,13 @@ def test_plain_diff_loads_neither_search(diff):
     assert not [
         name for name in ("comparison.fragility", "comparison.layered", "stats.permutation") if name in loaded
     ]
+
+
+def test_full_on_runs_too_small_for_any_finding(cli):
+    for name, count in ("a.csv", 0), ("b.csv", 1):
+        run({"one": fell(count, 1), "two": fell(0, 1)}).write_csv(name)
+    full = cli("diff", "a.csv", "b.csv", "--axis", "task", "--failure", "fell", "--full").output
+    assert "no condition is large enough for a change to be flagged" in full
+    assert "changes the word of the conditions alone, 'too small to tell'" in full
+    assert "\nnot by    task: 0 of its 2 groups" in full
+    assert "findings are false" not in full

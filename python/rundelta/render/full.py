@@ -59,20 +59,21 @@ def _flips(analysis: Analysis) -> list[Text]:
 
 def _layers(tree: LayeredReport, width: int | None) -> list[Text]:
     grouping, bound = tree.grouping, tree.bound
-    refused = [("refused", f"{key}: {detail}") for key, detail in grouping.refused["key", "detail"].rows()]
+    refused = [("not by", f"{key}: {detail}") for key, detail in grouping.refused["key", "detail"].rows()]
     how = "the whole grid" if grouping.resolved_by == "whole_grid" else f"by {grouping.key}"
     groups = _outcome(tree.fault_lines, tree.fault_lines.n_rejected_groups, grouping.n_groups)
     groups += _too_few_draws(tree.root, grouping.alpha_floor) if tree.fault_lines.tested else ""
     guarantee = (
         f"at most {min(bound.bound, 1):.0%} of the finest findings are false, were the layers independent"
     )
+    closing = [("bound", guarantee)] if tree.root.rejects else []
     return [
         Text("layered report", "bold"),
         *labelled([("root", tree.root.headline), *refused, ("groups", f"{how}: {groups}")], width),
         *_groups(tree),
         *labelled([("cells", _outcome(tree.leaves, tree.leaves.n_rejected, tree.leaves.n_tests))], width),
         *_leaves(tree.leaves),
-        *labelled([("bound", guarantee), ("agreement", tree.agreement)], width),
+        *labelled([*closing, ("agreement", tree.agreement)], width),
     ]
 
 

@@ -54,8 +54,9 @@ def _limits(analysis: Analysis) -> str:
         if (found := limits[~np.isnan(limits)]).size:
             span = " to ".join(dict.fromkeys([points(found.min()), points(found.max())]))
             sizes.append(f"a {name} of {span} points ({counted(found.size, 'test')})")
+    enough = f"{' or '.join(sizes)} would be" if sizes else "no condition is large enough for a change to be"
     return (
-        f"{' or '.join(sizes) or 'no change'} would be flagged alone with {cells.power * 100:g}% power; "
+        f"{enough} flagged alone with {cells.power * 100:g}% power; "
         f"{cells.can_tell.sum():,} of {counted(cells.size, 'test')} could tell {setting_points(analysis.threshold)}"
     )
 
@@ -73,7 +74,7 @@ def _intervals(analysis: Analysis) -> str:
 def _fragility(analysis: Analysis) -> str:
     found = analysis.fragility
     if found.count is None:
-        return found.note
+        return f"{found.note} of the conditions alone, '{analysis.comparison_verdict}'"
     flips = found.flips.join(analysis.counts.conditions, "config_hash", maintain_order="left")
     configs, events = (flips[name].unique(maintain_order=True) for name in ("config", "event"))
     where = condition_label(configs[0]) if len(configs) == 1 else counted(len(configs), "condition")
