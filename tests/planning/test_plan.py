@@ -1,4 +1,5 @@
 import json
+from importlib import import_module
 from math import comb
 
 import numpy as np
@@ -186,7 +187,7 @@ def test_an_events_name_stays_text():
         ({"rate": 0.5, "budget": 5, "replicates": 9}, "leave one out"),
         ({"rate": 0.9, "change": 0.1, "discordance": 0.3}, "at most 0.2 of pairs"),
         ({"rate": 0.5, "change": 0.1, "discordance": 0.3, "paired": False}, "unpaired"),
-        ({"rate": 0.5, "change": 0.1, "events": ["pass"]}, "without a run, events"),
+        ({"rate": 0.5, "change": 0.1, "events": ["pass"]}, "events have no names"),
         ({"rate": 0.5, "change": 0.1, "axes": "task"}, "does not take 'axes'"),
         ({"rate": 0.5, "change": 0.1, "q": 1e-30}, "at least 1e-09"),
         ({"rate": 0.5, "change": 0.1, "power": 80}, "between 0 and 1"),
@@ -214,3 +215,37 @@ def test_a_pilots_own_size_is_not_overstated():
     assert rd.plan(pilot).overall.replicates == 3
     run = pl.DataFrame({"task": np.arange(99) // 5, "outcome": np.arange(99) % 2})
     assert rd.plan(run, axes="task").overall.replicates == 5
+
+
+def test_naming_mcnemars_test_plans_for_pairs():
+    run = pl.DataFrame({"outcome": ["pass", "fail"] * 20})
+    named = rd.plan(run, success="pass", change=0.2, method="mcnemar_bh")
+    assert named.overall == rd.plan(run, success="pass", change=0.2, paired=True).overall
+    assert named.overall != rd.plan(run, success="pass", change=0.2).overall
+
+
+def test_the_command_reads_a_run_as_its_check_will(cli):
+    run = pl.DataFrame({"outcome": ["pass", "pass", "fail", "lost"] * 20, "t": [1.0, 9.0, 9.0, 9.0] * 20})
+    rd.Store().add(run, "a", success="pass", time="t", errored="lost")
+
+    def rate(*options):
+        return json.loads(cli("plan", "a", "--json", *options).output)["design"]["overall"][0]["rate"]
+
+    assert [rate(), rate("--errors", "fail"), rate("--horizon", 5)] == pytest.approx([2 / 3, 1 / 2, 1 / 3])
+
+
+def test_the_command_suggested_for_censored_runs_runs(cli):
+    run = pl.DataFrame({"outcome": ["fell", "ok"] * 20, "t": range(1, 41), "lost": [False, True] * 20})
+    for name in "ab":
+        rd.Store().add(run, name, failures="fell", time="t", censored="lost")
+    document = json.loads(rd.Store().compare().to_json())
+    assert document["method"] == "logrank_bh"
+    assert cli(*document["next"][-1].split()[1:]).output.startswith("PLAN  with ")
+
+
+def test_one_run_is_scanned_once(monkeypatch):
+    module, scans = import_module("rundelta.api.plan"), []
+    real = module.tally
+    monkeypatch.setattr(module, "tally", lambda *run, **how: scans.append(run) or real(*run, **how))
+    rd.plan(tables(World(8, 20, 2))[0], **COLUMNS)
+    assert len(scans) == 1

@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import asdict, replace
+from functools import cache, partial
 from numbers import Integral, Real
+from threading import Lock
 from typing import Any
 
 import orjson
@@ -114,7 +116,8 @@ def plan(
         analysis, pilot = _analysis(before, after, store, options)
         settings = _settings(analysis.settings, q, power)
         if paired is None:
-            paired = analysis.method.mde_test == "mcnemar" if pilot else bool(analysis.study.pair_by)
+            meant_to_pair = bool(analysis.study.pair_by) or options.get("method") == "mcnemar_bh"
+            paired = analysis.method.mde_test == "mcnemar" if pilot else meant_to_pair
         design = observed(analysis, pilot, paired, discordance, settings.q)
         if change is None and replicates is None and budget is None:
             # Ragged arms round down, but a few lost episodes do not cost a whole replicate.
@@ -168,10 +171,12 @@ def _stated(
         raise InputError(
             f"a plan without a run does not take {listing(unknown)}: give a run, or leave that out"
         )
+    if isinstance(events, str | list | tuple):
+        raise InputError("without a run, events have no names: give a run, or their number with --events")
     if rate is None:
         raise InputError("a plan needs a base rate: give --rate, or a run to take the rates from")
     conditions = whole_between(1, MOST_EPISODES // 100)("conditions", 1 if conditions is None else conditions)
-    events = whole_between(1, MOST_EVENTS)("without a run, events", events)
+    events = whole_between(1, MOST_EVENTS)("events", events)
     return stated(_share("rate", rate), conditions, events, slices, paired, discordance, q)
 
 
@@ -203,11 +208,12 @@ def _analysis(before: Any, after: Any, store: Any, options: dict[str, Any]) -> t
 
 def _alone(run: Source, options: dict[str, Any]) -> Analysis:
     """A run set against itself, from one scan."""
-    settings, scans = Settings.of(options), []
+    settings, in_turn = Settings.of(options), Lock()  # the two sides are scanned in threads
+    counted = cache(partial(tally, run, paired=False))
 
     def scan(run: Source, labels: tuple[str, ...], paired: bool) -> Tally:
-        scans.append(scans[0] if scans else tally(run, labels, paired=False))
-        return scans[0]
+        with in_turn:
+            return counted(labels)
 
     by_time = settings.method == "logrank_bh" or (run.manifest.own.censored and not settings.method)
     study = count_runs(run, run, settings, scan)

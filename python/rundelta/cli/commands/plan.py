@@ -33,6 +33,10 @@ _OWN = "change", "replicates", "budget", "rate", "conditions", "slices", "paired
     "--event", "events", multiple=True, metavar="NAME[:KIND]", help="An outcome of the run; repeats."
 )
 @click.option("--method", type=click.Choice(["fisher_bh", "mcnemar_bh"]), help="The pilot's test.")
+@click.option("--horizon", type=float, metavar="TIME", help="Read the runs up to this time.")
+@click.option(
+    "--errors", type=click.Choice(["drop", "fail"]), help="What errored episodes are.  [default: drop]"
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the plan as JSON.")
 def command(
     before: str | None,

@@ -136,9 +136,12 @@ def _headline(analysis: Analysis) -> str:
 def _next_commands(analysis: Analysis) -> list[str]:
     runs = [run.id for run in analysis.study.runs if isinstance(run, Run)]
     if len(runs) == 2:
+        # Left to choose, `plan` would refuse censored runs, and runs whose pairing failed.
+        by_fisher = analysis.method.about_time or analysis.settings.method == "fisher_bh"
+        method = ["--method", "fisher_bh"] if by_fisher else []
         return [
             shlex.join(["rundelta", "report", *runs]),
-            shlex.join(["rundelta", "plan", *runs, "--change", "0.05"]),
+            shlex.join(["rundelta", "plan", *runs, "--change", "0.05", *method]),
         ]
     before, slices = analysis.counts.a, " --slices" if analysis.levels.slices.size else ""
     design = f"--rate {before.events[0].sum() / before.n.sum():.3g} --conditions {len(before.n)}{slices}"
