@@ -76,8 +76,8 @@ def _(mo):
 
 
 @app.cell
-def _(result):
-    result.cells.select("task", "share_a", "share_b", "delta", "ci_lo", "ci_hi", "counted").sort("delta")
+def _(pl, result):
+    result.cells.select("task", pl.col("delta", "ci_lo", "ci_hi").round(3), "counted").sort("delta")
 
 
 @app.cell(hide_code=True)

@@ -1,0 +1,70 @@
+"""Files that earlier releases wrote, with tests/released/write.py, still open and give the same answers."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from polars.testing import assert_frame_equal
+
+import rundelta as rd
+
+RELEASES = sorted((Path(__file__).parents[1] / "released").glob("[0-9]*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "copy")
+
+
+def saved(store, kind):
+    return store.load(store.sql("FROM artifacts").filter(kind=kind)["artifact_id"].item())
+
+
+def test_this_release_has_its_files():
+    assert rd.__version__.rpartition(".")[0] in [folder.name for folder in RELEASES]
+
+
+def test_the_runs_are_whole(folder):
+    store = rd.Store(folder / "store")
+    assert store.verify().rows() == []
+    assert store.runs()["status"].to_list() == ["complete"] * 4
+    counts = store.sql("SELECT run_name, count(*), count(error) FROM episodes GROUP BY ALL ORDER BY ALL")
+    assert counts.rows() == [
+        ("imported", 60, 0),
+        ("recorded", 61, 1),
+        ("swept", 60, 0),
+        ("swept-again", 60, 0),
+    ]
+    changed = store.compare("swept", "swept-again").changes.filter(kind="parameter", status="changed")
+    assert changed.select("name", "before", "after").rows() == [("skill", "0.9", "0.3")]
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("comparison", "worse"), ("check", "failed")])
+def test_saved_results_open_and_follow_from_their_runs(folder, kind, verdict):
+    store = rd.Store(folder / "store")
+    old = saved(store, kind)
+    new = (store.check if kind == "check" else store.compare)(*old.runs)
+    assert old.verdict == new.verdict == json.loads(old.to_json())["verdict"] == verdict
+    assert old.sentence in old.to_markdown() and "<svg" in old.to_html() and "refund" in repr(old)
+    numbers = ["event", "n_a", "events_a", "n_b", "events_b", "delta", "ci_lo", "ci_hi", "p", "verdict"]
+    assert_frame_equal(old.cells[numbers], new.cells[numbers])
+    assert_frame_equal(old.overall[numbers], new.overall[numbers])
+    assert store.sql("FROM cells").filter(artifact_id=old.id).height == 4
+
+
+def test_the_evidence_keeps_its_bytes_and_its_binding(folder):
+    paths = [folder / "evidence/plan.json", folder / "evidence/run.json"]
+    plan, run = documents = [rd.evidence.load_document(path) for path in paths]
+    rd.evidence.validate_run_binding(run, plan)
+    assert [rd.evidence.document_bytes(each) for each in documents] == [path.read_bytes() for path in paths]
+    assert [(metric.name, metric.value) for metric in run.metrics] == [("score", 0.85)]
+
+
+def test_the_bundle_holds_the_saved_comparison(folder):
+    bundle = rd.bundles.load_result_bundle(folder / "bundle")
+    assert bundle.provenance["caller"]["artifact_id"] == saved(rd.Store(folder / "store"), "comparison").id
+    rows = (
+        bundle.to_frame().sort("task").select("task", "pass.events_a", "pass.events_b", "pass.delta").rows()
+    )
+    assert rows == [("refund", 27, 9, pytest.approx(-0.6)), ("search", 25, 25, 0)]
