@@ -249,3 +249,11 @@ def test_one_run_is_scanned_once(monkeypatch):
     monkeypatch.setattr(module, "tally", lambda *run, **how: scans.append(run) or real(*run, **how))
     rd.plan(tables(World(8, 20, 2))[0], **COLUMNS)
     assert len(scans) == 1
+
+
+def test_uneven_conditions_are_said_to_weigh_the_same():
+    run = pl.DataFrame({"task": ["a"] * 10 + ["b"] * 90, "outcome": [True] * 10 + [True, False, False] * 30})
+    plan = rd.plan(run, axes="task")
+    assert plan.overall.rate_before == pytest.approx(2 / 3)
+    assert "given equal weight (it has 10 to 90 episodes in each)" in repr(plan)
+    assert "equal weight" not in repr(rd.plan(run.head(20), axes="task"))

@@ -31,6 +31,7 @@ class Design:
     condition: tuple[Noise, ...]  # in the condition where a change is hardest to see
     q: float
     source: tuple[str, ...] = ()  # the names of the run or the pilot behind it
+    source_sizes: tuple[int, int] | None = None  # the episodes in its smallest and its largest condition
     discordance_from: str = "rates"  # or "stated", or "pilot"
 
 
@@ -82,6 +83,7 @@ def observed(analysis: Analysis, pilot: bool, paired: bool, discordance: float |
         condition=_noises(hardest, left * 2 * hardest * (1 - hardest), np.ones(len(names)), names),
         q=q,
         source=analysis.names[: 1 + pilot],
+        source_sizes=(int(counts.a.n.min()), int(counts.a.n.max())),
         discordance_from=basis,
     )
 

@@ -6,6 +6,7 @@ from rundelta.comparison.planning.design import Design
 from rundelta.comparison.prose.numbers import joined, setting_points
 
 MOST_LISTED = 3
+RAGGED = 1.5  # the largest condition over the smallest; less is a few lost episodes
 
 
 def sentence(design: Design, overall: Answer) -> str:
@@ -75,6 +76,9 @@ def _margins(design: Design, overall: Answer, margins: dict[str, float]) -> str:
 
 def _rates(design: Design, overall: Answer) -> str:
     grid = counted(design.conditions, "condition")
+    least, most = design.source_sizes or (1, 1)
+    if most >= RAGGED * least:
+        grid += f" given equal weight (it has {least:,} to {most:,} episodes in each)"
     source = f"those of {design.source[0]}, over {grid}" if design.source else f"as stated, in {grid}"
     return source + (f"; the hardest change to see is {_move(overall)}" if overall.power is not None else "")
 
