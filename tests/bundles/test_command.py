@@ -104,3 +104,11 @@ def test_migrate(cli, folders, paths):
 )
 def test_migrate_refusals(cli, folders, arguments, message):
     assert message in cli("bundle", "migrate", *arguments, code=1).stderr
+
+
+def test_show_cuts_a_long_line_that_json_keeps(cli):
+    frame, said = pl.DataFrame({"size": [1], "error": [0.5]}), {"note": "x" * 5000}
+    bundles.publish_frame(frame, "long", observables={"error": "minimize"}, provenance=said)
+    last = cli("bundle", "show", "long").stdout.splitlines()[-1]
+    assert (len(last) < 250, last.endswith("x… (whole in --json)")) == (True, True)
+    assert said["note"] in cli("bundle", "show", "long", "--json").stdout

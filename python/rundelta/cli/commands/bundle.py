@@ -12,6 +12,7 @@ from rundelta.base.text import counted, printable
 if TYPE_CHECKING:
     from rundelta.bundles import ResultsBundle
 
+LONGEST_LINE = 200
 PATH = click.Path(path_type=Path)
 bundle_path = click.argument("path", type=PATH)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -60,7 +61,8 @@ def show(path: Path, as_json: bool) -> None:
     }
     for label, text in lines.items():
         if text:
-            click.echo(f"{label:<13}{printable(text)}")
+            shown = text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]}… (whole in --json)"
+            click.echo(f"{label:<13}{printable(shown)}")
     return None
 
 
