@@ -93,6 +93,10 @@ def test_runs_lists_a_damaged_run_and_says_why(cli, store):
         (["diff", "--store", "nowhere"], "no store at"),
         (["sql", "select nope from episodes"], '"nope" not found'),
         (["sql", "from nope"], "The views are runs, episodes"),
+        (
+            ["sql", "select 1", "-o", "rundelta-runs/after/manifest.json/x.csv"],
+            "a file is where a folder should be",
+        ),
         (["sql", "select 1", "--output", "x.doc"], "'.parquet'"),
     ],
 )

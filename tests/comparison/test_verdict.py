@@ -42,6 +42,12 @@ def test_a_flat_total_does_not_hide_slices_that_moved():
     assert "but fell where suite is web, and rose where suite is db" in result.sentence
 
 
+def test_a_total_that_agrees_with_a_condition_is_not_set_against_it():
+    result = compare(run([40] * 10, 50), run([12] + [40] * 9, 50), q=0.01, margin=0.5)
+    assert result.overall["counted"].item() is False
+    assert result.sentence.startswith("pass fell 5.6") and result.sentence.endswith("most clearly in task 0")
+
+
 def test_ten_tasks_that_pass_once_cannot_tell():
     result = compare(run([1] * 10, 1), run([1] * 10, 1))
     assert result.overall["ci_lo", "ci_hi"].row(0) == pytest.approx((-0.4345, 0.4345), abs=5e-5)

@@ -1,11 +1,10 @@
 """A store's saved results as DuckDB views."""
 
+import json
 import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import orjson
 
 from rundelta.artifacts import prove
 from rundelta.artifacts.descriptor import LONG_TABLE
@@ -29,7 +28,7 @@ def artifacts(catalog: Catalog) -> str:
         _place(catalog, folder) | {"verdict": "damaged", "problem": why}
         for folder, why in found.damaged.items()
     ]
-    return query("views/saved/artifacts", artifacts=literal(orjson.dumps(rows).decode()))
+    return query("views/saved/artifacts", artifacts=literal(json.dumps(rows, default=str)))
 
 
 def _place(catalog: Catalog, folder: Path) -> dict[str, Any]:

@@ -23,7 +23,10 @@ def make_folders(path: Path) -> None:
     """Create a folder and its missing parents so that they survive a power cut."""
     if not path.is_dir():
         make_folders(path.parent)
-        path.mkdir(exist_ok=True)
+        try:
+            path.mkdir(exist_ok=True)
+        except FileExistsError:
+            raise NotADirectoryError(errno.ENOTDIR, "a file is where a folder should be", str(path)) from None
         sync(path.parent)
 
 

@@ -19,6 +19,7 @@ class StoreError(RundeltaError):
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names, for a message that offers a choice."""
     shown = [repr(name) for name in islice(names, most + 1)]
+    shown = [name if len(name) <= 200 else f"{name[:200]}..." for name in shown]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "") or "none"
 
 

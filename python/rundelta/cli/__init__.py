@@ -18,6 +18,12 @@ from rundelta.cli import commands
 REFUSED, CRASHED, INTERRUPTED = 1, 3, 130
 
 
+def _cause(error: Exception) -> object:
+    if isinstance(error, OSError) and error.filename and not isinstance(error, RundeltaError):
+        return f"cannot use {error.filename} ({error.strerror}): check the path and its permissions"
+    return error
+
+
 def _show_warning(message: object, *_: Any, **__: Any) -> None:
     click.echo(f"warning: {printable(message)}", err=True)
 
@@ -44,7 +50,7 @@ class Commands(click.Group):
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (RundeltaError, OSError) as error:
-            click.echo(f"rundelta: {printable(error)}", err=True)
+            click.echo(f"rundelta: {printable(_cause(error))}", err=True)
             ctx.exit(REFUSED)
         except (KeyboardInterrupt, click.Abort):
             ctx.exit(INTERRUPTED)

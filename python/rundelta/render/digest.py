@@ -10,7 +10,6 @@ from rundelta.comparison.result import Result
 from rundelta.store.schema import condition_label
 
 MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
-HEADER = ("", "", "before", "after", "change", "interval", "p", "")
 _SHOWN = {"rate_a": "share_a", "rate_b": "share_b"}
 _WORDS = ("worse", "higher", "safer", "lower")
 
@@ -32,11 +31,18 @@ class Section(NamedTuple):
     hidden: int = 0
 
 
+def header(result: Result) -> Row:
+    about = "how soon" if result.cells["mde_test"][0] == "logrank" else ""
+    event = result.events[0].name if len(result.events) == 1 else ""
+    return Row("", event, "before", "after", "change", "interval", "p", about)
+
+
 def sections(result: Result, *, everything: bool = False) -> list[Section]:
     """The total, the slices that count and the conditions that moved: bad news first."""
     where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
+    counting = result.slices.filter("counted") if result.counted_slices.height else result.counted_slices
     overall = result.overall.rename(_SHOWN).with_columns(where=pl.lit("overall"))
-    slices = result.counted_slices.rename(_SHOWN).with_columns(where=where)
+    slices = counting.rename(_SHOWN).with_columns(where=where)
     moved = result.cells.filter(pl.col("verdict") != "unchanged")
     if result.cells.height == overall.height:  # one condition is the whole: its word and the total's interval
         lone = _with_rates(result.cells).with_columns(overall["ci_lo", "ci_hi"])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rundelta.base.text import printable
 from rundelta.comparison.prose.details import FIRST
 from rundelta.comparison.result import Result
-from rundelta.render.digest import HEADER, Row, more, sections
+from rundelta.render.digest import Row, header, more, sections
 
 # Markup, and what forges turn into links, mentions, references, emoji and formulas.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
@@ -24,7 +24,9 @@ def markdown(result: Result) -> str:
     blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", bullets(first)]
     for section in sections(result):
         blocks += [f"**{section.title.capitalize()}**"] if section.title else []
-        blocks.append(_table(section.rows) + (f"\n\n{more(section)}" if section.hidden else ""))
+        blocks.append(
+            _table(header(result), section.rows) + (f"\n\n{more(section)}" if section.hidden else "")
+        )
     return "\n\n".join(filter(None, [*blocks, bullets(rest)])) + "\n"
 
 
@@ -32,8 +34,8 @@ def bullets(lines: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"- **{escape(label.capitalize())}:** {escape(text)}" for label, text in lines)
 
 
-def _table(rows: Sequence[Row]) -> str:
+def _table(titles: Row, rows: Sequence[Row]) -> str:
     filled = [place for place, column in enumerate(zip(*rows, strict=True)) if any(column)]
     rule = ["---:" if 2 <= place < 7 else "---" for place in filled]
-    header, *body = ([escape(row[place]) for place in filled] for row in (HEADER, *rows))
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))
+    top, *body = ([escape(row[place]) for place in filled] for row in (titles, *rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (top, rule, *body))

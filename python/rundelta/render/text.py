@@ -10,7 +10,7 @@ from rich.text import Text
 from rundelta.base.text import printable
 from rundelta.comparison.prose.details import FIRST
 from rundelta.comparison.result import Result
-from rundelta.render.digest import HEADER, Row, more, sections
+from rundelta.render.digest import header, more, sections
 
 _COLOURS = {
     **dict.fromkeys(("worse", "failed"), "red"),
@@ -52,10 +52,9 @@ def wrapped(text: str, width: int | None, indent: int) -> str:
 
 def _tables(result: Result, width: int | None, everything: bool) -> list[Text]:
     found = sections(result, everything=everything)
-    header = Row(*HEADER)._replace(where=result.events[0].name if len(result.events) == 1 else "")
     table = [
         [printable(cell) for cell in row]
-        for row in (header, *(row for section in found for row in section.rows))
+        for row in (header(result), *(row for section in found for row in section.rows))
     ]
     widths = [
         width if any(column[1:]) else 0
@@ -102,8 +101,8 @@ def table(frame: pl.DataFrame) -> Text:
     ]
     widths = _widths(rows)
     numeric = [place for place, kind in enumerate(frame.dtypes) if kind.is_numeric()]
-    header, *body = (_line(row, widths, numeric) for row in rows)
-    return Text.assemble((header, "bold"), "".join(f"\n{line}" for line in body))
+    titles, *body = (_line(row, widths, numeric) for row in rows)
+    return Text.assemble((titles, "bold"), "".join(f"\n{line}" for line in body))
 
 
 def _cell(value: object) -> str:

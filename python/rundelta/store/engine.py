@@ -6,7 +6,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +33,9 @@ def connect() -> DuckDBPyConnection:
             "temp_directory": f"{tempfile.gettempdir()}/rundelta-{secrets.token_hex(8)}",
         }
     )
-    connection.execute("SET enable_progress_bar = false")
+    # In Jupyter without ipywidgets, DuckDB shows no bar and refuses to have the setting changed.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 

@@ -105,7 +105,9 @@ def _where(analysis: Analysis, event: int) -> str:
     if analysis.family.p.shape[1] == 1:
         soon = present and analysis.method.about_time
         return f", and came {'sooner' if present[0] > 0 else 'later'}" if soon else ""
-    if present == [signs["overall"][0]]:
+    lo, hi = (bound[event] for bound in overall_bounds(analysis.levels))
+    by_interval = 0 if analysis.method.about_time else int(lo > 0) - int(hi < 0)
+    if present == [signs["overall"][0] or by_interval]:
         return _source_of_overall(analysis, event, present[0])
     present.sort(key=lambda sign: -sign * analysis.events[event].harm)
     verbs = ("came sooner", "came later") if analysis.method.about_time else ("rose", "fell")

@@ -52,7 +52,9 @@ def leads(analysis: Analysis) -> str | None:
     harm = np.array([[event.harm] for event in analysis.events])
     size = (np.where(harm, cells.delta * harm, np.abs(cells.delta)) * ~cells.flagged).ravel()
     notable = (size >= analysis.threshold) | (cells.p.ravel() < analysis.settings.q)
-    large = np.flatnonzero((size > 0) & notable)
+    large = np.flatnonzero(
+        (size > 0) & notable & (cells.p_min.ravel() < 0.5)
+    )  # one trial a side points nowhere
     found: dict[str, str] = {}
     for cell in large[np.lexsort((cells.p.flat[large], -size[large]))][: MOST_LEADS * len(harm)]:
         event = f"{analysis.events[cell // conditions].name} " if len(harm) > 1 else ""

@@ -50,9 +50,11 @@ def _read_source(
         require_one_meaning(source.columns)
         own: dict[str, S] = {}
         for batch in source.batches(everything=everything):
-            for value, part in rows.by_run(rows.chosen(batch, source.columns), source.columns.run_column):
+            kept, run_column = rows.chosen(batch, source.columns), source.columns.run_column
+            in_batch = kept.frame[run_column].n_unique() if run_column else 1
+            for value, part in rows.by_run(kept, run_column):
                 met[name := value or source.name or ""] = None
-                if len(met) > MOST_RUNS:
+                if max(len(met), in_batch) > MOST_RUNS:
                     raise InputError(
                         f"{source.origin} would make over {MOST_RUNS:,} runs: check --run-column"
                     )

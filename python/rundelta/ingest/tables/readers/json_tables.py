@@ -86,7 +86,10 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
             return {name: [member.get(key) for key in index] for name, member in document.items()}
         return None
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return columns_of([dict(zip(document["columns"], row, strict=True)) for row in document["data"]])
+        if not all(isinstance(row, list) for row in document["data"]):
+            raise InputError(f"{path} has a row in 'data' that is not a list: export it again")
+        names = [str(name) for name in document["columns"]]
+        return columns_of([dict(zip(names, row, strict=True)) for row in document["data"]])
     if _are_records(members):
         return columns_of([{"key": key} | record for key, record in document.items()])
     tables = {key: columns_of(member) for key, member in document.items() if _are_records(member)}
