@@ -1,13 +1,12 @@
 """A result as it shows itself in a notebook."""
 
 from rundelta.comparison.result import Result
-from rundelta.render.digest import HEADER, Row, more, sections
+from rundelta.render.digest import header, more, sections
 from rundelta.render.pages.comparison import split_details
 from rundelta.render.pages.templating import render
 
 
 def notebook_html(result: Result) -> str:
     """What the terminal shows, as a fragment without scripts whose styles reach nothing around it."""
-    header = Row(*HEADER)._replace(where=result.events[0].name if len(result.events) == 1 else "")
     found = {"sections": sections(result), "header": header, "more": more}
     return render("notebook.html", result=result, details=split_details(result), **found)
