@@ -8,5 +8,5 @@ from rundelta.render.pages.templating import render
 
 def notebook_html(result: Result) -> str:
     """What the terminal shows, as a fragment without scripts whose styles reach nothing around it."""
-    found = {"sections": sections(result), "header": header, "more": more}
+    found = {"sections": sections(result), "header": header(result), "more": more}
     return render("notebook.html", result=result, details=split_details(result), **found)
