@@ -14,6 +14,7 @@ def whole(root, method):
     return comparison.cells, comparison.verdict
 
 
+@np.errstate(invalid="ignore")  # a cell without events
 def scipy_loop(samples, cells):
     def censored(sample, event):
         return stats.CensoredData.right_censored(

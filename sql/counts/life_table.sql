@@ -1,20 +1,19 @@
--- A row per wanted condition and time: how each run's episodes ended there.
-WITH endings AS (
-    SELECT config_hash, t, outcome, false AS is_after, outcome IN ({{censored_before}}) AS censored FROM {{before}}
-    UNION ALL
-    SELECT config_hash, t, outcome, true, outcome IN ({{censored_after}}) FROM {{after}}
-),
+-- How many episodes of each run ended in each way, per wanted condition and time.
+-- An ending is 0 for censored, 1 for an outcome that is not compared, and from 2 for the events.
+SELECT
+    0::TINYINT AS arm, condition, t,
+    CASE WHEN outcome IN ({{censored_before}}) THEN 0 {{events}} ELSE 1 END::TINYINT AS ending,
+    count(*) AS episodes
+FROM {{before}} JOIN wanted USING (config_hash)
+WHERE outcome IS NOT NULL
+GROUP BY condition, t, ending
 
-flagged AS (
-    SELECT condition, t, is_after, true AS is_ended, censored AS is_censored, {{events}}
-    FROM endings JOIN wanted USING (config_hash)
-    WHERE outcome IS NOT NULL
-)
+UNION ALL
 
 SELECT
-    condition,
-    t,
-    count_if(COLUMNS('^is_(ended|censored|event_\d+)$') AND NOT is_after)::INTEGER AS 'a_\1',
-    count_if(COLUMNS('^is_(ended|censored|event_\d+)$') AND is_after)::INTEGER AS 'b_\1'
-FROM flagged
-GROUP BY condition, t
+    1::TINYINT, condition, t,
+    CASE WHEN outcome IN ({{censored_after}}) THEN 0 {{events}} ELSE 1 END::TINYINT AS ending,
+    count(*)
+FROM {{after}} JOIN wanted USING (config_hash)
+WHERE outcome IS NOT NULL
+GROUP BY condition, t, ending

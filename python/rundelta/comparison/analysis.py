@@ -126,9 +126,7 @@ class Analysis:
     @cached_property
     def cells(self) -> pl.DataFrame:
         """A row per event and condition."""
-        levels, family = self.levels, self.family
-        counted, _ = side_by_side(lambda: (levels.counted, family.interval)[0], lambda: family.limits)
-        return frames.cells_frame(family, counted["conditions"], self.compared_conditions)
+        return frames.cells_frame(self.levels, self.compared_conditions)
 
     @cached_property
     def conditions(self) -> pl.DataFrame:

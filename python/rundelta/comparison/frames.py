@@ -14,6 +14,7 @@ from rundelta.comparison.counts import Bools, Counts, Floats
 from rundelta.comparison.events import Event
 from rundelta.comparison.levels import Levels, Pooled
 from rundelta.comparison.methods.method import stacked
+from rundelta.comparison.threads import side_by_side
 from rundelta.stats.grid import last_step
 from rundelta.stats.stratified import sample_test
 
@@ -59,9 +60,9 @@ def _word_column(events: Sequence[Event], signs: Floats) -> pl.Series:
     return labelled(words, signs + 1 + 3 * np.arange(len(events))[:, None])
 
 
-def cells_frame(cells: Cells, counted: Bools, conditions: pl.DataFrame) -> pl.DataFrame:
+def cells_frame(levels: Levels, conditions: pl.DataFrame) -> pl.DataFrame:
     """A row per event and condition. `conditions` holds `config_hash`, the axes and `config`."""
-    method, events = cells.method, cells.counts.events
+    cells, method, events = levels.cells, levels.cells.method, levels.cells.counts.events
     constants = {
         "ci_level": 1 - cells.alpha_star,
         "ci_method": method.ci_method,
@@ -71,15 +72,19 @@ def cells_frame(cells: Cells, counted: Bools, conditions: pl.DataFrame) -> pl.Da
         "mde_power": cells.power,
         "mde_family": cells.size,
     }
-    columns = {
-        "event": _event_column(events, conditions.height),
-        **pl.concat([conditions] * len(events)).to_dict(),
-        **numbers(cells.p.shape, counted=counted),
-        **_test_columns(cells),
-        **_share_columns(cells),
-        **_limit_columns(cells),
-        **method.own_columns(cells.direction),
-    }
+
+    def found() -> dict[str, pl.Series]:
+        return {
+            "event": _event_column(events, conditions.height),
+            **pl.concat([conditions] * len(events)).to_dict(),
+            **numbers(cells.p.shape, counted=levels.counted["conditions"]),
+            **_test_columns(cells),
+            **_share_columns(cells),
+            **method.own_columns(cells.direction),
+        }
+
+    columns, limits = side_by_side(found, lambda: _limit_columns(cells))
+    columns |= limits
     rest = {
         name: pl.lit(constants.get(name), kind) for name, kind in CELL_COLUMNS.items() if name not in columns
     }

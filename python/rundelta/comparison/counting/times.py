@@ -12,6 +12,7 @@ from rundelta.comparison.counts import Floats, Ints
 from rundelta.comparison.events import Event
 from rundelta.comparison.study import Study
 from rundelta.stats import survival
+from rundelta.stats.distinct import distinct
 from rundelta.stats.segments import Segments
 from rundelta.store.engine import cursor, literal, query
 
@@ -27,19 +28,19 @@ class LifeTable(NamedTuple):
 
 def life_table(study: Study, hashes: pl.Series, events: Sequence[Event]) -> LifeTable:
     """For conditions that both runs have, numbered in the order of `hashes`."""
-    flags = ", ".join(f"outcome = {literal(event.name)} AS is_event_{i}" for i, event in enumerate(events))
-    table = both_runs("counts/life_table", study, hashes, events=flags).sort("condition", "t")
+    endings = " ".join(f"WHEN outcome = {literal(event.name)} THEN {i}" for i, event in enumerate(events, 2))
+    table = both_runs("counts/life_table", study, hashes, events=endings)
     if table["t"].has_nulls():
         raise StoreError("an episode has an outcome and no time: rundelta verify names its run")
-    condition = table["condition"].to_numpy().astype(np.int64)
+    times = table["t"].unique().sort()
+    (condition, time), row = distinct(
+        table["condition"].to_numpy(), times.search_sorted(table["t"]).to_numpy()
+    )
+    ended = np.zeros((2, 2 + len(events), len(condition)), np.int64)
+    ended[table["arm"].to_numpy(), table["ending"].to_numpy(), row] = table["episodes"].to_numpy()
     rows = Segments(np.bincount(condition))
-
-    def arm(side: str) -> survival.Arm:
-        names = ["ended", "censored", *(f"event_{i}" for i in range(len(events)))]
-        counts = np.array([table[f"{side}_{name}"].to_numpy() for name in names], np.int64)
-        return survival.Arm(rows, counts[2:], counts[0] - counts[1:].sum(axis=0), counts[1])
-
-    return LifeTable(condition, table["t"].to_numpy(), arm("a"), arm("b"))
+    a, b = (survival.Arm(rows, arm[2:], other=arm[1], censored=arm[0]) for arm in ended)
+    return LifeTable(condition, times.to_numpy()[time], a, b)
 
 
 def outcomes_by_condition(study: Study, hashes: pl.Series) -> pl.DataFrame:

@@ -17,9 +17,12 @@ _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|average|overall):?")
 def all_blank(batch: Batch, columns: Columns, names: list[str]) -> Mask:
     """The rows with no outcome and nothing under any of the names."""
     outcome = batch.frame[columns.outcome_column]
-    if outcome.dtype == pl.String and not text(outcome.unique()).has_nulls():
-        return np.zeros(len(batch), np.bool_)
-    blank = (outcome if outcome.dtype.is_integer() else text(outcome)).is_null().to_numpy(writable=True)
+    only_nulls = outcome.dtype == pl.String and not text(outcome.unique().drop_nulls()).has_nulls()
+    blank = (
+        (outcome if only_nulls or outcome.dtype.is_integer() else text(outcome))
+        .is_null()
+        .to_numpy(writable=True)
+    )
     if blank.any():
         rest = batch.frame[list(dict.fromkeys(names))].filter(pl.Series(blank))
         blank[blank] = np.all([text(column).is_null().to_numpy() for column in rest], axis=0)
