@@ -31,6 +31,7 @@ def ours(root):
 
 
 def floor(root):
+    duckdb.execute("SET enable_progress_bar = false")
     return duckdb.sql(baseline.count_query(root)[0]).to_arrow_table()
 
 
@@ -53,7 +54,7 @@ def agreement(mine, theirs):
 
 
 def measure(name, paired):
-    root, repeats = workloads.store(name, paired), 7 if name == "small" else 3
+    root, repeats = workloads.store(name, paired), {"small": 7, "huge": 1}.get(name, 3)
     mine = fresh(ours, root, repeats=repeats, keep=our_answers)
     bare = fresh(floor, root, repeats=repeats).seconds
     design = f"{name}, {'paired' if paired else 'unpaired'}"
