@@ -137,7 +137,8 @@ def test_the_id_ignores_paths_times_and_part_order(store, tmp_path):
         )
     )
     moved = copy.root / folder.relative_to(store.root)
-    (moved / "part-00000.parquet").rename(moved / "part-00002.parquet")
+    for old, new in (0, 2), (1, 0), (2, 1):
+        (moved / f"part-0000{old}.parquet").rename(moved / f"part-0000{new}.parquet")
     second = copy.compare().save()
     assert (second.id, second.descriptor.files) == (first.id, first.descriptor.files)
 

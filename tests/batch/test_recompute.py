@@ -179,7 +179,7 @@ def test_an_event_without_a_kind_is_scored_by_the_size_of_its_change(tmp_path):
         ({"baseline": "v0", "workers": 0}, "whole number"),
         ({"baseline": "v0", "workers": 2, "executor": object()}, "at most one of"),
         ({"baseline": "v0", "executor": object()}, "get_executor"),
-        ({"baseline": "v0", "qq": 0.1}, "no setting 'qq'"),
+        ({"baseline": "v0", "qq": 0.1}, "no option 'qq'"),
     ],
 )
 def test_refuses_before_any_work(store, options, cause):

@@ -50,6 +50,7 @@ def _records(run: Run) -> str:
         "threshold": environment.max_mde_accepted,
         "resumes": [bool(resume.get("after_comparison")) for resume in environment.resumes],
         "parts": sorted(stat.st_size for stat in run.part_stats),
+        **({"lost_parts": True} if run.lost_parts else {}),
     }
     return digest(canonical_json(facts, escape=True))
 

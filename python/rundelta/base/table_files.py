@@ -28,7 +28,8 @@ def csv(frame: pl.DataFrame, separator: str = ",") -> str:
     # The header is written as a row, since two names can become equal once they are guarded.
     header = pl.DataFrame([frame.columns], orient="row")
     tables = (
-        pl.select(_as_text(column).alias(str(i)) for i, column in enumerate(t)) for t in (header, frame)
+        pl.DataFrame({str(i): _as_text(column.alias("")) for i, column in enumerate(t)})
+        for t in (header, frame)
     )
     return "".join(table.write_csv(separator=separator, include_header=False) for table in tables)
 
