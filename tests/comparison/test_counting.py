@@ -1,5 +1,6 @@
 """SQL and bit masks against plain Python over the same rows."""
 
+import json
 import os
 import random
 import subprocess
@@ -178,6 +179,20 @@ def test_default_events(outcomes, expected):
 def test_a_mistyped_column_option_is_named():
     with pytest.raises(rd.InputError, match="no option 'axis': use 'axes'"):
         rd.compare("a.csv", "b.csv", axis="task")
+
+
+def test_a_result_of_files_does_not_tell_where_they_were(tmp_path):
+    for name, solved in ("a", ["x-1"]), ("b", []):
+        report = {
+            "resolved_ids": solved,
+            "unresolved_ids": sorted({"x-1", "x-2"} - set(solved)),
+            "total_instances": 2,
+        }
+        report |= {"submitted_ids": ["x-1", "x-2"], "completed_ids": ["x-1", "x-2"], "schema_version": 2}
+        (tmp_path / f"{name}.json").write_text(json.dumps(report | {"empty_patch_ids": [], "error_ids": []}))
+    result = rd.compare(tmp_path / "a.json", tmp_path / "b.json")
+    for shown in (str(result), result.to_json(), result.to_html()):
+        assert "from a.json" in shown and str(tmp_path) not in shown
 
 
 def test_frames_stored_runs_and_counts_agree(tmp_path):

@@ -55,13 +55,7 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
 
 
 def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings) -> Study:
-    from rundelta.ingest.tables import Columns, load_pair
+    from rundelta.ingest.tables import Columns, load_pair, pair_notes
 
     a, b = load_pair(before, after, Columns(**columns))
-    own = [
-        f"{run.name}: {note}"
-        for run, other in ((a, b), (b, a))
-        for note in run.notes
-        if note not in other.notes
-    ]
-    return replace(count_runs(a, b, settings), notes=(*(note for note in a.notes if note in b.notes), *own))
+    return replace(count_runs(a, b, settings), notes=pair_notes(a, b))

@@ -2,6 +2,6 @@
 
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.tables.importing import Imported, add
-from rundelta.ingest.tables.loading import Loaded, load, load_pair
+from rundelta.ingest.tables.loading import Loaded, load, load_pair, pair_notes
 
-__all__ = ["Columns", "Imported", "Loaded", "add", "load", "load_pair"]
+__all__ = ["Columns", "Imported", "Loaded", "add", "load", "load_pair", "pair_notes"]

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ class _Held:
         frame = frame.with_columns(outcome=labels.gather(frame["outcome"].cast(pl.Int32)))
         conditions = run.conditions.table.with_columns(condition=pl.int_range(pl.len(), dtype=pl.Int32))
         run.name = name
-        return Loaded(name, run.manifest(), frame, conditions, run.notes)
+        return Loaded(name, run.manifest(), frame, conditions, _without_folders(run.notes, run.source.paths))
 
 
 def load(source: Any, columns: Columns, name: str | None = None) -> Loaded:
@@ -102,6 +103,25 @@ def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded
         one, other = folders if len(set(folders)) == 2 else ("before", "after")
         names = f"{one}/{names[0]}", f"{other}/{names[1]}"
     return a.loaded(names[0]), b.loaded(names[1])
+
+
+def pair_notes(a: Loaded, b: Loaded) -> tuple[str, ...]:
+    """What holds for both runs once, then each one's own under its name."""
+    own = [
+        f"{run.name}: {note}"
+        for run, other in ((a, b), (b, a))
+        for note in run.notes
+        if note not in other.notes
+    ]
+    return (*(note for note in a.notes if note in b.notes), *own)
+
+
+def _without_folders(notes: list[str], paths: list[Path]) -> list[str]:
+    """These notes reach reports, which must not tell where the files were."""
+    folders = {str(one.parent) for path in paths for one in (path, path.resolve())} - {".", "/"}
+    for folder in sorted(folders, key=len, reverse=True):
+        notes = [note.replace(f"{folder}/", "") for note in notes]
+    return notes
 
 
 def _hold(sides: dict[str, tuple[Any, Columns]]) -> list[_Held]:
