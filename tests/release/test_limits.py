@@ -42,6 +42,8 @@ SAYS = {
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's data")
 def test_each_limit_refuses_in_one_short_line_under_a_memory_cap(tmp_path, pytestconfig):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([*sys.path, str(pytestconfig.rootpath)])}
+    # mimalloc reserves address space a GiB at a time, which the cap would count as used.
+    environment["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     command = [sys.executable, "-m", "tests.release.limits"]
     printed = subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=300)
     refusals = dict(map(json.loads, printed.splitlines()))
