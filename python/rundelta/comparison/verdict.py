@@ -8,10 +8,10 @@ import numpy as np
 from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL, one_word, words_of
 from rundelta.comparison.counts import Floats
 from rundelta.comparison.levels import Levels
+from rundelta.comparison.pairing import Z_95
 from rundelta.comparison.settings import Settings
 
 _quantile = NormalDist().inv_cdf
-Z_95 = _quantile(0.975)
 
 
 def margins(levels: Levels, settings: Settings) -> Floats:

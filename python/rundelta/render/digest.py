@@ -71,11 +71,11 @@ def _occurring(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _tally(frame: pl.DataFrame) -> str:
     parts = []
-    for word in _WORDS:
-        if (rows := frame.filter(verdict=word)).height:
+    for verdict in _WORDS:
+        if (rows := frame.filter(verdict=verdict)).height:
             unsure = rows.height - rows["counted"].sum()
             sure = "" if not unsure else f" ({rows.height - unsure or 'none'} beyond doubt)"
-            parts.append(f"{rows.height:,} {word}{sure}")
+            parts.append(f"{rows.height:,} {verdict}{sure}")
     return ", ".join(parts)
 
 
@@ -93,7 +93,6 @@ def _section(result: Result, title: str, frame: pl.DataFrame, most: int, everyth
 
 def _row(row: dict, *, several: bool) -> Row:
     shares = ("" if row.get(name) is None else f"{row[name]:.1%}" for name in ("share_a", "share_b"))
-    word = "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
     where = condition_label(row["config"]) if "config" in row else row["where"]
     interval = span(row["ci_lo"], row["ci_hi"]) if row.get("ci_lo") is not None else ""
     return Row(
@@ -103,8 +102,13 @@ def _row(row: dict, *, several: bool) -> Row:
         signed(row["delta"]),
         interval,
         p_value(row["p"]),
-        word,
+        word(row),
     )
+
+
+def word(row: dict) -> str:
+    """A question mark follows a flag that does not count."""
+    return "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
 
 
 def more(section: Section) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from rundelta.comparison.prose.numbers import points, signed
+from rundelta.render.digest import word
 
 _TONES = {
     **dict.fromkeys(("worse", "failed", "damaged"), "worse"),
@@ -22,11 +23,6 @@ def tone(word: str | None) -> str:
 
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
-
-
-def word(row: dict[str, Any]) -> str:
-    """As in the terminal: a question mark follows a flag that does not count."""
-    return "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
 
 
 def limit(row: dict[str, Any], way: str) -> str:
