@@ -70,6 +70,11 @@ def test_resumes_after_a_kill(store, serial):
     assert not list(store.root.glob(".poisson/rundelta-staging/batch-*"))
 
 
+def test_an_executor_that_takes_no_work_fails_every_job(store):
+    (executor := ThreadPoolExecutor(1)).shutdown()
+    assert store.recompute("v0", tables_only=True, executor=executor)["status"].to_list() == ["failed"] * JOBS
+
+
 def test_a_batch_leaves_a_live_ones_counts_alone(store):
     with scratch_folder(store.root) as first, scratch_folder(store.root):
         assert first.is_dir()

@@ -112,11 +112,12 @@ def test_an_episode_that_kills_its_worker_is_the_only_one_lost(tmp_path):
     }
 
 
-def test_a_failing_executor_blames_no_episode(tmp_path):
-    with (
-        ThreadPoolExecutor(1, initializer=partial(int, "x")) as executor,
-        pytest.raises(RundeltaError, match="executor failed"),
-    ):
+@pytest.mark.parametrize("fails", ["at a result", "at submit"])
+def test_a_failing_executor_blames_no_episode(tmp_path, fails):
+    executor = ThreadPoolExecutor(1, initializer=partial(int, "x"))
+    if fails == "at submit":
+        assert executor.submit(int).exception()
+    with executor, pytest.raises(RundeltaError, match="executor failed"):
         sweep(tmp_path, agents.coin, TASKS, name="x", executor=executor)
     assert len(episodes(stored(tmp_path, "x"))) == 0
     assert len(episodes(sweep(tmp_path, agents.coin, resume="x"))) == 60

@@ -81,5 +81,7 @@ def test_readers_see_only_whole_parts_runs_and_artifacts(tmp_path, pytestconfig)
             while read(store) != (step, step, step):
                 assert [writer.poll() for writer in writers] == [None] * 3
                 assert time.monotonic() < deadline
+        for writer in writers:
+            writer.communicate()
     assert [writer.returncode for writer in writers] == [0] * 3
     assert store.verify().is_empty()

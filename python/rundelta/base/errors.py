@@ -28,6 +28,11 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
+def hides_interrupt(error: BaseException) -> bool:
+    """DuckDB raises an error of its own around Ctrl-C."""
+    return isinstance(error.__cause__ or error.__context__, KeyboardInterrupt)
+
+
 def require_known(given: Iterable[str], known: Collection[str]) -> None:
     """Refuse a keyword that does not exist, and offer those nearest to it."""
     for name in given:

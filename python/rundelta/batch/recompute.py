@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, Future, as_completed
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ import polars as pl
 
 from rundelta.artifacts.identity import request_id
 from rundelta.artifacts.saving import find_saved
-from rundelta.base.errors import InputError, StoreError, first_line
+from rundelta.base.errors import InputError, StoreError, first_line, hides_interrupt
 from rundelta.base.progress import progress
 from rundelta.batch import executors, jobs
 from rundelta.batch.choosing import Reference
@@ -149,7 +149,7 @@ def _as_they_end(
         return
     futures = {}
     try:
-        futures.update((executor.submit(task), key) for key, task in tasks.items())
+        futures.update((_submit(executor, task), key) for key, task in tasks.items())
         for future in as_completed(futures):
             yield futures[future], future.result
     finally:
@@ -157,11 +157,21 @@ def _as_they_end(
             future.cancel()
 
 
+def _submit(executor: Executor, task: Callable[[], Ending]) -> Future[Ending]:
+    """An executor that has already broken fails the job, as it would a moment later."""
+    try:
+        return executor.submit(task)
+    except Exception as error:
+        failed = Future[Ending]()
+        failed.set_exception(error)
+        return failed
+
+
 def _ending(result: Callable[[], Ending]) -> Ending:
     try:
         return result()
     except Exception as error:  # a lost worker, or a fault that only this job meets
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # DuckDB wraps it
+        if hides_interrupt(error):
             raise KeyboardInterrupt from None
         cause = f"{type(error).__name__}: {first_line(error)}"
         return Ending(FAILED, problem=f"the job stopped ({cause}): run the batch again to retry it")

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from rundelta.base.errors import RundeltaError
+from rundelta.base.errors import RundeltaError, hides_interrupt
 from rundelta.base.text import printable
 from rundelta.base.version import __version__
 from rundelta.cli import commands
@@ -55,7 +55,7 @@ class Commands(click.Group):
         except (KeyboardInterrupt, click.Abort):
             ctx.exit(INTERRUPTED)
         except Exception as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # DuckDB wraps it
+            if hides_interrupt(error):
                 ctx.exit(INTERRUPTED)
             traceback.print_exc()
             ctx.exit(CRASHED)

@@ -1,8 +1,9 @@
 """Where a sweep's episodes run: here, or on any Executor. Each runner passes finished work to `keep`."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from itertools import islice
 from queue import SimpleQueue
 
@@ -47,11 +48,13 @@ def run_on(executor: Executor, player: Player, tasks: Iterator[Task], keep: Keep
         room = MOST_TASKS - sum(map(len, running.values()))
         while room > 0 and len(running) < MOST_BATCHES and (batch := batches.take()):
             room -= len(batch)
-            running[future := executor.submit(_play_batch, player, batch)] = batch
+            with _blaming_the_executor():
+                running[future := executor.submit(_play_batch, player, batch)] = batch
             future.add_done_callback(done.put)
 
     def collect(future: Future) -> None:
-        batch, endings = running.pop(future), _result(future)
+        with _blaming_the_executor():
+            batch, endings = running.pop(future), future.result()
         keep(list(zip(batch, endings, strict=False)))
         batches.settle(batch, len(endings), sum(ending[-1] for ending in endings))
 
@@ -70,10 +73,11 @@ def _play_batch(player: Player, batch: list[Task]) -> list[Ending]:
     return list(player.play_until(batch, 2 * BATCH_SECONDS))
 
 
-def _result(future: Future) -> list[Ending]:
+@contextmanager
+def _blaming_the_executor() -> Generator[None]:
     # An episode's own exception is a result, so this is the executor's, and no episode is to blame.
     try:
-        return future.result()
+        yield
     except Exception as error:
         raise RundeltaError(
             f"the executor failed ({type(error).__name__}: {first_line(error)}): mend that, then resume"
