@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import binom, chisquare, hypergeom, multivariate_hypergeom, norm
 
 from rundelta.stats import permutation
-from rundelta.stats.permutation_labels import ArmLabels
-from rundelta.stats.permutation_limits import group_mde
-from rundelta.stats.permutation_pairs import Kinds, PairSwaps
+from rundelta.stats.permutation.labels import ArmLabels
+from rundelta.stats.permutation.limits import group_mde
+from rundelta.stats.permutation.pairs import Kinds, PairSwaps
 
 DRAWS = 200_000
 

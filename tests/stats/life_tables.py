@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.survival import Arm
 
 EVENTS, OTHER, CENSORED = 2, 2, 3  # outcomes 0 and 1 are the events

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
 from rundelta.base.errors import InputError
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arrays.distinct import distinct
 
 
 def batch(size=700):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
 from rundelta.stats.exact import _summed_p
-from rundelta.stats.fisher_small import LARGEST_ARM
+from rundelta.stats.exact.fisher_small import LARGEST_ARM
 from tests.stats import slow_kernels as slow
 
 

@@ -4,7 +4,7 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
-from rundelta.stats.roots import find_root, first_true
+from rundelta.stats.arrays.roots import find_root, first_true
 from tests.stats import slow_kernels as slow
 
 STRICT = 1 - 1e-8

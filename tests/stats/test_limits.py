@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
 from rundelta.base.errors import InputError
-from rundelta.stats.fisher_region import TILE, critical_counts
-from rundelta.stats.mcnemar_limits import _flagged_minorities
+from rundelta.stats.limits.fisher_region import TILE, critical_counts
+from rundelta.stats.limits.mcnemar import _flagged_minorities
 from tests.stats import slow_kernels as slow
 
 ALPHAS = [0.9, 0.05, 1 / 32, 1e-3, 1e-8, 2e-20]

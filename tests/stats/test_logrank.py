@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rundelta.stats.logrank import logrank, logrank_p_min, stratified_logrank_p_min
-from rundelta.stats.logrank_limits import logrank_mde
-from rundelta.stats.logrank_power import Hazards
+from rundelta.stats.survival.limits import logrank_mde
+from rundelta.stats.survival.logrank import logrank, logrank_p_min, stratified_logrank_p_min
+from rundelta.stats.survival.power import Hazards
 from tests.stats.life_tables import CENSORED, EVENTS, OTHER, life_table, melanoma, random_conditions
 
 HORIZON = 8

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from scipy import optimize, stats
 
-from rundelta.stats import stratified_tail
 from rundelta.stats.stratified import (
     mantel_haenszel,
     sample_test,
@@ -13,6 +12,7 @@ from rundelta.stats.stratified import (
     stratified_interval,
     stratified_p_min,
 )
+from rundelta.stats.stratified import tail as stratified_tail
 
 
 def one_group(*columns):

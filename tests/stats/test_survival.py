@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rundelta.stats import miettinen_nurminen
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.stratified import stratified_interval
 from rundelta.stats.survival import incidence, incidence_curves
 from tests.stats.life_tables import CENSORED, EVENTS, life_table, melanoma, random_conditions

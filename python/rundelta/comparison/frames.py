@@ -15,7 +15,7 @@ from rundelta.comparison.events import Event
 from rundelta.comparison.levels import Levels, Pooled
 from rundelta.comparison.methods.method import stacked
 from rundelta.comparison.threads import side_by_side
-from rundelta.stats.grid import last_step
+from rundelta.stats.limits.grid import last_step
 from rundelta.stats.stratified import sample_test
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from rundelta.base.errors import InputError
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arrays.distinct import distinct
 
 Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]

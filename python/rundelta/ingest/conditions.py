@@ -12,7 +12,7 @@ import polars as pl
 
 from rundelta.base.canonical import canonical_json
 from rundelta.ingest.cells import Coded, Ints
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.store.manifest import AxisType
 from rundelta.store.schema import config_hash
 

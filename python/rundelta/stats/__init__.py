@@ -5,9 +5,9 @@ raises `InputError`. A result is the same bytes whatever else is in the batch.
 """
 
 from rundelta.stats.exact import fisher, fisher_p_min, mcnemar, mcnemar_p_min
-from rundelta.stats.fisher_limits import fisher_mde, fisher_power
 from rundelta.stats.intervals import miettinen_nurminen, tango, wilson
-from rundelta.stats.mcnemar_limits import mcnemar_mde, mcnemar_power
+from rundelta.stats.limits.fisher import fisher_mde, fisher_power
+from rundelta.stats.limits.mcnemar import mcnemar_mde, mcnemar_power
 from rundelta.stats.multiplicity import adjust, benjamini_hochberg, holm
 from rundelta.stats.passes import pass_all_k, pass_at_k
 

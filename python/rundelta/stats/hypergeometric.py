@@ -6,8 +6,8 @@ Nothing here is tabulated by arm size, so arms of millions cost no memory.
 import numpy as np
 from scipy.special import gammaln
 
-from rundelta.stats.arguments import Floats
-from rundelta.stats.columns import CELLS, accumulate, keep, total
+from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.columns import CELLS, accumulate, keep, total
 
 
 def _stirling_series(k: Floats) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from rundelta.stats.arguments import Array, Floats, at_most, counts, inner_share, per_distinct
-from rundelta.stats.roots import find_root
+from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, inner_share, per_distinct
+from rundelta.stats.arrays.roots import find_root
 
 Interval = tuple[Floats, Floats]
 

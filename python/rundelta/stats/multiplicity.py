@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rundelta.base.errors import InputError
-from rundelta.stats.arguments import Array, Floats, share
+from rundelta.stats.arrays.arguments import Array, Floats, share
 
 
 class Adjusted(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rundelta.stats import hypergeometric
-from rundelta.stats.arguments import Array, Floats, at_most, counts, per_distinct
+from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, per_distinct
 
 
 def pass_at_k(passed: ArrayLike, n: ArrayLike, k: ArrayLike) -> Floats:

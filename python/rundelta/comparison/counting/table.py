@@ -12,7 +12,7 @@ from rundelta.comparison.events import choose
 from rundelta.comparison.pairing import Pairs
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
-from rundelta.stats.arguments import MOST_TRIALS
+from rundelta.stats.arrays.arguments import MOST_TRIALS
 from rundelta.store.manifest import AxisType
 from rundelta.store.schema import condition_label
 

@@ -12,8 +12,8 @@ from rundelta.comparison.counts import Floats, Ints
 from rundelta.comparison.events import Event
 from rundelta.comparison.study import Study
 from rundelta.stats import survival
-from rundelta.stats.distinct import distinct
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.distinct import distinct
+from rundelta.stats.arrays.segments import Segments
 from rundelta.store.engine import cursor, literal, query
 
 

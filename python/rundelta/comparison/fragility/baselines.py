@@ -5,7 +5,7 @@ import numpy as np
 from rundelta.comparison.counts import Ints
 from rundelta.comparison.fragility.lattices import Lattice
 from rundelta.comparison.fragility.space import Flips
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arrays.distinct import distinct
 
 _MOST_WORK = 1e6  # limits, each weighed by its episodes to the power 0.75
 

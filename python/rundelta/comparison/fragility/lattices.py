@@ -11,8 +11,8 @@ from rundelta.comparison.fragility.free import free_episodes, free_in_pairs
 from rundelta.comparison.fragility.space import Flips, Space, score
 from rundelta.comparison.methods.method import Limits
 from rundelta.comparison.pairing import Pairs
-from rundelta.stats.distinct import distinct
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.distinct import distinct
+from rundelta.stats.arrays.segments import Segments
 
 
 class Lattice(Space):

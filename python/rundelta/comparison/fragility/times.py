@@ -9,8 +9,8 @@ from rundelta.comparison.cells import Cells
 from rundelta.comparison.counts import Bools, Floats, Ints
 from rundelta.comparison.fragility.space import MOST_FLIPS, Flips, Space, score
 from rundelta.comparison.methods.logrank import LogRank
-from rundelta.stats import logrank
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.segments import Segments
+from rundelta.stats.survival import logrank
 
 _MOST_TRIED = 200
 

@@ -13,7 +13,7 @@ import polars as pl
 from rundelta.base.errors import InputError, listing
 from rundelta.comparison.counts import Floats, Ints
 from rundelta.comparison.part import Part
-from rundelta.stats.permutation_limits import group_mde
+from rundelta.stats.permutation.limits import group_mde
 
 if TYPE_CHECKING:
     from rundelta.comparison.analysis import Analysis

@@ -11,8 +11,8 @@ from rundelta.comparison.methods.mcnemar import McNemar
 from rundelta.comparison.methods.method import Method
 from rundelta.comparison.pairing import Masks, Pairs
 from rundelta.stats.permutation import Null
-from rundelta.stats.permutation_labels import ArmLabels
-from rundelta.stats.permutation_pairs import Kinds, PairSwaps
+from rundelta.stats.permutation.labels import ArmLabels
+from rundelta.stats.permutation.pairs import Kinds, PairSwaps
 from rundelta.store.engine import literal
 
 

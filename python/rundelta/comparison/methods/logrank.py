@@ -11,7 +11,9 @@ from rundelta.comparison.counting.times import outcomes_by_condition
 from rundelta.comparison.counts import Counts, Floats, Ints
 from rundelta.comparison.methods.method import Interval, Limits, Method, Test, stacked
 from rundelta.comparison.study import Study
-from rundelta.stats import logrank, logrank_limits, stratified
+from rundelta.stats import stratified
+from rundelta.stats.survival import logrank
+from rundelta.stats.survival.limits import logrank_mde
 
 _AGAINST = "the direction is how soon the event comes; its incidence at the horizon did not move that way"
 
@@ -48,7 +50,7 @@ class LogRank(Method):
         is_last = (times.a.ended > 0) & (times.a.at_risk == times.a.ended)
         horizon = self.study.horizons_of(self.counts)[times.condition]
         at_horizon = np.where(np.isfinite(horizon), times.t >= horizon, is_last)
-        found = logrank_limits.logrank_mde(times.a, self.counts.b.n, at_horizon, float(np.max(alpha)), power)
+        found = logrank_mde(times.a, self.counts.b.n, at_horizon, float(np.max(alpha)), power)
         return Limits(found.rise, found.fall, found.rise_room, found.fall_room, found.rise_ratio)
 
     @staticmethod

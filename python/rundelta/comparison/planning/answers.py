@@ -8,7 +8,7 @@ from rundelta.base.errors import InputError
 from rundelta.comparison.planning.design import Design
 from rundelta.comparison.planning.power import chance, in_play, margin, rooms
 from rundelta.comparison.prose.numbers import rounded_up
-from rundelta.stats.arguments import MOST_TRIALS
+from rundelta.stats.arrays.arguments import MOST_TRIALS
 
 MOST_EPISODES = MOST_TRIALS
 _STEPS = 10_000  # a change is a multiple of 0.0001, like a comparison's limits

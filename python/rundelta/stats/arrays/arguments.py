@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rundelta.base.errors import InputError
-from rundelta.stats.distinct import distinct
+from rundelta.stats.arrays.distinct import distinct
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]

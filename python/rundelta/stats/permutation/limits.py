@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from rundelta.stats.arguments import Floats
-from rundelta.stats.distinct import Ints
-from rundelta.stats.grid import STEP, last_step
+from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.limits.grid import STEP, last_step
 
 _STEPS = round(1 / STEP)
 

@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rundelta.stats.arguments import Floats
-from rundelta.stats.distinct import Ints, distinct
+from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.hypergeometric import step_up
-from rundelta.stats.saddlepoint import upper_tail
-from rundelta.stats.stratified_tilt import Tilted, reach, support
+from rundelta.stats.stratified.saddlepoint import upper_tail
+from rundelta.stats.stratified.tilt import Tilted, reach, support
 
 _SMOOTH = 7.0  # the tilted variance from which the saddlepoint value is within 2%
 _FEW, _SHORT = 1024, 4096  # the strata, and the values of a sum, up to which plain convolution is quick
@@ -45,7 +45,7 @@ class Strata(NamedTuple):
         return Tilted(n_a, n_b, events, halves / 2), place
 
 
-def tail(strata: Strata, observed: Floats) -> Floats:
+def tail_chance(strata: Strata, observed: Floats) -> Floats:
     """P(sum ≥ observed) for each group, where that is not below the sum's mean."""
     if len(strata.group) <= _FEW:
         spread = support(strata.n_a, strata.n_b, strata.events)

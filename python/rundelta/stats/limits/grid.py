@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from rundelta.stats.arguments import Floats
-from rundelta.stats.columns import keep
-from rundelta.stats.roots import Curves
+from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.columns import keep
+from rundelta.stats.arrays.roots import Curves
 
 STEP = 1e-4
 

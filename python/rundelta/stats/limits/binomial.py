@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.columns import accumulate, blocks, total
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import accumulate, blocks, total
 
 
 def window(n: Floats, rate: Floats) -> tuple[Floats, Floats]:

@@ -25,9 +25,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.stats.arguments import Floats
-from rundelta.stats.distinct import Ints
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.segments import Segments
 
 
 @dataclass(frozen=True)

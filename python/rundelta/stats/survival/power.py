@@ -8,9 +8,9 @@ from itertools import count
 
 import numpy as np
 
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.distinct import Ints
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.survival import Arm
 
 STEP, STEPS = 0.001, 13_815  # ratios from 1e-6 to 1e6

@@ -7,13 +7,13 @@ strata 0…G−1, all used and in any order, and results have one entry per grou
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.distinct import Ints, distinct
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.stats.arrays.roots import find_root
+from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.hypergeometric import log_mass
 from rundelta.stats.intervals import constrained_variance
-from rundelta.stats.roots import find_root
-from rundelta.stats.segments import Segments
-from rundelta.stats.stratified_tail import Strata, tail
+from rundelta.stats.stratified.tail import Strata, tail_chance
 
 _ROUNDING = 1e-12  # differences of shares closer than this are equal
 
@@ -33,7 +33,7 @@ def stratified_fisher(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, grou
     fell = observed < np.bincount(group, n_b / n * events)
     events += fell.take(group) * (n - 2 * events)
     observed = np.where(fell, np.bincount(group, n_b) - observed, observed)
-    return _doubled(tail(Strata(n_a, n_b, events, group), observed))
+    return _doubled(tail_chance(Strata(n_a, n_b, events, group), observed))
 
 
 def stratified_p_min(n_a: Ints, n_b: Ints, group: Ints) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from rundelta.base.errors import InputError
-from rundelta.stats.arguments import MOST_TRIALS, Array
-from rundelta.stats.distinct import Ints
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.arguments import MOST_TRIALS, Array
+from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.segments import Segments
 
 _SLOT_BITS, _FINE_BITS = 10, 36  # a uniform's leading bits pick a slot; the rest are drawn only when needed
 _UNSETTLED = -1

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from rundelta.base.errors import InputError
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.columns import accumulate
-from rundelta.stats.distinct import distinct
-from rundelta.stats.fisher_region import TILE, critical_counts
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import accumulate
+from rundelta.stats.arrays.distinct import distinct
+from rundelta.stats.limits.fisher_region import TILE, critical_counts
 
 MOST_TOTALS = 2**24  # for one problem, which bounds its memory
 

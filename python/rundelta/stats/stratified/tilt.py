@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from rundelta.stats.arguments import Floats
-from rundelta.stats.columns import accumulate, blocks
-from rundelta.stats.distinct import Ints
+from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.columns import accumulate, blocks
+from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.hypergeometric import log_mass, step_up
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, ndtri
 
-from rundelta.stats import grid
-from rundelta.stats.arguments import Array, Floats, per_distinct
-from rundelta.stats.distinct import Ints
-from rundelta.stats.logrank_power import STEP, Hazards, Search
-from rundelta.stats.roots import first_true
+from rundelta.stats.arrays.arguments import Array, Floats, per_distinct
+from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.roots import first_true
+from rundelta.stats.limits import grid
 from rundelta.stats.survival import Arm
+from rundelta.stats.survival.power import STEP, Hazards, Search
 
 
 class Limits(NamedTuple):

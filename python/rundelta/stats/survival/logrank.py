@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import erfc
 
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.distinct import Ints
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.survival import Arm
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rundelta.stats import binomial, grid
-from rundelta.stats.arguments import (
+from rundelta.stats.arrays.arguments import (
     LEAST_ALPHA,
     Array,
     Floats,
@@ -21,8 +20,9 @@ from rundelta.stats.arguments import (
     per_distinct,
     share,
 )
-from rundelta.stats.columns import blocks, keep
-from rundelta.stats.fisher_edge import Edge, totals_that_matter
+from rundelta.stats.arrays.columns import blocks, keep
+from rundelta.stats.limits import binomial, grid
+from rundelta.stats.limits.fisher_edge import Edge, totals_that_matter
 
 
 def fisher_mde(

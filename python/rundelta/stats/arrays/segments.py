@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from rundelta.stats.arguments import Array
-from rundelta.stats.distinct import Ints
+from rundelta.stats.arrays.arguments import Array
+from rundelta.stats.arrays.distinct import Ints
 
 _BLOCK = 2**14  # entries at a time, so that a kernel's temporaries stay in the cache
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from rundelta.stats import hypergeometric
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.columns import accumulate
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import accumulate
 
 TILE = 64  # consecutive totals, each derived from the one before
 _TIE = 1 + 1e-9

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.stats.arguments import Array
-from rundelta.stats.distinct import Ints
-from rundelta.stats.segments import Segments
+from rundelta.stats.arrays.arguments import Array
+from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.segments import Segments
 
 _MOST_BITS = 2048  # past this many pairs in a condition, a binomial draw for each kind is quicker
 _ALL = np.uint64(2**64 - 1)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, gammaln, ndtri
 
-from rundelta.stats import binomial, grid
-from rundelta.stats.arguments import (
+from rundelta.stats.arrays.arguments import (
     LEAST_ALPHA,
     Array,
     Floats,
@@ -22,9 +21,10 @@ from rundelta.stats.arguments import (
     per_distinct,
     share,
 )
-from rundelta.stats.columns import accumulate
+from rundelta.stats.arrays.columns import accumulate
+from rundelta.stats.arrays.roots import first_true
 from rundelta.stats.exact import sign_test
-from rundelta.stats.roots import first_true
+from rundelta.stats.limits import binomial, grid
 
 _TILE = 2**11
 

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc
 
 from rundelta.stats import hypergeometric
-from rundelta.stats.arguments import Floats, at_most, counts, per_distinct
-from rundelta.stats.columns import keep
-from rundelta.stats.fisher_small import LARGEST_ARM, listed_p
+from rundelta.stats.arrays.arguments import Floats, at_most, counts, per_distinct
+from rundelta.stats.arrays.columns import keep
+from rundelta.stats.exact.fisher_small import LARGEST_ARM, listed_p
 
 _TIE = 10**14  # tables whose chances differ by less than one part in this many are tied
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.columns import CELLS, accumulate
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import CELLS, accumulate
 
 LARGEST_ARM = 320
 

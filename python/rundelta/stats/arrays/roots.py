@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rundelta.stats.arguments import Array, Floats
-from rundelta.stats.columns import keep
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import keep
 
 Curves = Callable[[Array, Array], Array]
 """Takes points and the indices of the problems that they belong to, and gives a value at each."""

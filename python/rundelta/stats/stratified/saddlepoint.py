@@ -10,7 +10,7 @@ P(S ≥ 0), and the saddlepoint is the minimum of K.
 import numpy as np
 from scipy.special import erfcx
 
-from rundelta.stats.arguments import Floats
+from rundelta.stats.arrays.arguments import Floats
 
 
 def upper_tail(series: Floats, tilt: Floats) -> Floats:

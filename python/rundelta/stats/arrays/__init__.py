@@ -1,0 +1,1 @@
+"""What every kernel is built from: checked arguments, distinct rows, blocks, segments and searches."""

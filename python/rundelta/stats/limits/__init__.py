@@ -1,0 +1,1 @@
+"""Exact power and detection limits of Fisher's and McNemar's tests."""
