@@ -6,7 +6,12 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
+
+from tests.waiting import PATIENCE
+
+_calls = count(1)
 
 
 def coin(task, seed):
@@ -37,18 +42,19 @@ def deadly(n):
     return "pass"
 
 
-def brisk(task, seed):
-    time.sleep(0.0005)
+def brisk(task, seed, at, folder):
+    """Quick, but call number `at` hangs unless `folder` holds a file `go`."""
+    time.sleep(2 * PATIENCE if next(_calls) == at and not Path(folder, "go").exists() else 0.0005)
     return coin(task, seed)
 
 
 def stalls(n, at, folder):
     """Instant, but for episode `at`, which hangs unless `folder` holds a file `go`."""
     if n == at and not Path(folder, "go").exists():
-        child = subprocess.Popen(["sleep", "60"]) if multiprocessing.parent_process() else None
+        child = subprocess.Popen(["sleep", str(2 * PATIENCE)]) if multiprocessing.parent_process() else None
         Path(folder, "pids.tmp").write_text(f"{os.getpid()} {child.pid if child else ''}")
         Path(folder, "pids.tmp").rename(Path(folder, "pids"))
         if child:
-            sum(range(10**11))  # holds the interpreter, so no thread of this worker can help
-        time.sleep(60)
+            sum(range(10**12))  # holds the interpreter, so no thread of this worker can help
+        time.sleep(2 * PATIENCE)
     return "pass"

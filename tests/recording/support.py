@@ -1,5 +1,4 @@
 import json
-import time
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -44,10 +43,3 @@ def save_artifact(root, *run_ids):
     folder = root / ".poisson/artifacts/comparison/0123456789abcdef"
     folder.mkdir(parents=True)
     (folder / "artifact.json").write_text(json.dumps({"inputs": {"runs": run_ids}}))
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)

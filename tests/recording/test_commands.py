@@ -27,9 +27,8 @@ def agent(tmp_path, monkeypatch):
 
 
 def test_sweep_pair_and_resume(cli, agent):
-    first = cli(
-        "sweep", "swept_agent:episode", "--grid", "swept_agent:GRID", "--success", "pass", "--name", "a"
-    )
+    design = "--grid", "swept_agent:GRID", "--success", "pass", "--salt", "s"
+    first = cli("sweep", "swept_agent:episode", *design, "--name", "a")
     assert first.stdout == stored(Path("rundelta-runs"), "a").id + "\n"
     assert "2 conditions × 20 replicates" in first.stderr and "\x1b" not in first.stderr
     second = "sweep", "swept_agent.py:episode", "--pair-with", "a", "--set", "retries=2", "--name", "b"

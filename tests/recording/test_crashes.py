@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 from rundelta.base.errors import StoreError
+from rundelta.ingest.recording.record import record
 from rundelta.ingest.sweeping.sweep import sweep
 from rundelta.store.evidence import read_attempts
 from tests.recording import agents
-from tests.recording.support import details, episodes, results, stored, story, wait_until
+from tests.recording.support import details, episodes, results, stored, story
+from tests.waiting import PATIENCE, wait_until
 
 PROJECT = Path(__file__).parents[2]
 
@@ -54,8 +56,8 @@ def test_work_before_a_stalled_episode_is_kept_and_nothing_is_left_running(tmp_p
         with pytest.raises(StoreError, match="is being written"):
             sweep(tmp_path, agents.stalls, resume="x")
         os.killpg(process.pid, stop)
-        said = process.communicate()[1]
-    wait_until(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())), seconds=10)
+        said = process.communicate(timeout=PATIENCE)[1]
+    wait_until(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())))
     if stop == signal.SIGINT:
         assert process.returncode == 130 and "resume 'x'" in said and "Traceback" not in said
         assert story(stored(tmp_path, "x"))[-1] == "interrupted"
@@ -68,12 +70,14 @@ def test_work_before_a_stalled_episode_is_kept_and_nothing_is_left_running(tmp_p
 
 def test_a_kill_in_full_flow_leaves_no_duplicate_and_no_gap(tmp_path):
     design = "--axis", "task=a,b", "--replicates", "1500", "--salt", "s"
-    with sweeping(tmp_path, "tests.recording.agents:brisk", *design):
+    never_ends = "--set", "at=3000", "--set", f"folder={tmp_path}"
+    with sweeping(tmp_path, "tests.recording.agents:brisk", *design, *never_ends):
         wait_until(lambda: any(tmp_path.glob("*/episodes/part-*")))
     folder = stored(tmp_path, "x").folder
     with (folder / "events.jsonl").open("a") as log:  # as if it had died in the middle of both writes
         log.write('{"schema": "poisson.run-ev')
     (torn := folder / "episodes/.part-00009.parquet.0.tmp").write_text("PAR1")
+    (tmp_path / "go").touch()
     run = sweep(tmp_path, agents.brisk, resume="x")
     assert results(run) == results(
         sweep(tmp_path, agents.coin, {"task": ["a", "b"]}, replicates=1500, salt="s")
@@ -81,6 +85,27 @@ def test_a_kill_in_full_flow_leaves_no_duplicate_and_no_gap(tmp_path):
     assert 0 < details(run, "resumed")[0]["already_stored"] < 3000
     assert story(run) == ["planned", "started", "interrupted", "resumed", "finished"]
     assert not torn.exists()
+
+
+FORKING = """
+import os, sys
+from rundelta.ingest.recording.record import record
+
+with record(sys.argv[1], "a"):
+    if not os.fork():
+        print("forked", flush=True)
+        os.read(0, 1)
+    os._exit(0)
+"""
+
+
+def test_a_forked_child_does_not_keep_the_run_locked(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", FORKING, tmp_path], **pipes) as parent:
+        assert (parent.stdout.readline(), parent.wait()) == (b"forked\n", 0)
+        with record(tmp_path, resume="a") as recorder:  # the child lives until its stdin is closed
+            recorder.add(outcome="pass")
+    assert recorder.run.manifest.status == "complete"
 
 
 def test_a_script_without_a_main_guard_is_told_so_and_writes_no_run(tmp_path):

@@ -1,9 +1,8 @@
 import errno
 import json
-import multiprocessing
-import time
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,9 @@ from rundelta.ingest.recording.record import record
 from rundelta.ingest.tables.importing import add
 from rundelta.store import flusher
 from rundelta.store.evidence import read_attempts
-from tests.recording.support import details, episodes, save_artifact, snapshot, stored, story, wait_until
+from rundelta.store.manifest import Manifest
+from tests.recording.support import details, episodes, save_artifact, snapshot, stored, story
+from tests.waiting import wait_until
 
 
 def test_a_recorded_run_is_in_the_format(tmp_path):
@@ -72,7 +73,7 @@ def test_recording_a_frame_stores_what_importing_it_does(tmp_path, keys, timing)
         assert getattr(ours.own, field) == getattr(theirs.own, field)
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@settings(max_examples=60)
 @given(
     st.integers(-(2**63), 2**63 - 1) | st.text('019.-+ aé"', min_size=1).filter(lambda text: text.strip(' "'))
 )
@@ -223,22 +224,14 @@ def test_two_writers_cannot_hold_one_run(tmp_path):
         assert snapshot(tmp_path) == before
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_does_not_keep_the_run_locked(tmp_path):
-    context = multiprocessing.get_context("fork")
-    started = context.Event()
-    child = context.Process(target=lambda: (started.set(), time.sleep(60)))
-    with pytest.raises(KeyboardInterrupt), record(tmp_path, "a"):
-        child.start()
-        started.wait()
-        raise KeyboardInterrupt
-    try:
-        with record(tmp_path, resume="a") as recorder:
-            recorder.add(outcome="pass")
-    finally:
-        child.kill()
-        child.join()
-    assert recorder.run.manifest.status == "complete"
+def test_runs_that_draw_one_id_are_both_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(Manifest, "new", partial(Manifest.new, run_id="20261014T035339Z-1add"))
+    for name in "ab":
+        with record(tmp_path, name) as recorder:
+            recorder.add(outcome=name)
+    for name in "ab":
+        run = stored(tmp_path, name)
+        assert episodes(run)["run_id", "outcome"].rows() == [(run.manifest.run_id, name)] == [(run.id, name)]
 
 
 def test_a_full_disk_is_reported_and_loses_nothing_once_mended(tmp_path, monkeypatch):

@@ -1,9 +1,10 @@
 import hashlib
 import json
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -85,7 +86,7 @@ def test_what_goes_wrong_in_an_episode_is_its_error(tmp_path, capsys):
     )
     errors = {json.loads(config)["task"]: error for config, error in episodes(run)["config", "error"].rows()}
     assert errors["fine"] is None
-    assert errors["raises"].endswith("ValueError: no such tool") and "sweep_episode" not in errors["raises"]
+    assert errors["raises"].endswith("ValueError: no such tool") and "episode.py" not in errors["raises"]
     assert errors["exits"].endswith("SystemExit: 2")
     assert "has no 'outcome'" in errors["nothing"] and "0.5 is not an outcome" in errors["score"]
     assert details(run, "finished") == [{"status": "complete", "kept": 1}]
@@ -118,9 +119,29 @@ def test_a_failing_executor_blames_no_episode(tmp_path, fails):
     if fails == "at submit":
         assert executor.submit(int).exception()
     with executor, pytest.raises(RundeltaError, match="executor failed"):
-        sweep(tmp_path, agents.coin, TASKS, name="x", executor=executor)
+        sweep(tmp_path, agents.coin, TASKS, name="x", executor=executor, max_rollouts=1)
     assert len(episodes(stored(tmp_path, "x"))) == 0
     assert len(episodes(sweep(tmp_path, agents.coin, resume="x"))) == 60
+
+
+@pytest.mark.parametrize(("error", "cancelled"), [(BrokenExecutor, 0), (OSError, 59)])
+def test_waiting_work_is_cancelled_unless_a_broken_pool_is_about_to_fail_it(tmp_path, error, cancelled):
+    futures = [Future() for _ in range(60)]
+    futures[0].set_exception(error())
+    executor = Mock(submit=Mock(side_effect=futures))
+    with pytest.raises(RundeltaError, match="executor failed"):
+        sweep(tmp_path, agents.coin, TASKS, executor=executor)
+    assert sum(future.cancelled() for future in futures) == cancelled
+
+
+def test_tasks_that_come_back_go_out_again_in_the_plans_order():
+    batches = Batches(iter(range(100)))
+    for _ in range(2):
+        batches.settle(batch := batches.take(), len(batch), 0.0)
+    early, late = batches.take(), batches.take()
+    batches.settle(late, 1, 0.0)
+    batches.settle(early, 1, 0.0)
+    assert batches.take() == [4, 5, 6, 8, 9, 10]
 
 
 def test_batches_grow_when_cheap_shrink_when_slow_and_drop_nothing():

@@ -1,6 +1,7 @@
 """Writing a run while it happens: one writer at a time, in the event grammar, ready to be killed."""
 
 import json
+import secrets
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -121,11 +122,11 @@ def starting(
     root: Path, manifest: Manifest, capture: Capture, total: int | None = None
 ) -> Generator[Segment]:
     """Begin a new run. It is complete if the block ends normally, with `total` episodes if that is given."""
-    run = Run(root, manifest.run_id, manifest.name or manifest.run_id, manifest)
     nothing = pl.DataFrame(schema={"config_hash": str, "replicates": list[int], "errored": int})
     make_folders(root)
     with ExitStack() as held:
-        with locked(root), new_run(root, manifest) as folder:
+        with locked(root), new_run(root, _with_free_id(root, manifest)) as folder:
+            run = Run(root, manifest.run_id, manifest.name or manifest.run_id, manifest)
             if manifest.name and any(other.manifest.name == run.name for other in Catalog.read(root).runs):
                 raise StoreError(f"another writer has just started a run {run.name!r}: give another name")
             held.enter_context(_holding(folder))  # the lock moves with the folder, so the run is never free
@@ -135,6 +136,13 @@ def starting(
             append_event(folder, "started", run_id=run.id)
         with Segment(run, nothing, total).writing(capture, attempt) as segment:
             yield segment
+
+
+def _with_free_id(root: Path, manifest: Manifest) -> Manifest:
+    """The ids of runs that start in one second differ only in their last 16 bits."""
+    while (root / manifest.run_id).exists():
+        manifest.run_id = manifest.run_id[:-4] + secrets.token_hex(2)
+    return manifest
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """Where a sweep's episodes run: here, or on any Executor. Each runner passes finished work to `keep`."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from itertools import islice
 from queue import SimpleQueue
@@ -22,15 +21,17 @@ class Batches:
     """Hands out tasks: singly while episodes are slow, and in batches once they prove cheap."""
 
     def __init__(self, tasks: Iterator[Task]) -> None:
-        self._tasks, self._returned, self._size = tasks, deque[Task](), 1
+        self._tasks, self._returned, self._size = tasks, list[Task](), 1
 
     def take(self) -> list[Task]:
-        batch = [self._returned.popleft() for _ in range(min(self._size, len(self._returned)))]
+        """In the plan's order, so that no task waits in a batch behind a later one."""
+        batch, self._returned = self._returned[: self._size], self._returned[self._size :]
         return batch or list(islice(self._tasks, self._size))
 
     def settle(self, batch: list[Task], played: int, seconds: float) -> None:
         """Take back what was not played, and size the next batch by how long the rest took."""
-        self._returned.extend(batch[played:])
+        self._returned += batch[played:]
+        self._returned.sort()
         fitting = int(BATCH_SECONDS * played / max(seconds, 1e-9))
         self._size = max(1, min(fitting, 2 * self._size, LARGEST_BATCH))
 
@@ -63,10 +64,13 @@ def run_on(executor: Executor, player: Player, tasks: Iterator[Task], keep: Keep
         while running:
             collect(done.get())
             submit()
-    finally:
+    except BaseException as error:
+        # A broken pool is failing its futures one by one, and its thread dies on meeting a cancelled one.
+        broken = isinstance(error.__cause__, BrokenExecutor)
         for future in list(running):
-            if not future.cancel() and future.done() and not future.exception():
+            if (broken or not future.cancel()) and future.done() and not future.exception():
                 collect(future)
+        raise
 
 
 def _play_batch(player: Player, batch: list[Task]) -> list[Ending]:

@@ -118,7 +118,7 @@ def sweep(
             except KeyboardInterrupt:
                 say(f"Stopped. What finished is kept: resume {segment.run.name!r} to go on.")
                 raise
-    run = Catalog.read(root).find(plan.manifest.run_id)
+    run = Catalog.read(root).find(segment.run)
     for sentence in _summary(run, segment):
         say(sentence)
     return run
