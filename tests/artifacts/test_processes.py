@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from rundelta.artifacts.reading import list_artifacts
+from tests.waiting import PATIENCE
 
 PRELUDE = """
 import os, signal, sys
@@ -26,13 +27,15 @@ def status(child):
 RACE = """
 (gate, opener), (ready, arrive) = os.pipe(), os.pipe()
 
-def race(number):
-    descriptor.TOOL = f"tool-{number}"
-    result = store.compare()
-    result.cells
+def register_together(root):
+    # Each has found no artifact by now. One that came later would have nothing to write.
     os.write(arrive, b".")
     os.read(gate, 1)
-    saving.save(result, store.root, full=False)
+    descriptor.register_writer(root)
+
+def race(number):
+    descriptor.TOOL, saving.register_writer = f"tool-{number}", register_together
+    saving.save(store.compare(), store.root, full=False)
 
 children = [fork(race, number) for number in range(8)]
 os.close(arrive)
@@ -54,7 +57,7 @@ print([status(fork(die_at, step)) for step in (0, 3, 8, 10, 11)])
 
 def run(script, store):
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + script, store.root]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

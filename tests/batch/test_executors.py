@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 
@@ -17,9 +18,21 @@ from rundelta.batch.tallies import SharedTallies, scratch_folder
 from rundelta.batch.work import work
 from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
-from tests.batch.stores import artifact_folders, contents, store_of, thread_counts, wait_until
+from tests.batch.processes import Gate, dask_node, python
+from tests.batch.stores import artifact_folders, contents, store_of, thread_counts
+from tests.waiting import PATIENCE, wait_until
 
 JOBS = 12
+ON_DASK = """
+import sys, rundelta as rd, rundelta.batch.executors
+root, scheduler, seconds = sys.argv[1:]
+rundelta.batch.executors.CONNECT_SECONDS = float(seconds)
+try:
+    print(*rd.Store(root).recompute("v0", tables_only=True, scheduler=scheduler)["status"])
+except rd.InputError as error:
+    print(error)
+"""
+needs_dask = pytest.mark.skipif(not find_spec("distributed"), reason="needs Dask")
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +47,11 @@ def store(serial, tmp_path):
     return rd.Store(
         shutil.copytree(serial.root, tmp_path / "runs", ignore=shutil.ignore_patterns(".poisson"))
     )
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return Gate(tmp_path / "gate")
 
 
 def test_local_processes_from_a_script_without_a_main_guard(store, serial, tmp_path):
@@ -55,14 +73,13 @@ def test_a_worker_keeps_to_its_threads(store):
         assert pool.submit(thread_counts).result() == (1, 1)
 
 
-def test_resumes_after_a_kill(store, serial):
+def test_resumes_after_a_kill(store, serial, gate):
     command = "recompute", "--store", store.root, "--baseline", "v0", "--tables-only", "--workers", "2"
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen([sys.executable, "-m", "rundelta", *command], **pipes) as batch:
-        wait_until(lambda: len(artifact_folders(store)) >= 2)
+    with python("-m", "rundelta", *command, env=gate.environment) as batch:
+        wait_until(lambda: len(gate.held()) == 2 or batch.poll() is not None)
         batch.kill()
-        batch.communicate(timeout=60)  # the pipe closes only when the workers have gone too
-    assert len(artifact_folders(store)) < JOBS
+        batch.communicate(timeout=PATIENCE)  # the pipe closes only when the workers have gone too
+    assert 2 <= len(artifact_folders(store)) <= 3
     assert list(store.root.glob(".poisson/rundelta-staging/batch-*"))
 
     assert set(store.recompute("v0", tables_only=True, workers=1)["status"]) == {"computed", "up to date"}
@@ -85,34 +102,29 @@ def test_a_worker_that_cannot_see_the_store_says_so(store, tmp_path):
     assert "mount the store" in work(job, SharedTallies(tmp_path / "absent", frozenset()), None).problem
 
 
-def test_dask_with_a_worker_killed_midway(store, serial, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",  # Dask's health routes listen there even with no dashboard
-        "scheduler_kwargs": {"dashboard": False},
+@needs_dask
+def test_dask_with_a_worker_killed_midway(store, serial, gate, tmp_path):
+    environment = gate.environment | {
+        "DASK_TEMPORARY_DIRECTORY": str(tmp_path),
+        "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": f"{PATIENCE // 4}s",
     }
     with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, local_directory=str(tmp_path / "dask"), **loopback
-        ) as cluster,
-        ThreadPoolExecutor(1) as background,
+        dask_node(environment=environment) as scheduler,
+        dask_node(scheduler, environment=environment),
+        dask_node(scheduler, environment=environment),
+        python("-c", ON_DASK, store.root, scheduler, str(PATIENCE)) as batch,
     ):
-        batch = background.submit(
-            store.recompute, "v0", tables_only=True, scheduler=cluster.scheduler_address
-        )
-        wait_until(lambda: len(artifact_folders(store)) >= 2 or batch.done())
-        busiest = max(cluster.scheduler.workers.values(), key=lambda worker: len(worker.processing))
-        assert busiest.processing
-        os.kill(cluster.workers[busiest.name].pid, signal.SIGKILL)
-        assert len(artifact_folders(store)) < JOBS
-        assert batch.result(timeout=120)["status"].to_list() == ["computed"] * JOBS
+        wait_until(lambda: gate.held() or batch.poll() is not None)
+        os.kill(gate.held()[0], signal.SIGKILL)
+        assert 2 <= len(artifact_folders(store)) <= 3
+        gate.open()
+        assert batch.communicate(timeout=PATIENCE)[0].split() == ["computed"] * JOBS
     assert contents(store) == contents(serial)
 
 
-def test_a_scheduler_that_does_not_answer(store, monkeypatch):
-    pytest.importorskip("distributed")
-    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.2)
-    with socket.socket() as deaf, pytest.raises(rd.InputError, match="no Dask scheduler answers"):
+@needs_dask
+def test_a_scheduler_that_does_not_answer(store):
+    with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        store.recompute("v0", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+        with python("-c", ON_DASK, store.root, f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "0.2") as batch:
+            assert "no Dask scheduler answers" in batch.stdout.readline()

@@ -15,6 +15,7 @@ import pytest
 from rundelta import bundles
 from tests.bundles.tables import OBSERVABLES, contents, edited, refused, table
 from tests.bundles.workers import publish, publish_forever, read_until, stamp_of
+from tests.waiting import PATIENCE, wait_until
 
 
 def test_generations_keep_their_order_without_clock_or_file_times(tmp_path, monkeypatch):
@@ -128,20 +129,17 @@ def test_readers_see_only_whole_generations_while_publishers_race_and_are_killed
     def start_publisher():
         ready = context.Event()
         process = start(publish_forever, next(stamps), ready)
-        assert ready.wait(60)
+        assert ready.wait(PATIENCE)
         return process
 
     def await_publication():
-        pointer, deadline = tmp_path / "current.json", time.monotonic() + 60
-        before = pointer.read_bytes()
-        while pointer.read_bytes() == before:
-            assert time.monotonic() < deadline
-            time.sleep(0.002)
+        before = (pointer := tmp_path / "current.json").read_bytes()
+        wait_until(lambda: pointer.read_bytes() != before)
 
     readers = [start(read_until, stop, reports) for _ in range(4)]
     publishers = []
     try:
-        assert [reports.get(timeout=60) for _ in readers] == ["reading"] * 4
+        assert [reports.get(timeout=PATIENCE) for _ in readers] == ["reading"] * 4
         publishers += [start_publisher() for _ in range(4)]
         for _ in range(16):
             await_publication()
@@ -152,7 +150,7 @@ def test_readers_see_only_whole_generations_while_publishers_race_and_are_killed
             assert victim.exitcode == -9
             publishers.append(start_publisher())
         stop.set()
-        seen = [reports.get(timeout=60) for _ in readers]
+        seen = [reports.get(timeout=PATIENCE) for _ in readers]
     finally:
         for process in publishers + readers:
             process.kill()

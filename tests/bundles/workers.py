@@ -32,12 +32,14 @@ def publish_forever(root, first, ready):
 
 
 def read_until(root, stop, reports):
-    reports.put("reading")
-    seen = set()
+    """Reads once before it says "reading", and once after it is told to stop."""
     try:
-        while not stop.is_set():
-            seen.add(stamp_of(bundles.load_result_bundle(root)))
+        seen, stopped = {stamp_of(bundles.load_result_bundle(root))}, False
+        reports.put("reading")
+        while not stopped:
             time.sleep(0.001)
+            stopped = stop.is_set()
+            seen.add(stamp_of(bundles.load_result_bundle(root)))
     except Exception as error:
         seen = repr(error)
     reports.put(seen)

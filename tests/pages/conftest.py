@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.pages.results import plain_store
+from tests.waiting import PATIENCE
 
 _OFFLINE = [
     "--disable-background-networking",
@@ -25,7 +26,9 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--no-first-run", *_OFFLINE]
+            executable_path=chromium,
+            args=["--disable-gpu", "--no-first-run", *_OFFLINE],
+            timeout=1000 * PATIENCE,
         )
 
 
@@ -33,7 +36,7 @@ def browser():
 def page(browser):
     """A tab that fails the test if a page logs anything, or asks for anything off the disk or its own server."""
     tab, faults = browser.new_page(), []
-    tab.set_default_timeout(20_000)
+    tab.set_default_timeout(1000 * PATIENCE)
     own = ("file:", "data:", "http://127.0.0.1:")
     tab.on("console", lambda message: faults.append(message.text))
     tab.on("pageerror", faults.append)

@@ -10,11 +10,12 @@ import pytest
 from rundelta.dashboard.server import Server
 from tests.pages.results import add_run
 from tests.pages.serving import running
+from tests.waiting import PATIENCE
 
 
 def get(port, path, host="localhost", method="GET"):
     """Always asks our own server on loopback; `host` is only the header."""
-    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
         connection.request(method, path, headers={"Host": host})
         response = connection.getresponse()
         return response.status, response.read().decode()
@@ -91,11 +92,7 @@ def test_a_store_with_nothing_to_compare_is_served(cli, tmp_path, monkeypatch):
 
 def test_serve_saves_the_comparison_and_starts_at_it(store):
     command = [sys.executable, "-m", "rundelta", "serve", "--store", store.root, "--port", "0"]
-
-    def interruptible():  # a background job inherits an ignored SIGINT
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=interruptible) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             saved, url = process.stdout.readline().split()[-1], urlsplit(process.stdout.readline().split()[1])
             assert url.path == f"/comparisons/{store.load(saved).id}.html"

@@ -7,9 +7,12 @@ import gzip
 import hashlib
 import os
 import random
+import re
 import shutil
 import traceback
 import warnings
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -43,6 +46,9 @@ def attempt(use):
 def fuzz(folder, pattern, rounds, *uses, reseal=lambda: None):
     """Change the files that match, one at a time. A file that shows a fault is kept beside the folder."""
     paths, faults = sorted(path for path in folder.glob(pattern) if path.is_file()), {}
+    for path in (path for path in paths if path.suffix in (".eval", ".xlsx")):
+        with suppress(NotImplementedError):  # Zstandard members, which are written with a fixed date
+            without_dates(path)
     for seed in range(int(rounds * EFFORT)):
         path = paths[seed % len(paths)]
         sound = path.read_bytes()
@@ -61,6 +67,16 @@ def fuzz(folder, pattern, rounds, *uses, reseal=lambda: None):
 def folder(tmp_path):
     (tmp_path / "files").mkdir()
     return tmp_path / "files"
+
+
+def without_dates(path):
+    """An archive notes when it was written, and each run would then try other damage."""
+    with zipfile.ZipFile(path) as old:
+        members = [(member, old.read(member)) for member in old.infolist()]
+    with zipfile.ZipFile(path, "w") as new:
+        for member, data in members:
+            member.date_time = (1980, 1, 1, 0, 0, 0)
+            new.writestr(member, re.sub(rb"[0-9-]{10}T[0-9:]{8}Z", b"1980-01-01T00:00:00Z", data))
 
 
 def released(name, folder):

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.waiting import PATIENCE
+
 # What the refusal of each attempt in limits.py must say.
 SAYS = {
     "rows above the header": "has no column 'outcome'",
@@ -45,7 +47,7 @@ def test_each_limit_refuses_in_one_short_line_under_a_memory_cap(tmp_path, pytes
     # mimalloc reserves address space a GiB at a time, which the cap would count as used.
     environment["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     command = [sys.executable, "-m", "tests.release.limits"]
-    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=300)
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=PATIENCE)
     refusals = dict(map(json.loads, printed.splitlines()))
     assert refusals.keys() == SAYS.keys()
     assert not {

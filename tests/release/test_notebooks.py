@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.waiting import PATIENCE
+
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 SHOWN = {
     "first_comparison": ({"result": 1, "chart": 1, "frame": 2}, "task refund"),
@@ -19,17 +21,27 @@ SHOWN = {
 }
 each_notebook = pytest.mark.parametrize("name", SHOWN)
 
+# `jupyter execute` drops outputs that come 4 s late, and picks ports that another process can take first.
+EXECUTE = f"""
+import nbclient, nbformat, traitlets.config
+
+book = nbformat.read("book.ipynb", 4)
+config = traitlets.config.Config(KernelManager={{"transport": "ipc", "ip": "kernel"}})
+nbclient.execute(book, config=config, startup_timeout={PATIENCE}, iopub_timeout={PATIENCE})
+nbformat.write(book, "book.ipynb")
+"""
+
 
 @pytest.fixture
 def run(tmp_path):
-    """Run a module in a folder that holds the notebooks, and that is also its home."""
+    """Run Python in a folder that holds the notebooks, and that is also its home."""
     shutil.copytree(NOTEBOOKS, tmp_path, dirs_exist_ok=True)
     environment = os.environ | {"HOME": str(tmp_path), "MARIMO_SKIP_UPDATE_CHECK": "1"}
 
     def run(*args):
-        command = [sys.executable, "-m", *args]
+        command = [sys.executable, *args]
         done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=PATIENCE
         )
         assert done.returncode == 0, done.stderr
 
@@ -60,7 +72,7 @@ def test_every_notebook_is_tested():
 
 @each_notebook
 def test_in_marimo(name, run, tmp_path):
-    run("marimo", "export", "session", f"{name}.py")
+    run("-m", "marimo", "export", "session", f"{name}.py")
     cells = json.loads((tmp_path / f"__marimo__/session/{name}.py.json").read_bytes())["cells"]
     assert not [line for cell in cells for line in cell["console"] if line["name"] == "stderr"]
     outputs = [output["data"] for cell in cells for output in cell["outputs"]]
@@ -69,8 +81,8 @@ def test_in_marimo(name, run, tmp_path):
 
 @each_notebook
 def test_in_jupyter(name, run, tmp_path):
-    run("marimo", "export", "ipynb", f"{name}.py", "--sort", "top-down", "--output", "book.ipynb")
-    run("jupyter", "execute", "--inplace", "book.ipynb")
+    run("-m", "marimo", "export", "ipynb", f"{name}.py", "--sort", "top-down", "--output", "book.ipynb")
+    run("-c", EXECUTE)
     cells = json.loads((tmp_path / "book.ipynb").read_bytes())["cells"]
     assert cells[0]["cell_type"] == "markdown"
     outputs = [output for cell in cells for output in cell.get("outputs", [])]

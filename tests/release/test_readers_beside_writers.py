@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import polars as pl
 
 import rundelta as rd
+from tests.waiting import PATIENCE
 
 ROWS = 600  # in each import, and in each part of the recording
 TABLE = pl.DataFrame({"task": ["a", "b"] * (ROWS // 2), "outcome": ["pass", "pass", "fail"] * (ROWS // 3)})
@@ -71,7 +72,7 @@ def test_readers_see_only_whole_parts_runs_and_artifacts(tmp_path, pytestconfig)
             stack.enter_context(subprocess.Popen([sys.executable, "-c", WRITER, store.root, job], **pipes))
             for job in ("record", "import", "save")
         ]
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + PATIENCE
         for step in range(1, 5):
             for writer in writers:
                 writer.stdin.write(b"%d\n" % step)
