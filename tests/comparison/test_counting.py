@@ -115,6 +115,28 @@ def test_a_repeated_key_is_refused_even_when_the_sums_agree(tmp_path, salt):
         rd.Store(tmp_path).compare("a", "b")
 
 
+@pytest.mark.parametrize("keys", [(0, 1, 1), (0, 1, 2, 1, 1), (-1, -1), (2**63 - 1, 0, 2**63 - 1)])
+def test_the_screen_of_an_unpaired_run_misses_no_repeat(tmp_path, keys):
+    write_run(tmp_path, "a", episodes({"task": "x"}, failing(1, 4)))
+    write_run(
+        tmp_path, "b", [row for key in keys for row in episodes({"task": "x"}, ["ok"], start=key, seed=1)]
+    )
+    with pytest.raises(rd.StoreError, match=f"holds replicate {keys[-1]} of"):
+        rd.Store(tmp_path).compare("a", "b")
+
+
+@pytest.mark.parametrize("salt", ["same", None])
+def test_conditions_and_blocks_that_one_run_lacks_shift_no_others(tmp_path, salt):
+    sizes = {"a": {"p": 200, "q": 3, "r": 70, "s": 130}, "b": {"q": 140, "r": 70, "s": 2, "t": 65}}
+    for name, run in sizes.items():
+        rows = [row for task, n in run.items() for row in episodes({"task": task}, failing(n // 2, n))]
+        write_run(tmp_path, name, rows, run_salt=salt or name)
+    cells = rd.Store(tmp_path).compare("a", "b").cells.sort("task")
+    assert cells["task", "events_a", "events_b"].rows() == [("q", 1, 70), ("r", 35, 35), ("s", 65, 1)]
+    if salt:
+        assert cells["pairs", "n10", "n01"].rows() == [(3, 0, 2), (70, 0, 0), (2, 1, 0)]
+
+
 def test_seeds_must_match_on_every_pair_but_not_on_errored_rows(tmp_path):
     rows = episodes({"task": "x"}, failing(2, 5))
     write_run(tmp_path, "a", rows, run_salt="s")

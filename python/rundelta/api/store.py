@@ -18,7 +18,10 @@ from rundelta.base.errors import StoreError
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
+from rundelta.comparison.threads import side_by_side
 from rundelta.store.catalog import Catalog, default_root
+from rundelta.store.engine import shared_database
+from rundelta.store.held import held
 from rundelta.store.lazy import scan_episodes
 from rundelta.store.run import Run
 
@@ -154,4 +157,5 @@ class Store:
         runs = catalog.find_two(before, after)
         if settings.fail_on and (skipped := catalog.passed_over(after)):
             raise StoreError(f"{skipped}: finish it, or name the two runs to check")
-        return count_runs(*runs, settings)
+        (first, second), _ = side_by_side(lambda: [held(run) for run in runs], shared_database)
+        return count_runs(first, second, settings)

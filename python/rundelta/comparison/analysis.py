@@ -26,7 +26,7 @@ from rundelta.comparison.study import Study
 from rundelta.comparison.threads import side_by_side
 from rundelta.comparison.verdict import decide
 from rundelta.store.axes import axis_columns, column_names
-from rundelta.store.engine import cursor
+from rundelta.store.engine import cursor, register
 from rundelta.store.schema import condition_label
 
 if TYPE_CHECKING:
@@ -68,8 +68,8 @@ class Analysis:
         axes = axis_columns(self.study.axis_types, self.axes)
         try:
             with cursor() as connection:
-                connection.register("conditions", self.grid.conditions)
-                return connection.sql(f"SELECT config_hash, {axes} config FROM conditions").pl()
+                conditions = register(connection, self.grid.conditions)
+                return connection.sql(f"SELECT config_hash, {axes} config FROM {conditions}").pl()
         except InputError as error:
             cause = f"a condition of {' or '.join(map(repr, self.names))} does not fit its manifest ({error})"
             raise StoreError(f"{cause}: correct the manifest's axis_types, or restore the run") from None

@@ -7,10 +7,12 @@ import tempfile
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import duckdb
+import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, RundeltaError, StoreError
@@ -43,17 +45,37 @@ _opening = threading.Lock()
 
 
 @cache
-def _shared_database(process: int) -> DuckDBPyConnection:
+def _database_of(process: int) -> DuckDBPyConnection:
     return connect()
+
+
+def shared_database() -> DuckDBPyConnection:
+    """Opening it costs as much as a small comparison, and leaves Python free for another thread."""
+    with _opening:
+        return _database_of(os.getpid())
 
 
 @contextmanager
 def cursor() -> Generator[DuckDBPyConnection]:
-    """A private cursor for our own queries; opening a database costs more than a small comparison."""
-    with _opening:
-        database = _shared_database(os.getpid())
-    with database.cursor() as own, refusals():
+    """A private cursor for our own queries."""
+    with shared_database().cursor() as own, refusals():
         yield own
+
+
+def register(connection: DuckDBPyConnection, frame: pl.DataFrame) -> str:
+    """A name for the frame on this connection."""
+    connection.register(name := f"frame_{secrets.token_hex(6)}", _Stream(frame))
+    return name
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """A frame as a bare Arrow stream, which DuckDB reads without first copying its text."""
+
+    frame: pl.DataFrame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.frame.__arrow_c_stream__(requested_schema)
 
 
 @contextmanager

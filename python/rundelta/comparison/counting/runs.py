@@ -1,16 +1,15 @@
 """Two runs, lined up condition by condition."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from math import inf
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.comparison.counting.tally import CUT, Tally, outcomes, tally
+from rundelta.comparison.counting.tally import CUT, Tally, event_columns, outcomes, tally
 from rundelta.comparison.counts import Arm, Counts, Floats
 from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
@@ -34,23 +33,25 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     paired = before.manifest.run_salt == after.manifest.run_salt
 
     tallies = side_by_side(lambda: scan(before, labels, paired), lambda: scan(after, labels, paired))
-    grid = _line_up(tallies)
-    horizon, each = _horizons(runs, grid, settings)
-    horizons, cut, stored = grid.select("config_hash", horizon=each), Cut(), _stored_horizons(grid)
+    sides = _line_up(tallies)
+    stored = np.array([side["horizon"].to_numpy() for side in sides])
+    horizon, each = _horizons(runs, stored, settings)
+    horizons, cut = pl.DataFrame({"config_hash": sides[0]["config_hash"], "horizon": each}), Cut()
     if (stored > each).any():
         tallies = [tally(run, (*labels, CUT), paired, horizons) for run in runs]
-        grid = _line_up(tallies)
-        cut_a, cut_b = (int(found.conditions[f"event_{len(labels)}"].sum()) for found in tallies)
+        sides = _line_up(tallies)
+        cut_a, cut_b = (int(side[f"event_{len(labels)}"].sum()) for side in sides)
         one_sided = ((stored > each).sum(axis=0) == 1).any() and horizon != settings.horizon
         cut = Cut(cut_a, cut_b, bool(one_sided))
 
-    conditions = grid.select("config_hash", config=pl.coalesce("config", "config_b"))
-    counts = Counts(conditions, choice.events, _arm(grid, "", len(labels)), _arm(grid, "_b", len(labels)))
+    counts = Counts(
+        sides[0][["config_hash", "config"]], choice.events, _arm(sides[0], labels), _arm(sides[1], labels)
+    )
     _refuse_unknown_labels(runs, choice, counts)
-    _refuse_changed_cases(grid, counts)
+    _refuse_changed_cases(sides, counts)
     if cut.total and cut.total == counts.a.n.sum() + counts.b.n.sum():
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
-    counts = replace(counts, pairs=_pairs(runs, tallies, counts))
+    counts = replace(counts, pairs=_pairs(runs, tallies, sides, counts))
     axes = shared_axes(run.manifest.axis_types for run in runs)
     return Study(counts, choice, axes, runs, horizon, horizons, cut)
 
@@ -68,67 +69,63 @@ def _choose_events(runs: Sequence[Source], settings: Settings) -> Choice:
     return choice
 
 
-def _line_up(tallies: Sequence[Tally]) -> pl.DataFrame:
-    before, after = (found.conditions for found in tallies)
-    return _joined(before, after, ["config_hash"], "full")
+def _line_up(tallies: Sequence[Tally]) -> list[pl.DataFrame]:
+    """Each run's tally over the conditions of both, with nulls where it lacks one."""
+    sides = [found.conditions for found in tallies]
+    if sides[0]["config_hash"].equals(sides[1]["config_hash"]):
+        return sides
+    every = pl.concat(side[["config_hash", "config"]] for side in sides).unique("config_hash", keep="first")
+    every = every.sort("config_hash")
+    return [every.join(side.drop("config"), "config_hash", "left", maintain_order="left") for side in sides]
 
 
-def _joined(
-    before: pl.DataFrame, after: pl.DataFrame, keys: list[str], how: Literal["full", "inner"]
-) -> pl.DataFrame:
-    """Both come in order of their keys, which two runs of one design share."""
-    if before[keys].equals(after[keys]):
-        return before.hstack(after.drop(keys).rename(lambda name: f"{name}_b"))
-    return before.join(after, keys, how, suffix="_b", coalesce=True).sort(keys)
+def _integers(side: pl.DataFrame, names: Iterable[str]) -> np.ndarray:
+    columns = (side[name] for name in names)
+    return np.array(
+        [(column.fill_null(0) if column.has_nulls() else column).to_numpy() for column in columns]
+    )
 
 
-def _arm(grid: pl.DataFrame, suffix: str, events: int) -> Arm:
-    names = ["rows", "n", *(f"event_{i}" for i in range(events))]
-    table = np.array([grid[name + suffix].to_numpy() for name in names])
-    table = np.nan_to_num(table).astype(
-        np.int64, copy=False
-    )  # null, and so NaN, where the run lacks a condition
-    return Arm(rows=table[0], errored=table[0] - table[1], n=table[1], events=table[2:])
+def _arm(side: pl.DataFrame, labels: Sequence[str]) -> Arm:
+    rows, n = _integers(side, ("rows", "n"))
+    return Arm(rows, rows - n, n, _integers(side, event_columns(labels)))
 
 
-def _stored_horizons(grid: pl.DataFrame) -> Floats:
-    return np.array([grid[name].to_numpy() for name in ("horizon", "horizon_b")])
-
-
-def _horizons(runs: Sequence[Source], grid: pl.DataFrame, settings: Settings) -> tuple[float | None, Floats]:
+def _horizons(runs: Sequence[Source], stored: Floats, settings: Settings) -> tuple[float | None, Floats]:
     """How long both runs watched: at most, and condition by condition."""
-    limits = _stored_horizons(grid)[[run.manifest.own.has_horizon for run in runs]]
+    limits = stored[[run.manifest.own.has_horizon for run in runs]]
     longest = np.fmax.reduce(limits, axis=1, initial=np.nan)
     horizon = float(np.fmin.reduce(longest, initial=settings.horizon or inf))
     return (horizon if horizon < inf else None), np.fmin.reduce(limits, axis=0, initial=horizon)
 
 
-def _pairs(runs: Sequence[Source], tallies: Sequence[Tally], counts: Counts) -> Pairs | None:
+def _pairs(
+    runs: Sequence[Source], tallies: Sequence[Tally], sides: Sequence[pl.DataFrame], counts: Counts
+) -> Pairs | None:
     """The matched pairs, if every one has equal seeds."""
     before, after = (found.blocks for found in tallies)
     if before is None or after is None:
         return None
-    events = [f"event_{i}" for i in range(len(counts.events))]
-    wanted = "config_hash", "block", "seeds", "present", "ended", *events
-    blocks = _joined(before.select(wanted), after.select(wanted), ["config_hash", "block"], "inner")
-
-    def side(suffix: str) -> Side:
-        table = np.array([blocks[name + suffix].to_numpy() for name in wanted[3:]], np.uint64)
-        return Side(table[0], table[1], table[2:])
-
-    condition = (
-        counts.conditions["config_hash"].search_sorted(blocks["config_hash"]).to_numpy().astype(np.int64)
+    size = counts.conditions.height
+    condition, other = (np.repeat(np.arange(size), *_integers(side, ["blocks"])) for side in sides)
+    if not (np.array_equal(condition, other) and before["block"].equals(after["block"])):
+        before, after = before.with_columns(condition=condition), after.with_columns(condition=other)
+        before, after = (
+            one.join(two, ["condition", "block"], "semi", maintain_order="left")
+            for one, two in ((before, after), (after, before))
+        )
+        condition = before["condition"].to_numpy()
+    suspects = condition[before["seeds"].to_numpy() != after["seeds"].to_numpy()]
+    if len(suspects) and not _seeds_match(runs, counts.conditions[suspects, ["config_hash"]]):
+        return None
+    a, b = (
+        Side(*_integers(blocks, ("present", "ended")), _integers(blocks, event_columns(counts.events)))
+        for blocks in (before, after)
     )
-    pairs = Masks(
-        counts.conditions.height, condition, blocks["block"].to_numpy(), side(""), side("_b")
-    ).pairs()
-    suspects = blocks.filter(pl.col("seeds") != pl.col("seeds_b")).select("config_hash")
-    return pairs if _seeds_match(runs, suspects) else None
+    return Masks(size, condition, before["block"].to_numpy(), a, b).pairs()
 
 
 def _seeds_match(runs: Sequence[Source], suspects: pl.DataFrame) -> bool:
-    if suspects.is_empty():
-        return True
     with cursor() as connection:
         connection.register("suspects", suspects)
         before, after = (run.relation(connection) for run in runs)
@@ -168,14 +165,14 @@ def _refuse_unknown_labels(runs: Sequence[Source], choice: Choice, counts: Count
                 )
 
 
-def _refuse_changed_cases(grid: pl.DataFrame, counts: Counts) -> None:
-    first, last = (
-        pl.min_horizontal("first_case", "first_case_b"),
-        pl.max_horizontal("last_case", "last_case_b"),
-    )
-    if grid["first_case"].count() + grid["first_case_b"].count() == 0:
+def _refuse_changed_cases(sides: Sequence[pl.DataFrame], counts: Counts) -> None:
+    if not any(side["first_case"].count() for side in sides):
         return
-    changed = grid.filter(counts.comparable).select("config", first, last).filter(pl.nth(1) != pl.nth(2))
+    first = pl.min_horizontal(side["first_case"] for side in sides)
+    last = pl.max_horizontal(side["last_case"] for side in sides)
+    changed = counts.conditions.select("config", first, last).filter(
+        counts.comparable, pl.nth(1) != pl.nth(2)
+    )
     for config, *cases in changed.head(1).rows():
         raise InputError(
             f"{condition_label(config)} holds different cases ({listing(cases)}): make the case one of the axes"

@@ -1,7 +1,7 @@
 """One scan of one run."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
 import polars as pl
@@ -23,6 +23,10 @@ class Tally(NamedTuple):
     blocks: pl.DataFrame | None  # sql/counts/blocks.sql, for pairing
 
 
+def event_columns(events: Sized) -> list[str]:
+    return [f"event_{i}" for i in range(len(events))]
+
+
 def episodes(connection: DuckDBPyConnection, run: Source, cut_at: pl.DataFrame | None) -> str:
     """The run's episodes as far as a comparison sees them."""
     if cut_at is None:
@@ -32,7 +36,10 @@ def episodes(connection: DuckDBPyConnection, run: Source, cut_at: pl.DataFrame |
 
 
 def tally(run: Source, labels: Sequence[str], paired: bool, cut_at: pl.DataFrame | None = None) -> Tally:
-    events = ", ".join(f"outcome = {literal(label)} AS event_{i}" for i, label in enumerate(labels))
+    events = ", ".join(
+        f"outcome = {literal(label)} AS {name}"
+        for label, name in zip(labels, event_columns(labels), strict=True)
+    )
     with cursor() as connection:
         text = query(
             "counts/blocks" if paired else "counts/tally",
@@ -55,18 +62,23 @@ def outcomes(runs: Sequence[Source]) -> Counter[str]:
 
 
 def _per_condition(blocks: pl.DataFrame) -> pl.DataFrame:
-    counted = blocks.with_columns(
-        EVENTS.bitwise_count_ones().cast(pl.Int64),
-        n=pl.col("ended").bitwise_count_ones().cast(pl.Int64),
-        may_repeat=pl.col("present").bitwise_count_ones() < pl.col("rows"),
+    def ones(masks: pl.Expr) -> pl.Expr:
+        return masks.bitwise_count_ones().cast(pl.Int64)
+
+    counted = blocks.lazy().with_columns(ones(EVENTS), n=ones(pl.col("ended")), keys=ones(pl.col("present")))
+    totals = (
+        counted.set_sorted("config_hash")
+        .group_by("config_hash", maintain_order=True)
+        .agg(
+            pl.first("config"),
+            pl.min("first_case"),
+            pl.max("horizon", "last_case"),
+            pl.sum("rows", "n", "keys"),
+            EVENTS.sum(),
+            blocks=pl.len(),
+        )
     )
-    return counted.group_by("config_hash", maintain_order=True).agg(
-        pl.first("config"),
-        pl.min("first_case"),
-        pl.max("horizon", "last_case", "may_repeat"),
-        pl.sum("rows", "n"),
-        EVENTS.sum(),
-    )
+    return totals.with_columns(may_repeat=pl.col("keys") < pl.col("rows")).collect(engine="in-memory")
 
 
 def _refuse_repeated_keys(connection: DuckDBPyConnection, run: Source, conditions: pl.DataFrame) -> None:
