@@ -9,8 +9,8 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
-from rundelta.stats.exact import _summed_p
-from rundelta.stats.exact.fisher_small import LARGEST_ARM
+from rundelta.stats.exact.fisher_summed import summed_p
+from rundelta.stats.exact.fisher_listed import LARGEST_ARM
 from tests.stats import slow_kernels as slow
 
 
@@ -28,7 +28,7 @@ def test_both_methods_on_every_table_of_a_design_at_the_limit_of_listing():
     events_a, events_b = np.mgrid[: LARGEST_ARM + 1, : LARGEST_ARM - 6].reshape(2, -1).astype(float)
     sizes = np.full((len(events_a), 2), [LARGEST_ARM, LARGEST_ARM - 7.0]).T
     with np.errstate(all="ignore"):
-        summed = _summed_p(events_a + events_b, *sizes, events_a)
+        summed = summed_p(events_a + events_b, *sizes, events_a)
     assert_allclose(stats.fisher(events_a, sizes[0], events_b, sizes[1]), summed, rtol=1e-12)
 
 
@@ -50,7 +50,7 @@ def test_fisher_finds_ties_that_no_symmetry_explains():
     assert len(tables) > 20
     a, n, b, m = np.transpose(tables).astype(float)
     with np.errstate(all="ignore"):
-        both_methods = stats.fisher(a, n, b, m), _summed_p(a + b, n, m, a)
+        both_methods = stats.fisher(a, n, b, m), summed_p(a + b, n, m, a)
     assert_allclose(both_methods, [exact_fisher(tables)] * 2, rtol=1e-13)
 
 

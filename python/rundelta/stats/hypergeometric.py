@@ -1,101 +1,72 @@
-"""The chance of `x` events in an arm of `n`, when it and an `other` arm hold `events` between them.
+"""The chances of 2×2 tables with fixed margins.
 
-Nothing here is tabulated by arm size, so arms of millions cost no memory.
+A batch of tables is an array of four rows: the cells of one diagonal, then those of the other. A *step* takes
+one from each of the first two cells and gives it to the last two, which keeps the margins. So `cells[::-1]`
+are the same tables, facing the other way.
 """
 
 import numpy as np
-from scipy.special import gammaln
 
 from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.columns import CELLS, accumulate, keep, total
+from rundelta.stats.arrays.columns import accumulate, blocks, total
+from rundelta.stats.factorials import log_mass
+
+STEP = np.array([[-1.0], [-1], [1], [1]])
 
 
-def _stirling_series(k: Floats) -> Floats:
-    r = 1 / (k * k)
-    series = 1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360))))
-    return np.log(2 * np.pi * k) / 2 + series / k
-
-
-_FEW = np.arange(1.0, 12)
-_RESTS = np.concatenate(
-    [[0], np.log(_FEW.cumprod() / _FEW**_FEW * np.exp(_FEW)), _stirling_series(np.arange(12.0, 2**13))]
-)
-
-
-def _rest(k: Floats) -> Floats:
-    """log k! less its leading terms, k log k - k."""
-    rest = _RESTS.take(k.astype(np.intp), mode="clip")
-    if k.max(initial=0) < len(_RESTS):
-        return rest
-    return np.where(k < len(_RESTS), rest, np.log(2 * np.pi * k) / 2 + 1 / (12 * k))
-
-
-def log_mass(x: Floats, n: Floats, other: Floats, events: Floats) -> Floats:
-    """The log of the chance of `x`, which must be possible.
-
-    As in Loader (2000), the factorials' huge leading terms are cancelled on paper, leaving the deviance.
-    """
-    size = n + other
-    quiet = size - events
-    cross = x.astype(np.int64) * size.astype(np.int64) - events.astype(np.int64) * n.astype(np.int64)
-    excess = cross.astype(np.float64)
-    result = _rest(n) + _rest(other) + _rest(events) + _rest(quiet) - _rest(size)
-    for cell, margins in (
-        (x, n * events),
-        (n - x, -n * quiet),
-        (events - x, -other * events),
-        (other - events + x, other * quiet),
-    ):
-        # fmax replaces the log 0 or NaN of an empty cell, whose term is 0.
-        result = result - (cell * np.log1p(np.fmax(excess / margins, 2**-53 - 1)) + _rest(cell))
-    return result
-
-
-def mode(n: Floats, other: Floats, events: Floats) -> Floats:
-    """The likeliest count, or the higher of two."""
-    product = (events + 1).astype(np.int64) * (n + 1).astype(np.int64)
-    return (product // (n + other + 2).astype(np.int64)).astype(np.float64)
-
-
-def moments(n: Floats, other: Floats, events: Floats) -> tuple[Floats, Floats, Floats]:
-    """The mean, the variance, and about the third central moment over the variance."""
-    size = np.maximum(n + other, 2)
-    rate = events / size
-    return n * rate, n * other * rate * (1 - rate) / (size - 1), (1 - 2 * rate) * (other - n) / size
+def table(x: Floats, n: Floats, other: Floats, events: Floats) -> Floats:
+    """With `x` of the `events` in an arm of `n`, and the rest in an `other` arm. A step raises `x`."""
+    return np.array([n - x, events - x, x, other - events + x])
 
 
 def step_up(x: Floats, n: Floats, other: Floats, events: Floats) -> Floats:
-    """The chance of x + 1 over the chance of x."""
+    """The `ratio` of that table, for arguments that broadcast."""
     return (n - x) * (events - x) / ((x + 1) * (other - events + 1 + x))
 
 
-def tail_ratio(x: Floats, n: Floats, other: Floats, events: Floats) -> Floats:
-    """The chance of x or more over the chance of x, for x from the mode upwards.
+def ratio(cells: Floats) -> Floats:
+    """The chance one step on, over the table's own."""
+    return cells[0] * cells[1] / ((cells[2] + 1) * (cells[3] + 1))
 
-    Terms are added in order until they no longer change the sum, so where a block ends has no effect.
-    """
-    result, rows = np.empty(len(x)), np.arange(len(x))
-    term, running, height = np.ones(len(x)), np.ones(len(x)), 8
-    while len(rows):
-        height = max(min(2 * height, CELLS // 4 // len(rows)), 4)
-        terms = step_up(x + np.arange(height)[:, None], n, other, events)
-        terms[0] *= term
-        term = accumulate(np.multiply, terms)[-1].copy()
-        terms[0] += running
-        result[rows] = running = total(terms)
-        x = x + height
-        left = np.flatnonzero(term > 2**-54 * running)
-        if len(left) < len(rows):
-            rows, x, n, other, events, term, running = keep(left, rows, x, n, other, events, term, running)
-    return result
+
+def walk(cells: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """The chances of the next `steps` tables over the table's own: their sum, and the last. `steps` ≥ 1."""
+    sums, last = np.empty((2, len(steps)))
+    for rows in blocks(steps, 2**15):
+        (a, d, b, c), ends = cells.take(rows, axis=1, mode="clip"), steps.take(rows).astype(np.intp)
+        k = np.arange(ends.max() + 1.0)[:, None]
+        terms, other = a - k, d - k
+        terms *= other
+        np.add(b, k + 1, out=other)
+        other *= c + (k + 1)
+        terms /= other
+        ends = ends * len(rows) + np.arange(len(rows))
+        terms.put(ends, 0)
+        sums[rows] = total(accumulate(np.multiply, terms[:-1]))
+        last[rows] = terms.take(ends - len(rows))
+    return sums, last
+
+
+def tail_ratio(cells: Floats) -> Floats:
+    """The chance of a table and all beyond it, over its own. It must not lie before the likeliest."""
+    a, d, b, c = cells
+    slope, steps = -np.log(ratio(cells)), np.minimum(a, d)
+    # Bernstein's inequality bounds the steps until terms fall under 1e-16, and more tightly given a bound.
+    for _ in range(2):
+        bend = 1 / a + 1 / d + 3 / (3 * b + 3 + steps) + 3 / (3 * c + 3 + steps)
+        steps = np.fmin(steps, 74 / (slope + np.sqrt(slope * slope + 74 * bend)) + 1)
+    return 1 + walk(cells, np.maximum(steps, 1))[0]
 
 
 def rounded(chance: Floats, drawn: Floats, size: Floats) -> Floats:
-    """Round to the nearest multiple of 1 / C(size, drawn), where that is coarser than our error.
+    """Round in place to the nearest multiple of 1 / C(size, drawn), where that is coarser than our error.
 
     Small draws so get the float nearest their exact chance, and 1/500 is not below 0.002.
     """
-    log_ways = gammaln(size + 1) - gammaln(drawn + 1) - gammaln(size - drawn + 1)
-    ways = np.rint(np.exp(log_ways))
-    coarse = ways * size < 1e12  # gammaln's error grows with the size
-    return np.where(coarse & (size < 1e5), np.rint(chance * ways) / ways, chance)
+    drawn = np.minimum(drawn, size - drawn)
+    rows = np.flatnonzero(drawn * np.log2(size / drawn) < 43)
+    cells = np.zeros((4, len(rows)))
+    cells[0], cells[1] = drawn[rows], size[rows] - drawn[rows]
+    ways = np.rint(np.exp(-log_mass(cells)))
+    chance[rows] = np.where(ways < 2**43, np.rint(chance[rows] * ways) / ways, chance[rows])
+    return chance

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, per_distinct
+from rundelta.stats.factorials import log_mass
 
 
 def pass_at_k(passed: ArrayLike, n: ArrayLike, k: ArrayLike) -> Floats:
@@ -34,5 +35,5 @@ def _all_drawn(passed: Floats, n: Floats, k: Floats) -> Floats:
 def _log_all_drawn(marked: Floats, n: Floats, k: Floats) -> Floats:
     """log of C(marked, k) / C(n, k)."""
     drawn = np.minimum(k, marked)
-    log_chance = np.minimum(hypergeometric.log_mass(drawn, marked, n - marked, drawn), 0)
-    return np.select([n < k, marked < k], [np.nan, -np.inf], log_chance)
+    log_chance = np.minimum(log_mass(hypergeometric.table(drawn, marked, n - marked, drawn)), 0)
+    return np.select([n < k, marked < k, (k == 0) | (marked == n)], [np.nan, -np.inf, 0], log_chance)

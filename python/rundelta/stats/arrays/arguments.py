@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 MOST_TRIALS = 10**9  # keeps a product of two margins inside int64
 LEAST_ALPHA = 1e-20
 _ROWS = 2**14  # at a time, so that a kernel's temporaries stay in the cache
+_BUFFER = 256  # NumPy copies rows shorter than its buffer when it broadcasts, which doubles the time
 
 
 def numbers(name: str, values: ArrayLike) -> Array:
@@ -34,7 +35,8 @@ def counts(*, whole: bool = True, **named: ArrayLike) -> list[Array]:
     """Check each argument as a count."""
     arrays = broadcastable([numbers(name, values) for name, values in named.items()])
     for name, array in zip(named, arrays, strict=True):
-        _refuse(name, array, (array < 0) | (array > MOST_TRIALS), f"a count from 0 to {MOST_TRIALS:,}")
+        if np.fmin.reduce(array, None, initial=0) < 0 or np.fmax.reduce(array, None, initial=0) > MOST_TRIALS:
+            _refuse(name, array, (array < 0) | (array > MOST_TRIALS), f"a count from 0 to {MOST_TRIALS:,}")
         if whole and array.dtype.kind == "f":
             _refuse(name, array, array > np.floor(array), "a whole number")
     return arrays
@@ -87,6 +89,7 @@ def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -
     results = np.full((outputs, columns.shape[1] + 1), np.nan)  # incomplete rows point at the last
     # Kernels divide by zero at their edges on purpose, and deal with the outcome.
     with np.errstate(all="ignore"):
+        np.setbufsize(_BUFFER)  # until the end of this block
         for start in range(0, columns.shape[1], _ROWS):
             rows = slice(start, min(start + _ROWS, columns.shape[1]))
             results[:, rows] = kernel(*columns[:, rows])

@@ -29,6 +29,11 @@ def total(block: Floats) -> Floats:
     return np.ascontiguousarray(block).sum(axis=0) if block.shape[1] > 1 else block.cumsum(axis=0)[-1]
 
 
+def clip(values: Array, low: Array | float, high: Array | float) -> Array:
+    """`np.clip` without its checks, which on a short array take most of the time."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 def keep(rows: Array, *arrays: Array) -> list[Array]:
     """The same rows of several arrays."""
     return [array[rows] for array in arrays]
@@ -36,10 +41,12 @@ def keep(rows: Array, *arrays: Array) -> list[Array]:
 
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:
     """The indices of problems, in groups of like height that each fill about one block."""
-    if len(heights) * heights.max(initial=0) <= cells:
+    tallest = int(heights.max(initial=0))
+    if len(heights) * tallest <= cells:
         yield from [np.arange(len(heights))] if len(heights) else []
         return
-    order = np.argsort(-heights)
+    # NumPy sorts short integers by radix.
+    order = heights.astype(np.min_scalar_type(tallest)).argsort(kind="stable")[::-1].copy()
     while len(order):
         width = max(cells // max(int(heights[order[0]]), 1), 1)
         yield order[:width]

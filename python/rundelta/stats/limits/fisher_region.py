@@ -9,9 +9,11 @@ from scipy.special import ndtri
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.columns import accumulate
+from rundelta.stats.arrays.columns import accumulate, clip
+from rundelta.stats.factorials import log_mass
 
 TILE = 64  # consecutive totals, each derived from the one before
+_TILES = 128
 _TIE = 1 + 1e-9
 
 
@@ -22,23 +24,26 @@ def critical_counts(n_a: Floats, n_b: Floats, alpha: Floats, events: Array) -> A
     Where nothing is flagged, the critical count is one more than is possible.
     """
     result = np.empty((2, *events.shape), np.int32)
-    for start in range(0, len(alpha), 128):
-        part = slice(start, start + 128)
+    for start in range(0, len(alpha), _TILES):
+        part = slice(start, start + _TILES)
         tails = _Tails(n_a[part], n_b[part], alpha[part], events[:, part].astype(np.float64))
         tails.shrink()
         tails.grow()
-        result[:, :, part] = np.split(tails.cut.reshape(len(events), -1), 2, axis=1)
+        result[:, :, part] = tails.cut.reshape(len(events), 2, -1).swapaxes(0, 1)
     return result
 
 
 def _guess(n: Floats, other: Floats, events: Floats, z: Floats) -> Floats:
     """Possible counts near the critical ones, from the mode up, that grow by 0 or 1 from total to total."""
-    mean, variance, skew = hypergeometric.moments(n, other, events)
-    reach = z * np.sqrt(variance)
-    bounds = hypergeometric.mode(n, other, events), np.minimum(n, events)
-    cut = np.clip(np.ceil(mean + reach + np.maximum(skew * (z * z - 3) / 6, -reach / 2) + 0.3), *bounds)
-    cut[1:] = np.clip(cut[1:] - cut[:-1], 0, 1)
-    return np.clip(accumulate(np.add, cut), *bounds)
+    size = n + other
+    rate = events / size
+    reach = np.sqrt(rate * (1 - rate) * (z * z * n * other / (size - 1)))
+    skew = (0.5 - rate) * ((other - n) / size * (z * z - 3) / 3)
+    mode = ((events + 1).astype(np.int64) * (n + 1).astype(np.int64) / (size + 2)).astype(np.int64)
+    most = np.minimum(n, events)
+    cut = clip(np.ceil(n * rate + reach + np.maximum(skew, reach * -0.5) + 0.3), mode, most)
+    cut[1:] = clip(cut[1:] - cut[:-1], 0, 1)
+    return clip(accumulate(np.add, cut), mode, most)
 
 
 def _walk(cut: Floats, n: Floats, other: Floats, events: Floats) -> tuple[Floats, Floats, Floats]:
@@ -48,7 +53,7 @@ def _walk(cut: Floats, n: Floats, other: Floats, events: Floats) -> tuple[Floats
     free, free_here = n + other - before, n - x
     free_there = free - free_here
     edge = np.empty_like(cut)
-    edge[0] = np.exp(hypergeometric.log_mass(cut[0], n, other, events[0]))
+    edge[0] = np.exp(log_mass(hypergeometric.table(cut[0], n, other, events[0])))
     ratio = np.where(moved, free_here / (x + 1), free_there / (before + 1 - x)) * (before + 1) / free
     edge[1:] = np.where(free > 0, ratio, 1)
     accumulate(np.multiply, edge)
@@ -59,7 +64,9 @@ def _walk(cut: Floats, n: Floats, other: Floats, events: Floats) -> tuple[Floats
     fresh[1:] |= fresh[:-1]
     fresh[0] = True
     row, column = np.nonzero(fresh)
-    summed = hypergeometric.tail_ratio(cut[fresh], n[column], other[column], events[fresh])
+    summed = hypergeometric.tail_ratio(
+        hypergeometric.table(cut[fresh], n[column], other[column], events[fresh])
+    )
     mass = np.empty_like(cut)
     mass[1:] = np.where(moved, -edge[:-1] * free_there, inner[:-1] * (free_here + 1)) / free
     mass[row, column] = edge[fresh] * summed

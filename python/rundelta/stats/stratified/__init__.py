@@ -11,7 +11,8 @@ from rundelta.stats.arrays.arguments import Array, Floats
 from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.arrays.roots import find_root
 from rundelta.stats.arrays.segments import Segments
-from rundelta.stats.hypergeometric import log_mass
+from rundelta.stats.factorials import log_mass
+from rundelta.stats.hypergeometric import table
 from rundelta.stats.intervals import constrained_variance
 from rundelta.stats.stratified.tail import Strata, tail_chance
 
@@ -40,7 +41,7 @@ def stratified_p_min(n_a: Ints, n_b: Ints, group: Ints) -> Floats:
     """The least p that these arm sizes allow: that of all against none in every stratum."""
     sizes, place = distinct(n_a, n_b)
     a, b = np.array(sizes, np.float64)
-    return _doubled(np.exp(np.bincount(group, log_mass(a, a, b, a)[place])))
+    return _doubled(np.exp(np.bincount(group, log_mass(table(a, a, b, a))[place])))
 
 
 def _doubled(one_sided: Floats) -> Floats:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.columns import accumulate, blocks
 from rundelta.stats.arrays.distinct import Ints
-from rundelta.stats.hypergeometric import log_mass, step_up
+from rundelta.stats.factorials import log_mass
+from rundelta.stats.hypergeometric import step_up, table
 
 
 def reach(variance: Floats) -> Ints:
@@ -48,8 +49,7 @@ class Tilted:
         # No higher cumulant exceeds the variance. In a wide window, the noise of the high moments would.
         series[3:] = np.clip(series[3:], -series[2], series[2])
         if self.tilt.any():
-            with np.errstate(divide="ignore", invalid="ignore"):
-                at_centre = log_mass(self.centre, self.n_b, self.n_a, self.events)
+            at_centre = log_mass(table(self.centre, self.n_b, self.n_a, self.events))
             series[0] = at_centre + self.tilt * self.centre + np.log(sums[0])
         return series
 

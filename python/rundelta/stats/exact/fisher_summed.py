@@ -1,0 +1,108 @@
+"""Fisher's p for tables of any size, by summing the few likelier tables, or else both tails.
+
+Tables are held as in `hypergeometric`, facing the likeliest one with their margins.
+"""
+
+import math
+
+import numpy as np
+
+from rundelta.stats import hypergeometric
+from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.factorials import TABULATED, log_mass
+from rundelta.stats.hypergeometric import STEP
+
+_TIE = 10**14  # tables whose chances differ by less than one part in this many are tied
+
+
+def summed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floats:
+    """The p of each table."""
+    events_b = events - events_a
+    cells = _facing_the_mode(events_a, n_b - events_b, events_b, n_a - events_a)
+    p, seen = np.ones(len(n_a)), log_mass(cells)
+    mode, variance, mirror = _shape(cells)
+    unsolved = hypergeometric.ratio(cells) > 1 + 1 / _TIE
+
+    # Subtracting from 1 is as accurate only for a large p, and with a chance that is right to the last digits.
+    rows = np.flatnonzero(unsolved & (mode * mode < 6 * variance) & (n_a + n_b < TABULATED))
+    p[rows] = found = 1 - np.exp(seen[rows]) * _likelier(cells.take(rows, axis=1), mirror[rows])
+    unsolved[rows] = ~(found > 0.01)
+
+    if len(rows := np.flatnonzero(unsolved)):
+        p[rows] = _both_tails(cells.take(rows, axis=1), seen[rows], mode[rows], mirror[rows])
+    return hypergeometric.rounded(p, cells[0] + cells[2], n_a + n_b)
+
+
+def _facing_the_mode(a: Floats, d: Floats, b: Floats, c: Floats) -> Floats:
+    """The heavier diagonal first, and in each the smaller cell. Mirror images so give the same bytes."""
+    cells = np.array([np.minimum(a, d), np.maximum(a, d), np.minimum(b, c), np.maximum(b, c)])
+    swap = (cells[2:] - cells[:2]) * (a * d < b * c)
+    cells[:2] += swap
+    cells[2:] -= swap
+    return cells
+
+
+def _shape(cells: Floats) -> tuple[Floats, Floats, Floats]:
+    """In steps: the distance to the mode, about the variance, and a guess at the first table no likelier."""
+    a, d, b, c = cells + 0.5
+    heavy, light = a + d, b + c
+    mode = (a * d - b * c) / (heavy + light)
+    product = (a - mode) * (d - mode)
+    skew = mode * (heavy - light - 4 * mode) / (3 * product)
+    return mode, product / (heavy + light), np.ceil(mode + mode / np.maximum(1 + skew, 0.5) - 1e-6)
+
+
+def _symmetric(cells: Floats) -> Array:
+    return cells[1] - cells[0] == cells[3] - cells[2]
+
+
+def _likelier(cells: Floats, mirror: Floats) -> Floats:
+    """The chance of the tables before `mirror` over the table's own; NaN unless they are the likelier ones."""
+    steps = np.clip(mirror - 1, 1, cells[0])
+    between, last = hypergeometric.walk(cells, steps)
+    beyond = last * hypergeometric.ratio(cells + STEP * steps)
+    return np.where(((last > 1 + 1e-12) & (beyond < 1 - 1e-12)) | _symmetric(cells), between, np.nan)
+
+
+def _both_tails(cells: Floats, seen: Floats, mode: Floats, mirror: Floats) -> Floats:
+    symmetric, visible = _symmetric(cells), seen > -760  # any lower, p underflows
+    near, far = np.flatnonzero(visible), np.flatnonzero(visible & ~symmetric)
+    start, chance = _far_start(cells.take(far, axis=1), seen[far], mode[far], mirror[far])
+    tails = hypergeometric.tail_ratio(np.hstack([cells[::-1].take(near, axis=1), start]))
+    ratio = 1.0 + symmetric
+    ratio[near] *= tails[: len(near)]
+    ratio[far] += np.exp(chance - seen[far]) * tails[len(near) :]
+    return np.minimum(np.exp(seen + np.log(ratio)), 1)
+
+
+def _far_start(cells: Floats, seen: Floats, mode: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """The first table past the mode that is no likelier, and its log chance; or the last table and -inf."""
+    # The mode and one past the end bracket the answer, and Newton steps close in.
+    low, high = np.maximum(np.rint(mode), 1), cells[0] + 1
+    far, rows = np.full(len(seen), -np.inf), np.flatnonzero(high - low > 1)
+    while len(rows):
+        at = np.clip(guess[rows], low[rows] + 1, high[rows] - 1)
+        there = cells.take(rows, axis=1) + STEP * at
+        mass = log_mass(there)
+        gap = mass - seen[rows]
+        beyond, doubt = gap <= 0, 1e-14 * (10 + at - mass)
+        for i in np.flatnonzero(np.abs(gap) < doubt):
+            beyond[i] = _no_likelier(int(at[i]), *map(int, cells[:, rows[i]]))
+        # One step towards the crossing is cheap, and usually settles it.
+        slope = np.log(hypergeometric.ratio(there - STEP * beyond))
+        back, on = beyond & (gap - slope > doubt), ~beyond & (gap + slope < -doubt)
+        low[rows] = np.where(beyond, np.where(back, at - 1, low[rows]), at)
+        high[rows] = np.where(beyond, at, np.where(on, at + 1, high[rows]))
+        far[rows] = np.where(beyond, mass, np.where(on, mass + slope, far[rows]))
+        guess[rows] = np.fmax(np.ceil(at - gap / slope), 0)
+        rows = rows[high[rows] - low[rows] > 1]
+    return cells + STEP * np.minimum(high, cells[0]), far
+
+
+def _no_likelier(steps: int, a: int, d: int, b: int, c: int) -> bool:
+    """Whether the table some steps on is no likelier, in whole numbers, where floats cannot tell."""
+    there, here = (
+        math.perm(a, steps) * math.perm(d, steps),
+        math.perm(b + steps, steps) * math.perm(c + steps, steps),
+    )
+    return there * _TIE <= here * (_TIE + 1)
