@@ -1,17 +1,20 @@
 -- A row per whole, readable line of each run's events.jsonl. What follows the last newline is still being written.
 WITH logs AS (
-    SELECT parse_path(filename)[-2] AS run_id, string_split(decode(content, 'replace'), chr(10))[:-2] AS lines
+    SELECT
+        parse_path(filename)[-2] AS run_id,
+        {{run_name}} AS run_name,
+        string_split(decode(content, 'replace'), chr(10))[:-2] AS lines
     FROM read_blob({{logs}})
 ),
 
 events AS (
-    SELECT run_id, generate_subscripts(lines, 1) AS line, TRY_CAST(unnest(lines) AS JSON) AS event
+    SELECT run_id, run_name, generate_subscripts(lines, 1) AS line, TRY_CAST(unnest(lines) AS JSON) AS event
     FROM logs
 )
 
 SELECT
     run_id,
-    url_decode(split_part(split_part({{names}}, '/' || run_id || '\', 2), '/', 1)) AS run_name,
+    run_name,
     line,
     TRY_CAST(event ->> 'at' AS TIMESTAMP) AS "at",
     event ->> 'kind' AS kind,

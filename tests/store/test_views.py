@@ -143,7 +143,9 @@ def test_any_path_works(tmp_path, folder):
     assert store.compare(folder, "other").cells["n_a"].sum() == 3
 
 
-def test_any_run_name_comes_back_whole(tmp_path):
+@pytest.mark.parametrize("runs_a_scan", [2, 500])
+def test_any_run_name_comes_back_whole(tmp_path, monkeypatch, runs_a_scan):
+    monkeypatch.setattr("rundelta.store.views._RUNS_A_SCAN", runs_a_scan)
     names = {"a": "b", "b": "/a\\ 100% + é'", "a=b": "a"}
     for run_id, name in names.items():
         write_run(tmp_path, run_id, ROWS, name=name)

@@ -14,6 +14,7 @@ from rundelta.store.run import Run
 from rundelta.store.schema import EPISODES
 
 View = Callable[[Catalog], str]
+_RUNS_A_SCAN = 500  # each file's run is looked up among those of its scan, one after another
 _RESERVED = ("run_name", "episodes", "_part", *EPISODES.names)
 
 
@@ -43,25 +44,24 @@ def _describe(run: Run) -> dict[str, Any]:
 
 
 def episodes(catalog: Catalog) -> str:
-    # DuckDB cannot give columns to patterns that match nothing.
-    patterns = (
-        _in_each_run(catalog, "episodes/part-*.parquet") if any(run.parts for run in catalog.runs) else []
-    )
-    readable = query(
-        "views/episodes",
-        parts=read_parts(patterns, allow_empty=True),
-        axes=_axes(catalog),
-        names=_names(catalog),
-    )
+    runs, axes = catalog.runs, _axes(catalog)
+    readable = [_scan(runs[at : at + _RUNS_A_SCAN], axes) for at in range(0, len(runs) or 1, _RUNS_A_SCAN)]
     damaged = [
         query(
             "views/damaged_run",
             run_id=literal(key),
-            problem=literal(f"{why}; or leave it out: WHERE run_id <> '{key}'"),
+            problem=literal(f"{why}; or leave it out: WHERE run_id <> {literal(key)}"),
         )
         for key, why in catalog.damaged.items()
     ]
-    return "UNION ALL BY NAME\n".join([readable, *damaged])
+    return "UNION ALL BY NAME\n".join([*readable, *damaged])
+
+
+def _scan(runs: list[Run], axes: str) -> str:
+    # DuckDB cannot give columns to patterns that match nothing.
+    patterns = _in_each(runs, "episodes/part-*.parquet") if any(run.parts for run in runs) else []
+    parts, run_name = read_parts(patterns, allow_empty=True), _name_of("parse_path(_part)[-3]", runs)
+    return query("views/episodes", parts=parts, axes=axes, run_name=run_name)
 
 
 def outcome_counts(catalog: Catalog) -> str:
@@ -69,18 +69,22 @@ def outcome_counts(catalog: Catalog) -> str:
 
 
 def run_events(catalog: Catalog) -> str:
-    logs = ", ".join(map(literal, _in_each_run(catalog, "events.jsonl")))
-    return query("views/run_events", logs=f"[{logs}]::VARCHAR[]", names=_names(catalog))
+    logs = ", ".join(map(literal, _in_each(catalog.runs, "events.jsonl")))
+    run_name = _name_of("parse_path(filename)[-2]", catalog.runs)
+    return query("views/run_events", logs=f"[{logs}]::VARCHAR[]", run_name=run_name)
 
 
-def _in_each_run(catalog: Catalog, pattern: str) -> list[str]:
-    root = glob.escape(str(catalog.root))
-    return [f"{root}/{glob.escape(run.id)}/{pattern}" for run in catalog.runs]
+def _in_each(runs: list[Run], pattern: str) -> list[str]:
+    return [glob.escape(f"{run.root}/{run.id}/") + pattern for run in runs]
 
 
-def _names(catalog: Catalog) -> str:
-    """`/id\\name` for each run. Not a map, which DuckDB would rebuild for every file that it filters."""
-    return literal("".join(f"/{run.id}\\{quote(run.name, safe='')}" for run in catalog.runs))
+def _name_of(run_id: str, runs: list[Run]) -> str:
+    """SQL that looks a name up in one text of `/id\\name` for each run.
+
+    DuckDB plans a filter on it anew for every file, which takes far longer with a map or the macro split_part.
+    """
+    names = literal("".join(f"/{run.id}\\{quote(run.name, safe='')}" for run in runs))
+    return f"url_decode(string_split(string_split({names}, '/' || {run_id} || '\\')[2], '/')[1])"
 
 
 def _axes(catalog: Catalog) -> str:
