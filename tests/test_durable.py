@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+from rundelta.base import durable
 from rundelta.base.durable import locked, staged_file, staged_folder, write_file
 
 
@@ -36,6 +37,14 @@ def test_a_refused_write_names_the_destination(tmp_path):
     with pytest.raises(IsADirectoryError) as refusal:
         write_file(tmp_path, "text")
     assert refusal.value.filename == str(tmp_path)
+
+
+def test_a_lock_is_free_at_once_though_a_new_child_still_has_its_descriptor(tmp_path):
+    others = set(durable._locks)
+    with locked(tmp_path):
+        inherited = os.dup(*durable._locks - others)
+    with locked(tmp_path, wait=False):
+        os.close(inherited)
 
 
 def test_a_lock_has_one_holder(tmp_path):

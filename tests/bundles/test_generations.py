@@ -8,6 +8,8 @@ import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -93,6 +95,19 @@ def test_publishing_recovers_a_root_with_a_damaged_array(tmp_path):
     assert stamp_of(bundles.load_result_bundle(tmp_path)) == 1
 
 
+@pytest.mark.parametrize("rename", ["rename", "replace"], ids=["generation", "pointer"])
+def test_publishing_removes_what_a_killed_publisher_left_and_nothing_else(tmp_path, monkeypatch, rename):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, rename, Mock(side_effect=KeyboardInterrupt))
+        for clearing in ("shutil.rmtree", "pathlib.Path.unlink"):
+            patch.setattr(clearing, Mock())
+        publish(tmp_path, 0)
+    assert len(list(tmp_path.glob(".*"))) == 1
+    (others := tmp_path / ".export.csv.0123456789ab.tmp").touch()
+    publish(tmp_path, 1)
+    assert list(tmp_path.glob(".*")) == [others]
+
+
 def test_bad_input_creates_no_root(tmp_path):
     with refused("has shape"):
         bundles.publish_result_bundle(table(scores=np.ones(1)), tmp_path / "root", observables=OBSERVABLES)
@@ -161,3 +176,4 @@ def test_readers_see_only_whole_generations_while_publishers_race_and_are_killed
     assert set(history) >= set().union(*seen)
     assert len(history) == len(list(tmp_path.glob("generations/*")))
     assert history[-1] == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["current.json", "generations"]

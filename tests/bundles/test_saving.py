@@ -168,6 +168,16 @@ def test_a_failed_save_leaves_nothing_and_can_be_retried(tmp_path, monkeypatch):
     assert exactly(bundles.load_results(tmp_path / "b")) == exactly(table())
 
 
+def test_a_save_removes_what_a_killed_one_left_long_ago(tmp_path):
+    old, recent, others = (tmp_path / f".{name}0123456789a.tmp" for name in ("b[1].0", "b[1].1", "b1.0"))
+    for stage in (old, recent, others):
+        stage.mkdir()
+    for stage in (old, others):
+        os.utime(stage, (0, 0))
+    save(tmp_path / "b[1]")
+    assert set(tmp_path.glob(".*")) == {recent, others}
+
+
 def test_every_file_is_synced_before_the_bundle_appears(tmp_path, monkeypatch):
     visible = {}
     monkeypatch.setattr(

@@ -55,6 +55,16 @@ def test_only_whole_events_are_read(tmp_path):
         list(read_events(tmp_path))
 
 
+@pytest.mark.parametrize("writers", [5, None, ["rundelta"]])
+def test_a_damaged_list_of_writers_is_named(tmp_path, writers):
+    (tmp_path / ".poisson").mkdir()
+    (tmp_path / ".poisson/store.json").write_text(
+        json.dumps({"format": "poisson.store/1", "writers": writers})
+    )
+    with pytest.raises(StoreError, match=r"store\.json is damaged"):
+        sweep(tmp_path, agents.coin, {"task": "a"})
+
+
 def test_damaged_evidence_is_named(tmp_path):
     assert read_attempts(tmp_path) == []
     folder = sweep(tmp_path, agents.coin, {"task": "a"}).folder

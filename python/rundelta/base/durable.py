@@ -2,12 +2,16 @@
 
 import errno
 import fcntl
+import glob
 import os
 import secrets
 import shutil
-from collections.abc import Generator
+import time
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_DAY = 24 * 3600
 
 
 def sync(path: Path) -> None:
@@ -33,6 +37,19 @@ def make_folders(path: Path) -> None:
 def _stage_for(destination: Path, staging: Path) -> Path:
     make_folders(staging)
     return staging / f".{destination.name[:40]}.{secrets.token_hex(6)}.tmp"
+
+
+def stages_for(name: str, staging: Path) -> Iterator[Path]:
+    """The unfinished writes to a destination called `name`."""
+    return staging.glob(f".{glob.escape(name[:40])}.{'[0-9a-f]' * 12}.tmp")
+
+
+def remove_stages(stages: Iterable[Path], *, maybe_live: bool) -> None:
+    """Clear up after killed writers. Where some may be alive, only age tells: no write takes a day."""
+    for stage in stages:
+        with suppress(OSError):
+            if not maybe_live or time.time() - stage.stat().st_mtime > _DAY:
+                (shutil.rmtree if stage.is_dir() else os.unlink)(stage)
 
 
 @contextmanager
@@ -117,4 +134,5 @@ def locked(path: Path, *, wait: bool = True) -> Generator[None]:
     finally:
         if descriptor in _locks:
             _locks.remove(descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a child that is only just forked still has its copy
             os.close(descriptor)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rundelta.base.canonical import digest
-from rundelta.base.durable import locked, make_folders, write_file
+from rundelta.base.durable import locked, make_folders, remove_stages, stages_for, write_file
 from rundelta.bundles import primitives, reading, writing
 from rundelta.bundles.errors import MissingBundleError
 from rundelta.bundles.reading import GENERATION_ID, GENERATIONS, MANIFEST, POINTER, Pathish, Pointer
@@ -21,6 +21,7 @@ from rundelta.bundles.table import Observable, ResultsBundle, ResultsTable
 _TICKS_PER_MS = 4096
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_TICK = 2**47 * _TICKS_PER_MS  # the year 6429: an id past this is random, and no clock's reading
+_STAGED_GENERATION = f".{'[0-9a-f]' * 32}.*.tmp"
 _OPENS_AS_VERSION_1 = re.compile(rb'\s*\{\s*"schema_version"\s*:\s*1\s*,')
 
 
@@ -42,19 +43,20 @@ def publish_result_bundle(
 ) -> Path:
     """Add a generation to the root at `path`, make it current, and return its folder.
 
-    Readers see the old generation or the new one, never a mixture. Nothing is deleted, and among
-    concurrent publishers the last one wins.
+    Readers see the old generation or the new one, never a mixture. No generation is deleted, and
+    among concurrent publishers the last one wins.
     """
     return publish_files(writing.table_files(results, observables, provenance), Path(path))
 
 
 def publish_files(files: writing.Files, root: Path) -> Path:
     manifest_sha256 = digest(files[MANIFEST])
-    writing.check_can_be_folder(root)
+    writing.check_can_be_folder(root / GENERATIONS)
     make_folders(root)
     with locked(root):  # taking turns makes the order of the ids the order of the pointer's moves
         folder = root / GENERATIONS / _next_id(root, _checked_pointer(root))
-        writing.write_new(files, folder, staging=root)
+        remove_stages([*root.glob(_STAGED_GENERATION), *stages_for(POINTER, root)], maybe_live=False)
+        writing.write_folder(files, folder, staging=root)
         pointer = {"schema_version": 1, "generation": folder.name, "manifest_sha256": manifest_sha256}
         write_file(root / POINTER, json.dumps(pointer))
     return folder

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from rundelta.base.canonical import digest
-from rundelta.base.durable import staged_folder
+from rundelta.base.durable import remove_stages, staged_folder, stages_for
 from rundelta.base.version import TOOL, __version__
 from rundelta.bundles import arrays, primitives, rules
 from rundelta.bundles.errors import BundleError, BundleExistsError
@@ -109,19 +109,24 @@ def bundle_files(contents: Contents, observables: Sequence[Observable], caller: 
     return files
 
 
-def write_new(files: Files, folder: Path, *, staging: Path | None = None) -> None:
+def write_new(files: Files, folder: Path) -> None:
     taken = BundleExistsError(
         f"{folder} exists and is never overwritten; choose a new path, or publish to it"
     )
     if os.path.lexists(folder):
         raise taken
     check_can_be_folder(folder)
+    remove_stages(stages_for(folder.name, folder.parent), maybe_live=True)
     try:
-        with staged_folder(folder, staging=staging) as stage:
-            for name, data in files.items():
-                (stage / name).write_bytes(data)
+        write_folder(files, folder, folder.parent)
     except FileExistsError:
         raise taken from None
+
+
+def write_folder(files: Files, folder: Path, staging: Path) -> None:
+    with staged_folder(folder, staging=staging) as stage:
+        for name, data in files.items():
+            (stage / name).write_bytes(data)
 
 
 def check_can_be_folder(path: Path) -> None:

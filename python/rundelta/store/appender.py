@@ -9,7 +9,7 @@ from time import monotonic
 
 import polars as pl
 
-from rundelta.base.durable import locked, make_folders, write_file
+from rundelta.base.durable import locked, make_folders, remove_stages, write_file
 from rundelta.base.errors import StoreError, first_line
 from rundelta.evidence import Capture
 from rundelta.store import evidence
@@ -189,8 +189,7 @@ def _clear_up(segment: Segment) -> None:
     if last_kind(read_events(folder)) not in (None, *ENDINGS):
         kept = segment.done - segment.errored
         append_event(folder, "interrupted", status="partial", kept=kept, error="the writer was killed")
-    for stage in folder.rglob(".*.tmp"):
-        stage.unlink()
+    remove_stages(folder.rglob(".*.tmp"), maybe_live=False)
 
 
 def _was_compared(run: Run) -> bool:

@@ -1,14 +1,11 @@
 """`.poisson/store.json`: which format a store is in, and who has written into it."""
 
 import json
-import shutil
-import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rundelta.base.durable import locked, make_folders, write_file
+from rundelta.base.durable import locked, make_folders, remove_stages, write_file
 from rundelta.base.errors import StoreError
 from rundelta.base.version import TOOL, __version__
 
@@ -48,25 +45,22 @@ def read_descriptor(root: Path) -> dict[str, Any] | None:
 def register_writer(root: Path) -> None:
     """Name this version among the store's writers. Every write into a store starts here."""
     make_folders(root / SHARED)
-    _clear_abandoned(staging_folder(root))
+    remove_stages(staging_folder(root).glob(".*.tmp"), maybe_live=True)
     with locked(root / SHARED):
-        now, us = timestamp(), {"tool": TOOL, "version": __version__}
+        path, now = root / SHARED / "store.json", timestamp()
+        us = {"tool": TOOL, "version": __version__}
         descriptor = read_descriptor(root) or {"format": FORMAT, "created_by": us, "created_at": now}
         writers = descriptor.setdefault("writers", [])
+        if not isinstance(writers, list) or not all(isinstance(writer, dict) for writer in writers):
+            raise StoreError(
+                f"{path} is damaged (its writers are not a list of objects): restore or remove it"
+            )
         known = {(writer.get("tool"), minor_version(str(writer.get("version")))) for writer in writers}
         if (TOOL, minor_version(__version__)) not in known:
             writers.append(us | {"first_write": now})
-            write_file(root / SHARED / "store.json", json.dumps(descriptor, indent=2) + "\n")
+            write_file(path, json.dumps(descriptor, indent=2) + "\n")
 
 
 def staging_folder(root: Path) -> Path:
     """Where writes wait to be renamed in: outside every folder that Prove lists or sweeps clean."""
     return root / SHARED / "rundelta-staging"
-
-
-def _clear_abandoned(staging: Path) -> None:
-    """Remove what killed writers left. No write stays staged for a day."""
-    for stage in staging.glob(".*.tmp"):
-        with suppress(OSError):
-            if time.time() - stage.stat().st_mtime > 24 * 3600:
-                shutil.rmtree(stage)
