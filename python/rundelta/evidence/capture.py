@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -152,11 +153,11 @@ class Capture:
 
 def _read(subject: subjects.Subject) -> tuple[Inputs, Randomness, set[str]]:
     """The inputs, seeds and imports in the source; none if it cannot be read."""
-    try:
-        program = read_program(subject.text, subject.identity.reference)
-        return find_inputs(program).artifacts, find_randomness(program).controls, program.imported
-    except UnreadableError:
-        return (), (), set()
+    if subject.text:  # parsing swaps the process's warning filters, and an import captures on a thread
+        with suppress(UnreadableError):
+            program = read_program(subject.text, subject.identity.reference)
+            return find_inputs(program).artifacts, find_randomness(program).controls, program.imported
+    return (), (), set()
 
 
 def _distributions(imported: set[str]) -> list[str]:

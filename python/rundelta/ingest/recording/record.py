@@ -79,10 +79,9 @@ def record(
 
 
 def _manifest(name: str | None, declarations: Declarations) -> Manifest:
-    pair_by, until_shown_otherwise = (
-        declarations.columns.pair_by,
-        dict.fromkeys(declarations.axes, "continuous"),
-    )
+    pair_by = declarations.columns.pair_by
     salt = {"run_salt": pairing.salt(pair_by)} if pair_by else {}
-    notes = {"written_by": "record"}
-    return declarations.manifest(name, notes, target_id=_TARGET, axis_types=until_shown_otherwise, **salt)
+    axis_types = dict.fromkeys(declarations.axes, "continuous")  # until an episode shows otherwise
+    return declarations.manifest(
+        name, {"written_by": "record"}, target_id=_TARGET, axis_types=axis_types, **salt
+    )

@@ -81,11 +81,18 @@ class Recorder:
 
     def note(self, sentence: str) -> None:
         """Add a remark to the run's event log."""
-        self._open().note(str(sentence))
+        with self._lock:
+            self._open().note(str(sentence))
 
     def flush(self) -> None:
         """Return when every episode so far is on the disk, which otherwise takes up to a second."""
-        self._open().flusher.flush()
+        with self._lock:  # or the block could end meanwhile, and leave no one to answer
+            self._open().flusher.flush()
+
+    def close(self) -> None:
+        """Take no more episodes. The end of the `with` block does this."""
+        with self._lock:
+            self._segment = None
 
     def _open(self) -> Segment:
         if not self._segment:
@@ -95,11 +102,6 @@ class Recorder:
                 "a recorder works only in its own process: send results back to it, or use sweep"
             )
         return self._segment
-
-    def close(self) -> None:
-        """Take no more episodes. The end of the `with` block does this."""
-        with self._lock:
-            self._segment = None
 
     def _amended(self) -> None:
         if self._segment:
@@ -154,9 +156,8 @@ class Recorder:
                 f"{name} {given!r} is already recorded for {condition_label(config)}: "
                 "skip what `count` finds, or add the axis that tells them apart"
             )
-        if key == (
-            given if type(given) is int else plain(given)
-        ):  # a hashed key stays in `meta`, where it can be read
+        # A hashed key stays in `meta`, where it can be read.
+        if key == (given if type(given) is int else plain(given)):
             del row[name]
         return key
 

@@ -39,8 +39,8 @@ class Player:
             return errored(text.rstrip(), wall_time=perf_counter() - start)
         wall_time = perf_counter() - start
         try:
-            plain = type(result) is str or not isinstance(result, Mapping)
-            return self.endings.read({self.endings.outcome: result} if plain else dict(result), wall_time)
+            bare = type(result) is str or not isinstance(result, Mapping)
+            return self.endings.read({self.endings.outcome: result} if bare else dict(result), wall_time)
         except InputError as error:
             return errored(f"the function's result cannot be stored: {error}", wall_time=wall_time)
 

@@ -40,7 +40,8 @@ def target_id(function: Any) -> str:
 
 def swept(run: Run | None) -> dict[str, Any]:
     """The format's record of a sweep as it was planned, whichever tool ran it."""
-    return (run.manifest.environment.model_extra or {}).get("sweep") or {} if run else {}
+    extra = run.manifest.environment.model_extra if run else None
+    return (extra or {}).get("sweep") or {}
 
 
 def make_plan(
