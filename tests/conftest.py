@@ -1,3 +1,4 @@
+import os
 import signal
 from pathlib import Path
 
@@ -6,6 +7,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from rundelta.cli import main
+from tests.waiting import PATIENCE
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -16,6 +18,9 @@ settings.load_profile("repeatable")
 
 # A background job starts with SIGINT ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# W&B gives its service 30 s to start.
+os.environ.update(WANDB__SERVICE_WAIT=str(PATIENCE), WANDB_INIT_TIMEOUT=str(PATIENCE))
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,8 @@ class Gate:
     def __init__(self, folder):
         folder.mkdir()
         (folder / "sitecustomize.py").write_text(_HOLD)
-        self.folder, self.environment = folder, os.environ | {"PYTHONPATH": str(folder)}
+        path = os.pathsep.join([str(folder), *sys.path])
+        self.folder, self.environment = folder, os.environ | {"PYTHONPATH": path}
 
     def held(self):
         return [int(path.name.removeprefix("held-")) for path in self.folder.glob("held-*")]
