@@ -1,7 +1,8 @@
--- poisson.table/1: each row of `cells` as 24 rows, one per arm and metric.
+-- poisson.table/1: each cell as 24 rows, one per arm and metric.
+-- The number `cell` stands for the four keys that come first: artifact_id, event, condition and condition_hash.
 WITH metrics AS (
     SELECT
-        artifact_id, event, condition, config_hash, ci_level, mde_level, mde_rise_note, mde_fall_note,
+        cell, ci_level, mde_level, mde_rise_note, mde_fall_note,
         unnest(['a', 'b', 'a', 'b', 'a', 'b', 'a', 'a', 'a', 'b', 'b', 'b'] || repeat(['both'], 12)) AS arm,
         unnest([
             'n', 'n', 'events', 'events', 'rate', 'rate',
@@ -15,14 +16,11 @@ WITH metrics AS (
             delta, stat, p, q, q_holm, ci_lo, ci_hi,
             mde_rise, mde_fall, mde_rise_verdict, mde_fall_verdict, p_min
         ]) AS value
-    FROM cells
+    FROM {{cells}}
 )
 
 SELECT
-    artifact_id,
-    event,
-    condition,
-    config_hash AS condition_hash,
+    cell,
     arm,
     metric,
     value,

@@ -14,7 +14,7 @@ from rundelta.base.errors import StoreError
 from rundelta.comparison import document
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.long_table import long_table, long_table_parquet
+from rundelta.comparison.long_table import long_table_parquet
 from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
@@ -47,7 +47,7 @@ def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
         return
     tables = {name: getattr(fresh, name) for name in TABLES}
     if long_table_parquet(fresh.cells, saved.id) != saved.read(LONG_TABLE):
-        tables["conditions"] = long_table(fresh.cells, saved.id)
+        tables["conditions"] = fresh.conditions.with_columns(artifact_id=pl.lit(saved.id))
     for name, frame in tables.items():
         if where := _frame_differs(getattr(saved, name), frame):
             yield saved.file_of(name), where
