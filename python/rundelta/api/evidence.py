@@ -12,6 +12,7 @@ from rundelta.base.text import counted
 from rundelta.evidence.changes import Change, list_changes
 from rundelta.evidence.documents import Document, document_bytes
 from rundelta.evidence.facts import list_facts
+from rundelta.render.picking import in_turns
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
 from rundelta.store.evidence import read_attempts
@@ -54,11 +55,11 @@ def changes(runs: Sequence[Run]) -> pl.DataFrame:
 def change_lines(frame: pl.DataFrame) -> list[tuple[str, str]]:
     """The frame in a few labelled lines. Each kind of fact gets its turn, so that many packages hide no input."""
     changed = frame.filter(status="changed")
-    shown = changed.filter(pl.int_range(pl.len()).over("kind").rank("ordinal") <= MOST_CHANGES)
+    shown = changed.filter(in_turns("kind") <= MOST_CHANGES)
     lines = [str(Change(*row)) for row in shown.rows()]
     if hidden := changed.height - shown.height:
         lines.append(f"and {hidden:,} more: see the view evidence")
-    labelled = [("" if at else "changed", line) for at, line in enumerate(lines)]
+    labelled = [("changed", line) for line in lines]
     for status, label in ("unchanged", "same"), ("unknown", "unknown"):
         if kinds := _tally(frame, status):
             labelled.append((label, kinds))

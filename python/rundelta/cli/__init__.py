@@ -1,7 +1,8 @@
 """The command line: thin commands over the Python API, one module each in `commands/`."""
 
+import atexit
+import gc
 import os
-import pkgutil
 import sys
 import traceback
 import warnings
@@ -13,9 +14,36 @@ import click
 from rundelta.base.errors import RundeltaError, hides_interrupt
 from rundelta.base.text import printable
 from rundelta.base.version import __version__
-from rundelta.cli import commands
 
 REFUSED, CRASHED, INTERRUPTED = 1, 3, 130
+
+COMMANDS = {
+    "Compare": {
+        "demo": "See it work, on a small simulated experiment.",
+        "diff": "Compare two result files, or two runs.",
+        "check": "The same as a gate, with an exit code for CI.",
+        "report": "The same as one HTML file.",
+        "plan": "Find how many episodes a question needs.",
+    },
+    "Keep runs in a store": {
+        "import": "Store tables or harness logs as runs.",
+        "sweep": "Run a function over a grid of conditions.",
+        "runs": "List the runs.",
+        "sql": "Query the store.",
+        "history": "Find the run that broke something.",
+        "recompute": "Compare many runs, and save the results.",
+        "verify": "Check that the store is sound.",
+    },
+    "Share": {
+        "ui": "Build a dashboard of static pages.",
+        "serve": "Serve the dashboard on this machine.",
+        "export": "Send runs and results to MLflow or W&B.",
+        "evidence": "Inspect a script, or the record of what a run used.",
+        "bundle": "Show, verify and export result bundles.",
+    },
+}
+# These end soon and run no one else's code, so searching the libraries' objects for cycles only delays them.
+_BRIEF = {"diff", "check", "plan", "runs", "sql"}
 
 
 def _cause(error: Exception) -> object:
@@ -31,14 +59,36 @@ def _show_warning(message: object, *_: Any, **__: Any) -> None:
 class Commands(click.Group):
     """Loads only the command that runs, and turns failures into the documented exit codes."""
 
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if not args and _BRIEF.intersection(sys.argv[1:2]):
+            gc.set_threshold(100_000)
+            atexit.register(gc.freeze)
+        return super().__call__(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
+        return [name for section in COMMANDS.values() for name in section]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        longest = max(map(len, self.list_commands(ctx)))
+        for heading, section in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(longest), text) for name, text in section.items()])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for meant in ["diff"] if args[0] == "compare" else get_close_matches(args[0], names, 1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {meant!r}?")
+        return super().resolve_command(ctx, args)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
         module = "import_" if cmd_name == "import" else cmd_name
-        return import_module(f"{commands.__name__}.{module}").command
+        return import_module(f"{__name__}.commands.{module}").command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -39,6 +39,8 @@ def present(
     result: Comparison, show: Callable[[Comparison], None], as_json: bool, markdown: bool, saving: bool
 ) -> None:
     """Print a result, and save it if asked. Only the document goes to stdout beside JSON or Markdown."""
+    if as_json and markdown:
+        raise click.UsageError("give at most one of --json and --markdown")
     if saving:
         from rundelta.artifacts.saving import stored_runs
 
@@ -83,7 +85,7 @@ def _show_changes(result: Comparison) -> None:
     from rich.text import Text
 
     from rundelta.api.evidence import change_lines
-    from rundelta.render.text import labelled
+    from rundelta.render.terminal import labelled
 
     try:
         lines = change_lines(result.changes)
@@ -100,6 +102,10 @@ def compare(before: str | None, after: str | None, store: Path | None, **options
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
     runs, sides = rd.Store(store), (before or "previous", after or "latest")
     if are_files(sides, runs):
+        if not after:
+            raise InputError(
+                f"{sides[0]} is not a stored run: to compare files, give both the before and the after"
+            )
         return getattr(rd, verb)(*sides, **options)
     refuse_column_options(options)
     result = getattr(runs, verb)(*sides, **options)

@@ -29,7 +29,10 @@ def _margins(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, float] | None:
     parts = (margin.rpartition("=") for margin in given)
-    return {event or "*": click.FLOAT(number, option, context) for event, _, number in parts} or None
+    try:
+        return {event or "*": float(number) for event, _, number in parts} or None
+    except ValueError:
+        raise click.BadParameter("write 5 points as 0.05, or as EVENT=0.05") from None
 
 
 setting_options = together(

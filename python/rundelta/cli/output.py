@@ -38,11 +38,11 @@ def show(result: Result) -> None:
 
 def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = False) -> None:
     from rundelta.base.table_files import csv
-    from rundelta.render import text
+    from rundelta.render.terminal import table
 
     if as_json:
         click.echo(frame.write_json())
     elif as_csv:
         click.echo(csv(frame), nl=False)
     elif frame.width:
-        echo(text.table(frame))
+        echo(table(frame))

@@ -1,17 +1,17 @@
-"""The few rows of a result that fit one screen, as text. The terminal and Markdown both show these."""
+"""The few rows of a result that fit one screen, as text. The terminal, Markdown and notebooks all show these."""
 
+import json
 from typing import NamedTuple
 
 import polars as pl
 
-from rundelta.base.text import counted
-from rundelta.comparison.prose.numbers import p_value, signed, span
+from rundelta.comparison.prose.events import worth_telling
 from rundelta.comparison.result import Result
-from rundelta.store.schema import condition_label
+from rundelta.render import words
+from rundelta.render.picking import BAD_NEWS, CELL_ENDS, FLAGGED, POOLED_ENDS, WORDS, in_turns
+from rundelta.store.schema import axis_label, condition_label
 
 MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
-_SHOWN = {"rate_a": "share_a", "rate_b": "share_b"}
-_WORDS = ("worse", "higher", "safer", "lower")
 
 
 class Row(NamedTuple):
@@ -28,88 +28,79 @@ class Row(NamedTuple):
 class Section(NamedTuple):
     title: str
     rows: list[Row]
-    hidden: int = 0
+    more: str  # says how many rows are not shown
+    axes: str  # their names, where the rows give only values
 
 
-def header(result: Result) -> Row:
-    about = "how soon" if result.cells["mde_test"][0] == "logrank" else ""
-    event = result.events[0].name if len(result.events) == 1 else ""
-    return Row("", event, "before", "after", "change", "interval", "p", about)
+class Digest(NamedTuple):
+    header: Row
+    sections: list[Section]
 
 
-def sections(result: Result, *, everything: bool = False) -> list[Section]:
+def about_time(result: Result) -> bool:
+    return result.cells["mde_test"][0] == "logrank"
+
+
+def digest(result: Result, *, everything: bool = False) -> Digest:
     """The total, the slices that count and the conditions that moved: bad news first."""
+    events = [event.name for event in result.events]
+    if result.overall.height:  # Prove's results have none
+        events = worth_telling(result.events, result.overall, about_time(result))
+    told = pl.col("event").is_in(events)
+
+    def section(noun: str, frame: pl.DataFrame, most: int, axes: list[str]) -> Section:
+        shown = _shortlist(frame, frame.height if everything else most)
+        return Section(
+            f"{noun} that moved: {_tally(frame)}" if noun else "",
+            [_row(row, axes, several=len(events) > 1) for row in shown.iter_rows(named=True)],
+            f"and {frame.height - shown.height:,} more" if shown.height < frame.height else "",
+            " · ".join(axes),
+        )
+
+    overall = result.overall.filter(told).with_columns(**POOLED_ENDS, where=pl.lit("overall"))
+    if result.cells.height == result.overall.height:  # one condition: its word, and the total's interval
+        lone = result.cells.filter(told).with_columns(*overall["ci_lo", "ci_hi"], **CELL_ENDS)
+        found = [section("", lone, MOST_EVENTS, [])]
+    else:
+        moved = result.cells.filter(told, FLAGGED).with_columns(**CELL_ENDS)
+        found = [
+            section("", overall, MOST_EVENTS, []),
+            section("slices", _counting_slices(result).filter(told), MOST_SLICES, []),
+            section("conditions", moved, MOST_CONDITIONS, sorted(result.axes) * (len(result.axes) > 1)),
+        ]
+    event, about = events[0] if len(events) == 1 else "", "how soon" if about_time(result) else ""
+    header = Row("", event, "before", "after", "change", "interval", "p", about)
+    return Digest(header, [section for section in found if section.rows])
+
+
+def _counting_slices(result: Result) -> pl.DataFrame:
+    """Slices' intervals are dear, and are worked out only when there are some to show."""
+    slices = result.slices.filter("counted") if result.counted_slices.height else result.counted_slices
     where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
-    counting = result.slices.filter("counted") if result.counted_slices.height else result.counted_slices
-    overall = result.overall.rename(_SHOWN).with_columns(where=pl.lit("overall"))
-    slices = counting.rename(_SHOWN).with_columns(where=where)
-    moved = result.cells.filter(pl.col("verdict") != "unchanged")
-    if result.cells.height == overall.height:  # one condition is the whole: its word and the total's interval
-        lone = _with_rates(result.cells).with_columns(overall["ci_lo", "ci_hi"])
-        return [_section(result, "", _occurring(lone), MOST_EVENTS, everything)]
-    found = [
-        _section(result, "", _occurring(overall), MOST_EVENTS, everything),
-        _section(result, f"slices that moved: {_tally(slices)}", slices, MOST_SLICES, everything),
-        _section(
-            result, f"conditions that moved: {_tally(moved)}", _with_rates(moved), MOST_CONDITIONS, everything
-        ),
-    ]
-    return [section for section in found if section.rows]
+    return slices.with_columns(**POOLED_ENDS, where=where)
 
 
-def _with_rates(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.with_columns(
-        pl.when(f"share_{arm}_differs").then(f"rate_{arm}").otherwise(f"share_{arm}").alias(f"share_{arm}")
-        for arm in "ab"
-    )
-
-
-def _occurring(frame: pl.DataFrame) -> pl.DataFrame:
-    occurs = pl.col("events_a") + pl.col("events_b") > 0
-    return frame.filter(occurs | ~occurs.any())
+def _shortlist(frame: pl.DataFrame, most: int) -> pl.DataFrame:
+    keys = frame.select("verdict", "counted", "delta").with_row_index("row")
+    keys = keys.sort(BAD_NEWS, ~pl.col("counted"), -pl.col("delta").abs(), "row", nulls_last=True)
+    return frame[keys.filter(in_turns("verdict") <= most)["row"]]
 
 
 def _tally(frame: pl.DataFrame) -> str:
     parts = []
-    for verdict in _WORDS:
-        if (rows := frame.filter(verdict=verdict)).height:
-            unsure = rows.height - rows["counted"].sum()
-            sure = "" if not unsure else f" ({rows.height - unsure or 'none'} beyond doubt)"
-            parts.append(f"{rows.height:,} {verdict}{sure}")
+    for verdict in WORDS:
+        if len(counted := frame["counted"].filter(frame["verdict"] == verdict)):
+            sure = f"{counted.sum():,}" if counted.any() else "none"
+            parts.append(f"{len(counted):,} {verdict}" + ("" if counted.all() else f" ({sure} beyond doubt)"))
     return ", ".join(parts)
 
 
-def _section(result: Result, title: str, frame: pl.DataFrame, most: int, everything: bool) -> Section:
-    rank = pl.col("verdict").replace_strict(_WORDS, range(len(_WORDS)), default=len(_WORDS))
-    keys = frame.select("counted", "verdict", _size=pl.col("delta").abs(), _rank=rank).with_row_index("_row")
-    keys = keys.sort("_rank", "counted", "_size", descending=[False, True, True], maintain_order=True)
-    if not everything:
-        # Every word gets its turn, so that many of one do not hide the other.
-        turn = pl.int_range(pl.len()).over("verdict")
-        keys = keys.filter(turn.rank("ordinal") <= most)
-    rows = [_row(row, several=len(result.events) > 1) for row in frame[keys["_row"]].iter_rows(named=True)]
-    return Section(title, rows, frame.height - len(rows))
+def _row(row: words.Row, axes: list[str], *, several: bool) -> Row:
+    where = _condition(row["config"], axes) if "config" in row else row["where"]
+    return Row(row["event"] if several else "", where, *words.measures(row), words.word(row))
 
 
-def _row(row: dict, *, several: bool) -> Row:
-    shares = ("" if row.get(name) is None else f"{row[name]:.1%}" for name in ("share_a", "share_b"))
-    where = condition_label(row["config"]) if "config" in row else row["where"]
-    interval = span(row["ci_lo"], row["ci_hi"]) if row.get("ci_lo") is not None else ""
-    return Row(
-        row["event"] if several else "",
-        where,
-        *shares,
-        signed(row["delta"]),
-        interval,
-        p_value(row["p"]),
-        word(row),
-    )
-
-
-def word(row: dict) -> str:
-    """A question mark follows a flag that does not count."""
-    return "" if row["verdict"] == "unchanged" else row["verdict"] + ("" if row["counted"] else "?")
-
-
-def more(section: Section) -> str:
-    return f"and {counted(section.hidden, 'more', 'more')}"
+def _condition(config: str, axes: list[str]) -> str:
+    values = json.loads(config)
+    short = " · ".join(axis_label(values[axis]) if axis in values else "–" for axis in axes)
+    return short or condition_label(config)

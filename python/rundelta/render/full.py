@@ -13,7 +13,8 @@ from rundelta.comparison.layered import LayeredReport
 from rundelta.comparison.part import Part
 from rundelta.comparison.prose.full import further_details
 from rundelta.comparison.prose.numbers import p_value, points, signed
-from rundelta.render.text import labelled, report, table
+from rundelta.render.terminal import labelled, table
+from rundelta.render.text import report
 from rundelta.store.schema import condition_label
 
 MOST_ROWS = 20

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from rundelta.base.text import printable
-from rundelta.comparison.prose.details import FIRST
+from rundelta.comparison.prose.details import first_and_rest
 from rundelta.comparison.result import Result
-from rundelta.render.digest import Row, header, more, sections
+from rundelta.render.digest import Row, digest
 
 # Markup, and what forges turn into links, mentions, references, emoji and formulas.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
@@ -19,14 +19,12 @@ def escape(text: str) -> str:
 
 
 def markdown(result: Result) -> str:
-    first = [line for line in result.details if line[0] in FIRST]
-    rest = [line for line in result.details if line[0] not in FIRST]
+    (first, rest), shown = first_and_rest(result.details), digest(result)
     blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", bullets(first)]
-    for section in sections(result):
-        blocks += [f"**{section.title.capitalize()}**"] if section.title else []
-        blocks.append(
-            _table(header(result), section.rows) + (f"\n\n{more(section)}" if section.hidden else "")
-        )
+    for section in shown.sections:
+        title = f"**{section.title.capitalize()}**" if section.title else ""
+        header = shown.header._replace(where=section.axes or shown.header.where)
+        blocks += [title, _table(header, section.rows), section.more]
     return "\n\n".join(filter(None, [*blocks, bullets(rest)])) + "\n"
 
 

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from rundelta.render.markdown import bullets, escape
-from rundelta.render.text import labelled, wrapped
+from rundelta.render.terminal import headline, labelled
 
 Details = Sequence[tuple[str, str]]
 
 
 def plan_text(sentence: str, details: Details, width: int | None = None) -> Text:
-    headline = Text(wrapped(f"PLAN  {sentence}", width, 2))
-    headline.stylize("bold")
-    return Text("\n").join([headline, *labelled(details, width)])
+    return Text("\n").join([headline("plan", sentence, width), *labelled(details, width)])
 
 
 def plan_markdown(sentence: str, details: Details) -> str:

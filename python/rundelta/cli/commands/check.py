@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from rundelta.cli import comparing, output
+from rundelta.cli.helping import Sectioned
 
 
-@click.command("check")
+@click.command("check", cls=Sectioned)
 @comparing.two_runs
 @click.option(
     "--fail-on",

@@ -1,5 +1,3 @@
-"""rundelta demo"""
-
 import shlex
 from pathlib import Path
 
@@ -10,9 +8,9 @@ from rundelta.base.text import printable
 _TO_TRY = (
     "runs",
     "diff before after --event paid_twice",
-    "check before after",
+    "check before after --save",
     "ui",
-    'sql "select task, outcome, count(*) as n from episodes group by all order by all"',
+    'sql "select outcome, count(*) from episodes group by 1"',
 )
 
 
@@ -32,12 +30,13 @@ def command(store: Path) -> None:
       rundelta demo
     """
     import rundelta as rd
-    from rundelta.cli.output import show
+    from rundelta.cli import output
     from rundelta.ingest.demo import STORY, write_demo
+    from rundelta.render.terminal import wrapped
 
     before, after = write_demo(store)
-    click.echo(f"{STORY}\n")
-    show(rd.Store(store).compare(before, after))
+    click.echo(wrapped(STORY, output.width()) + "\n")
+    output.show(rd.Store(store).compare(before, after))
     click.echo("\nThe runs are yours to explore:\n")
     for arguments in _TO_TRY:
         click.echo(f"  rundelta {arguments} --store {printable(shlex.quote(str(store)))}")

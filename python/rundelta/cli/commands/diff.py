@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rundelta.cli import comparing, output
+from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import layered_options
 
 if TYPE_CHECKING:
     from rundelta.api import Comparison
 
 
-@click.command("diff")
+@click.command("diff", cls=Sectioned)
 @comparing.two_runs
 @layered_options
 @comparing.output_options

@@ -10,7 +10,6 @@ import click
 from rundelta.base.canonical import canonical_json, digest
 from rundelta.base.durable import write_file
 from rundelta.base.errors import InputError
-from rundelta.base.text import printable
 
 if TYPE_CHECKING:
     from rundelta.evidence.documents import Document
@@ -191,12 +190,10 @@ def _place(finding: object) -> str:
 
 
 def _print_rows(rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    from rich.cells import cell_len, set_cell_size
+    from rundelta.render.terminal import aligned
 
-    table = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        click.echo(indent + "  ".join(map(set_cell_size, row, widths)).rstrip())
+    for line in aligned(rows):
+        click.echo(indent + line)
 
 
 def _print_json(value: Any) -> None:

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import rundelta as rd
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.cli import output
+from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import given, setting_options, store_option
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def _slice(context: click.Context, option: click.Parameter, tests: tuple[str, ..
     return where
 
 
-@click.command("history")
+@click.command("history", cls=Sectioned)
 @click.option("--baseline", metavar="RUN", help="The run to compare with.  [default: the oldest]")
 @click.option("--run", "runs", multiple=True, metavar="RUN", help="Take only these runs; repeats.")
 @click.option("--where", multiple=True, metavar="AXIS=VALUE", callback=_slice, help="A slice; repeats.")
@@ -61,31 +61,30 @@ def command(store: Path | None, chart: Path | None, as_csv: bool, as_json: bool,
 
 
 def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
-    """One event after another, with rates in percent and changes in points."""
+    """One event after another, in percent and points. The rates' intervals give way to a narrow screen."""
     import polars as pl
 
-    from rundelta.comparison.prose.numbers import decimals, points, signed, span
+    from rundelta.comparison.prose.numbers import decimals, points
+    from rundelta.render.terminal import table
+    from rundelta.render.words import Row, change, interval
 
-    def rate(rate: float, lo: float, hi: float) -> str:
-        places = decimals(lo, hi)
-        return f"{points(rate, places):>5}% ({points(lo, places)} to {points(hi, places)})"
-
-    def change(delta: float, lo: float, hi: float) -> str:
-        return f"{signed(delta, decimals(lo, hi)):>5} ({span(lo, hi)})"
-
-    def cell(write: Callable[..., str], *numbers: float | None) -> str | None:
-        return None if None in numbers else write(*numbers)
-
-    rows = [
-        {
+    def spelled(row: Row, rate_interval: bool) -> Row:
+        rate = None
+        if row["rate"] is not None:
+            places = decimals(row["rate_lo"], row["rate_hi"])
+            value, lo, hi = (points(row[key], places) for key in ("rate", "rate_lo", "rate_hi"))
+            rate = f"{value:>5}%" + f" ({lo} to {hi})" * rate_interval
+        return {
             "event": row["event"],
             "run": row["run_name"],
             "n": row["n"],
-            "rate": cell(rate, row["rate"], row["rate_lo"], row["rate_hi"]),
-            "change, points": cell(change, row["delta"], row["ci_lo"], row["ci_hi"]),
-            "verdict": row["verdict"] + ("  <- turned" if row["turned"] else ""),
+            "rate": rate,
+            "change, points": f"{change(row):>5} ({interval(row)})" if interval(row) else None,
+            "verdict": row["verdict"] + "  <- turned" * row["turned"],
         }
-        for event in frame.partition_by("event", maintain_order=True)
-        for row in event.iter_rows(named=True)
-    ]
-    return pl.DataFrame(rows, infer_schema_length=None)
+
+    rows = pl.concat(frame.partition_by("event", maintain_order=True)).to_dicts()
+    whole = pl.DataFrame([spelled(row, True) for row in rows], infer_schema_length=None)
+    if (width := output.width()) and max(map(len, table(whole).plain.splitlines())) > width:
+        return pl.DataFrame([spelled(row, False) for row in rows], infer_schema_length=None)
+    return whole

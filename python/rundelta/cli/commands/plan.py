@@ -6,12 +6,13 @@ import click
 import rundelta as rd
 from rundelta.cli import comparing, output
 from rundelta.cli.column_options import column_options
+from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import given, store_option
 
 _OWN = "change", "replicates", "budget", "rate", "conditions", "slices", "paired", "discordance", "q", "power"
 
 
-@click.command("plan")
+@click.command("plan", cls=Sectioned)
 @click.argument("before", required=False)
 @click.argument("after", required=False)
 @click.option("--change", type=float, help="The change to catch: 5 points is 0.05.")

@@ -7,10 +7,11 @@ import click
 import rundelta as rd
 from rundelta.base.text import counted, printable
 from rundelta.cli import REFUSED, output
+from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import given, layered_options, setting_options, store_option
 
 
-@click.command("recompute")
+@click.command("recompute", cls=Sectioned)
 @click.option("--baseline", metavar="RUN", help="Compare every run with this one.")
 @click.option("--consecutive", is_flag=True, help="Compare each run with the one before.")
 @click.option("--pair", "pairs", nargs=2, multiple=True, metavar="BEFORE AFTER", help="Two runs; repeats.")

@@ -6,12 +6,13 @@ import click
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.cli import comparing
+from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import layered_options
 
 _MARKDOWN = {".html": False, ".htm": False, ".md": True, ".markdown": True}
 
 
-@click.command("report")
+@click.command("report", cls=Sectioned)
 @comparing.two_runs
 @layered_options
 @click.option(

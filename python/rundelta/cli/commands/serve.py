@@ -8,10 +8,11 @@ import click
 import rundelta as rd
 from rundelta.base.text import printable
 from rundelta.cli import comparing
+from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import given, setting_options, store_option
 
 
-@click.command("serve")
+@click.command("serve", cls=Sectioned)
 @click.argument("before", required=False)
 @click.argument("after", required=False)
 @store_option

@@ -1,11 +1,18 @@
+import shutil
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 import rundelta as rd
+from rundelta.base.errors import listing
+from rundelta.base.text import counted
 from rundelta.cli import output
 from rundelta.cli.options import store_option
+
+if TYPE_CHECKING:
+    import polars as pl
 
 SCREEN_ROWS = 100
 
@@ -42,8 +49,20 @@ def command(
         from rundelta.base.table_files import write_frame
 
         write_frame(frame, file)
-    elif output.width() and not (as_csv or as_json) and frame.height > SCREEN_ROWS:
-        output.show_frame(frame.head(SCREEN_ROWS))
-        click.echo(f"and {frame.height - SCREEN_ROWS:,} more rows: pipe the output, or use --output")
+    elif output.width() and not (as_csv or as_json):
+        _show_on_screen(frame)
     else:
         output.show_frame(frame, as_csv=as_csv, as_json=as_json)
+
+
+def _show_on_screen(frame: "pl.DataFrame") -> None:
+    from rundelta.render.terminal import columns_that_fit, wrapped
+
+    top = frame.head(SCREEN_ROWS)
+    fitting = columns_that_fit(top, shutil.get_terminal_size().columns)
+    output.show_frame(top[:, :fitting])
+    notes = [counted(frame.height - top.height, "more row")] * (frame.height > top.height)
+    if hidden := frame.columns[fitting:]:
+        notes.append(f"{counted(len(hidden), 'more column')} ({listing(hidden)})")
+    if notes:
+        click.echo(wrapped(f"and {' and '.join(notes)}: pipe the output, or use --output", output.width()))

@@ -1,12 +1,10 @@
-"""rundelta sweep"""
-
 from pathlib import Path
 from typing import Any
 
 import click
 
 import rundelta as rd
-from rundelta.cli.options import store_option
+from rundelta.cli.options import given, store_option
 
 
 @click.command("sweep")
@@ -74,6 +72,6 @@ def command(
         load(grid) if grid else read_axes(axes) or None,
         parameters=read_parameters(parameters) or None,
         resume=False if resume is None else resume or True,
-        **{option: value for option, value in options.items() if value != ()},
+        **given(options),
     )
     click.echo(run.id)

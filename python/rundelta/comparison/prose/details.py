@@ -11,8 +11,9 @@ from rundelta.comparison import caveats
 from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL
 from rundelta.comparison.prose import unseen
 from rundelta.comparison.prose.doubts import BY_SHARE, ONE_HORIZON, errored
+from rundelta.comparison.prose.events import by_interest, harms
 from rundelta.comparison.prose.numbers import joined, p_value, points, span
-from rundelta.comparison.prose.sentence import by_interest, loss_word, more_episodes
+from rundelta.comparison.prose.sentence import loss_word
 from rundelta.comparison.verdict import overall_bounds, rarer_or_commoner
 from rundelta.store.schema import condition_label
 
@@ -20,13 +21,18 @@ if TYPE_CHECKING:
     from rundelta.comparison.analysis import Analysis
 
 # The lines that belong with the verdict; the others can wait until after the tables.
-FIRST = ("how sure", "next", "also", "errors", "horizon", "peeking")
+_FIRST = ("how sure", "next", "also", "errors", "horizon", "peeking")
+Lines = list[tuple[str, str]]
 
 
-def details(analysis: Analysis) -> list[tuple[str, str]]:
+def first_and_rest(lines: Lines) -> tuple[Lines, Lines]:
+    return [line for line in lines if line[0] in _FIRST], [line for line in lines if line[0] not in _FIRST]
+
+
+def details(analysis: Analysis) -> Lines:
     lines = [
         ("how sure", _how_sure(analysis)),
-        ("next", _investigate(analysis) or _complete(analysis) or _proceed(analysis)),
+        ("next", _next(analysis)),
         *(("also", f"{doubt.cause}: {doubt.way_out}") for doubt in analysis.doubts[1:]),
         ("errors", _other_word(analysis)),
         ("horizon", _one_sided_cut(analysis)),
@@ -44,64 +50,80 @@ def details(analysis: Analysis) -> list[tuple[str, str]]:
 def _how_sure(analysis: Analysis) -> str:
     levels = analysis.levels
     if not levels.words:
-        lo, hi = overall_bounds(levels)
-        largest = points(max(-lo.min(), hi.max()))
-        seen = "nothing" if analysis.settings.scope == "all" else "no single condition"
-        return f"{seen} clearly changed; an overall change of up to {largest} points is not ruled out"
-    tests = {
-        "overall": levels.overall.test,
-        "in a slice": levels.slices.test,
-        "in a condition": analysis.family,
-    }
-    counting = zip(tests.items(), levels.counted.values(), strict=True)
-    p = next(f"{p_value(test.p[counts].min())} {where}" for (where, test), counts in counting if counts.any())
+        return _how_unsure(analysis)
+    event = by_interest(analysis)[0]  # the one that the sentence begins with
+    tests = [
+        ("overall", levels.overall.test, " overall"),
+        ("slices", levels.slices.test, " in a slice"),
+        ("conditions", analysis.family, " in a condition" if analysis.family.p.shape[1] > 1 else ""),
+    ]
+    counting = ((test.p[event][levels.counted[level][event]], where) for level, test, where in tests)
+    p = next(p_value(found.min()) + where for found, where in counting if found.size)
     text = f"unlikely to be chance (p {p}; false alarms are held to {analysis.settings.q * 100:g}%)"
-    row = analysis.overall.row(by_interest(analysis)[0], named=True)
+    row = analysis.overall.row(event, named=True)
     if row["counted"] and row["sample_p"] is not None and row["sample_lo"] < 0 < row["sample_hi"]:
         text += f", but on other conditions it may not hold ({span(row['sample_lo'], row['sample_hi'])})"
     return text
 
 
-def _harm(analysis: Analysis) -> np.ndarray:
-    return np.array([[event.harm] for event in analysis.events])
+def _how_unsure(analysis: Analysis) -> str:
+    """An interval that leaves out zero reads as a finding, so the line says why it is none."""
+    levels, (lo, hi) = analysis.levels, overall_bounds(analysis.levels)
+    largest = f"an overall change of up to {points(max(-lo.min(), hi.max()))} points is not ruled out"
+    if analysis.settings.scope == "conditions":
+        return f"no single condition clearly changed; {largest}"
+    if "overall" in levels.in_play and ((lo > 0) | (hi < 0)).any() and not analysis.method.about_time:
+        needed = levels.share / len(np.unique(levels.overall.same_test_as))
+        bar = f"it takes {p_value(needed)} to hold false alarms to {analysis.settings.q * 100:g}% in all"
+        return f"could still be chance (p {p_value(levels.overall.test.p.min())} overall; {bar})"
+    return f"nothing clearly changed; {largest}"
+
+
+def _next(analysis: Analysis) -> str | None:
+    """None where the sentence has just said it: the way out of a doubt, or the episodes that would settle it."""
+    if step := _investigate(analysis) or (None if analysis.gate else _complete(analysis)):
+        return step
+    if analysis.doubts or (analysis.word == TOO_SMALL and not analysis.gate):
+        return "run more episodes: rundelta plan says how many" if analysis.settings.scope != "all" else None
+    return _proceed(analysis)
 
 
 def _investigate(analysis: Analysis) -> str | None:
     """Where to look, when something counts against the change."""
-    gate, several = analysis.gate, analysis.family.p.shape[1] > 1
-    if gate is None and not _harm(analysis).all():
+    gate = analysis.gate
+    if gate is None and not harms(analysis).all():
         return "to learn if this is worse, name the good outcome with --success, or bad ones with --failure"
     bad = {
-        level: gate.failing(signs) if gate else signs * _harm(analysis) > 0
+        level: gate.failing(signs) if gate else signs * harms(analysis) > 0
         for level, signs in analysis.levels.signs.items()
     }
-    if bad["conditions"].any() and several:
+    if bad["conditions"].any() and not analysis.axes:
+        return "to learn where, name the columns that make the conditions with --axis"
+    if bad["conditions"].any():
         worst = unseen.label(analysis, np.argmax(np.abs(analysis.family.delta) * bad["conditions"]))
-        return f"read the episodes of {worst} first: it moved the most"
+        why = f", where the {loss_word(analysis)} is largest" if analysis.family.p.shape[1] > 1 else ""
+        return f"read the episodes of {worst}{why}"
     if bad["slices"].any():
         return "read the episodes of the slices that moved: no single condition stands out"
-    if bad["overall"].any():
-        return "look for a cause that the conditions share: no single one stands out"
-    return "read the episodes that went badly" if bad["conditions"].any() else None
+    return (
+        "look for a cause that the conditions share: no single one stands out"
+        if bad["overall"].any()
+        else None
+    )
 
 
 def _complete(analysis: Analysis) -> str | None:
-    """What is missing before the answer can be relied on."""
-    if analysis.gate:
-        return analysis.doubts[0].way_out if analysis.doubts else None
+    """What is missing before a comparison can be relied on. A check has its doubts for this."""
     if analysis.other_errors and analysis.other_errors.word in ("worse", "trade"):
         return "find out why more episodes errored"
     if analysis.study.cut.one_sided and analysis.study.truncated:
         return ONE_HORIZON
-    if (rarer_or_commoner(analysis.levels)[:, None] * _harm(analysis) > 0).any():
+    if (rarer_or_commoner(analysis.levels)[:, None] * harms(analysis) > 0).any():
         return BY_SHARE
-    if suspects := int((analysis.family.direction * _harm(analysis) > 0).any(axis=0).sum()):
+    if suspects := int((analysis.family.direction * harms(analysis) > 0).any(axis=0).sum()):
         return f"rerun the {counted(suspects, 'condition')} flagged worse, with more episodes"
-    if lacking := int(analysis.grid.lacking.sum()):
-        return f"run the {counted(lacking, 'condition')} that {analysis.names[1]} lacks"
-    if analysis.word == TOO_SMALL and analysis.settings.scope == "all":
-        return f"run {more_episodes(analysis)}"
-    return "run more episodes: rundelta plan says how many" if analysis.word == TOO_SMALL else None
+    lacking = int(analysis.grid.lacking.sum())
+    return f"run the {counted(lacking, 'condition')} that {analysis.names[1]} lacks" if lacking else None
 
 
 def _proceed(analysis: Analysis) -> str:
@@ -154,10 +176,11 @@ def _compared(analysis: Analysis) -> str:
     method, truncated = analysis.method, analysis.study.truncated
     before, after = int(method.shares.n_a.sum()), int(method.shares.n_b.sum())
     widening = method.design_effect(analysis.levels.overall.parts[0].group).max() ** 0.5
+    sizes = f"{counted(before, 'episode')} a run" if before == after else f"{before:,} and {after:,} episodes"
     parts = [
         " → ".join(analysis.names),
         counted(analysis.family.p.shape[1], "condition"),
-        counted(before, "pair") if method.mde_test == "mcnemar" else f"{before:,} and {after:,} episodes",
+        counted(before, "pair") if method.mde_test == "mcnemar" else sizes,
         method.title,
         f"shared {analysis.study.pair_by} values widen the total {widening:.1f}×" if widening >= 1.1 else "",
         f"{counted(truncated, 'episode')} cut at the horizon" if truncated else "",

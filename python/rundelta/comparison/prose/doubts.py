@@ -28,11 +28,9 @@ class Doubt(NamedTuple):
 
 
 def doubts(analysis: Analysis, gate: Gate) -> list[Doubt]:
-    return (
-        []
-        if gate.failed
-        else [*_about_runs(analysis), *_about_total(analysis, gate), *_about_flags(analysis, gate)]
-    )
+    if gate.failed:
+        return []
+    return [*_about_runs(analysis), *_about_total(analysis, gate), *_about_flags(analysis, gate)]
 
 
 def errored(analysis: Analysis) -> str:
@@ -90,5 +88,5 @@ def _past_margin(analysis: Analysis, gate: Gate) -> Doubt:
     )
     design = f"this design supports --margin {supported:g}"
     if supported < gate.loss[event]:
-        design = f"an unchanged system would clear a margin of {supported:g}, so it may be real"
+        design = f"it may be real, as an unchanged system would stay within {setting_points(supported)}"
     return Doubt(cause, f"run {more_episodes(analysis)}; {design}")

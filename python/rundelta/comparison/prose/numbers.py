@@ -26,6 +26,10 @@ def span(lo: float, hi: float) -> str:
     return f"{signed(lo, decimals(lo, hi))} to {signed(hi, decimals(lo, hi))}"
 
 
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
 def setting_points(change: float) -> str:
     """A margin or threshold: `10 points`, `1 point`."""
     return f"{change * 100:.4g} point{'s' if abs(change - 0.01) > 1e-12 else ''}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from rundelta.base.text import counted
 from rundelta.comparison.cells import TOO_SMALL
 from rundelta.comparison.counts import Bools
+from rundelta.comparison.prose.events import by_interest
 from rundelta.comparison.prose.numbers import decimals, joined, points, rounded_up, signed, span
 from rundelta.comparison.verdict import growth_to_settle, overall_bounds
 from rundelta.store.schema import axis_label, condition_label
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_EVENTS = 3
 MOST_GROWTH = 10_000
+STANDS_OUT = 1.5  # a slice's change over the total's
 LEAST_EPISODES = 8  # under this the normal approximation promises what no exact test can give
 
 
@@ -47,7 +49,8 @@ def more_episodes(analysis: Analysis) -> str:
         if max(before, after) < 1.2 * min(before, after)
         else f"{before:,.0f} and {after:,.0f}"
     )
-    return f"about {np.ceil(needed):,.0f} episodes a condition in each run (now {now})"
+    each = " a condition" if len(counts.a.n) > 1 else ""
+    return f"about {np.ceil(needed):,.0f} episodes{each} in each run (now {now})"
 
 
 def loss_word(analysis: Analysis) -> str:
@@ -63,18 +66,9 @@ def largest_loss(analysis: Analysis, loss: np.ndarray) -> str:
     return f"the largest overall {loss_word(analysis)} not ruled out is {points(loss[worst])} points{event}"
 
 
-def by_interest(analysis: Analysis) -> list[int]:
-    """The events that occur, or else the first: those with something that counts, then by overall p."""
-    levels, harm = analysis.levels, np.array([event.harm for event in analysis.events])
-    quiet = ~np.hstack(list(levels.counted.values())).any(axis=1)
-    # Complements tie but for rounding, and then the success speaks.
-    order = np.lexsort((harm, levels.overall.test.p[:, 0].astype(np.float32), quiet))
-    return order[analysis.counts.occurring[order]].tolist() or [int(order[0])]
-
-
 def _event_clauses(analysis: Analysis) -> list[str]:
     order = by_interest(analysis)
-    loud = int(np.hstack(list(analysis.levels.counted.values())).any(axis=1).sum())
+    loud = int(np.hstack(list(analysis.levels.counted.values()))[order].any(axis=1).sum())
     told = order if len(order) <= MOST_EVENTS else order[: max(loud, 1)]
     clauses = [_overall(analysis, event) + _where(analysis, event) for event in told]
     if rest := order[len(told) :]:
@@ -116,19 +110,24 @@ def _where(analysis: Analysis, event: int) -> str:
 
 
 def _source_of_overall(analysis: Analysis, event: int, sign: int) -> str:
-    slices = _slices(analysis, event, sign)
-    if slices.is_empty():
-        places = _places(analysis, event, sign)
-        return (
-            f", most clearly {places}"
-            if places
-            else f", across the {analysis.family.p.shape[1]:,} conditions"
-        )
-    top = slices.row(0, named=True)
-    size = top["conditions"] / analysis.family.p.shape[1]
-    part = size * top["delta"] / (analysis.levels.overall.test.delta[event, 0] or np.inf)
-    how = "mostly" if part > 0.5 + size / 2 else "most clearly"
-    return f", {how} where {top['axis']} is {axis_label(top['value'])}"
+    """A place is named only where it sets itself apart: in a large grid, an even change counts in every slice."""
+    total = analysis.family.p.shape[1]
+    share = pl.col("conditions") / total
+    ratio = pl.col("delta") / (analysis.levels.overall.test.delta[event, 0] or np.inf)
+    slices = _slices(analysis, event, sign).with_columns(most=share * ratio > 0.5 + share / 2)
+    if analysis.levels.counted["overall"][event, 0] and not analysis.method.about_time:
+        slices = slices.filter(pl.col("most") | (ratio >= STANDS_OUT))
+    if slices.height:
+        top = slices.row(0, named=True)
+        return f", {'mostly' if top['most'] else 'most clearly'} {_slice_name(top)}"
+    conditions = analysis.levels.signs["conditions"][event] == sign
+    if conditions.any() and not conditions.all():
+        return f", most clearly in {name_conditions(analysis, conditions)}"
+    return f", across {'both' if total == 2 else f'the {total:,}'} conditions"
+
+
+def _slice_name(row: dict[str, Any]) -> str:
+    return f"where {row['axis']} is {axis_label(row['value'])}"
 
 
 def _slices(analysis: Analysis, event: int, sign: int) -> pl.DataFrame:
@@ -142,7 +141,7 @@ def _places(analysis: Analysis, event: int, sign: int) -> str:
     places, slices = [], _slices(analysis, event, sign)
     if slices.height:
         others = f" (and in {counted(slices.height - 1, 'more slice')})" if slices.height > 1 else ""
-        places.append(f"where {slices['axis'][0]} is {axis_label(slices['value'][0])}{others}")
+        places.append(_slice_name(slices.row(0, named=True)) + others)
     conditions = analysis.levels.signs["conditions"][event] == sign
     if conditions.any():
         places.append(f"in {name_conditions(analysis, conditions)}")
@@ -162,7 +161,8 @@ def _against(analysis: Analysis) -> list[str]:
         return []
     counting = np.hstack(list(analysis.levels.signs.values()))
     looks: dict[str, Bools] = {}
-    for event, flags, signs in zip(analysis.events, analysis.family.direction, counting, strict=True):
+    for place in sorted(by_interest(analysis)):
+        event, flags, signs = analysis.events[place], analysis.family.direction[place], counting[place]
         for sign in (1, -1):
             if sign not in signs and sign in flags:
                 looks[event.word(sign)] = looks.get(event.word(sign), False) | (flags == sign)

@@ -12,7 +12,8 @@ from rundelta.render.charts.heatmap import heatmap
 from rundelta.render.charts.incidence import incidence
 from rundelta.render.charts.limits import limits
 from rundelta.render.charts.model import Chart
-from rundelta.render.charts.subject import Subject, most_telling
+from rundelta.render.charts.subject import Subject
+from rundelta.render.picking import most_telling
 from rundelta.store.schema import axis_label, condition_label
 
 MOST_CURVES = 200
@@ -73,10 +74,15 @@ def incidence_charts(result: Result) -> Iterator[Chart]:
 def by_interest(result: Result) -> list[Subject]:
     """The events: those that got worse first, then by the clearest evidence of a change."""
     worse = (pl.col("verdict") == "worse") & pl.col("counted")
-    tests = [frame.select("event", "p", worse=worse) for frame in (result.overall, result.cells)]
-    found = pl.concat(tests).group_by("event").agg(~pl.col("worse").any(), pl.col("p").min().fill_null(1))
+    levels = result.overall, result.counted_slices, result.cells
+    tests = pl.concat(frame.select("event", "p", worse=worse) for frame in levels)
+    # Complements tie but for rounding, and then the success speaks.
+    found = tests.group_by("event").agg(
+        ~pl.col("worse").any(), pl.col("p").min().fill_null(1).round_sig_figs(6)
+    )
     rank = {event: order for event, *order in found.iter_rows()}
-    return [Subject(result, event) for event in sorted(result.events, key=lambda event: rank[event.name])]
+    events = sorted(result.events, key=lambda event: (rank[event.name], event.harm))
+    return [Subject(result, event) for event in events]
 
 
 def _chosen(subject: Subject, condition: str | Mapping[str, Any] | None) -> pl.DataFrame:

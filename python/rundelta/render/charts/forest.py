@@ -7,12 +7,12 @@ import polars as pl
 
 from rundelta.base.errors import InputError
 from rundelta.comparison.events import Event
-from rundelta.comparison.prose.numbers import signed, span
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.rows import Rows, flag_legend
-from rundelta.render.charts.subject import Subject, most_telling
-from rundelta.render.charts.words import tip, word
+from rundelta.render.charts.subject import Subject
+from rundelta.render.picking import most_telling
+from rundelta.render.words import change, interval, tip, word
 
 MOST_SLICES, MOST_CONDITIONS = 20, 24
 _BOUNDS = {"lo": "ci_lo", "hi": "ci_hi"}
@@ -23,11 +23,12 @@ def overall(subject: Subject) -> Chart:
     if subject.result.overall.is_empty():
         raise InputError("this result was saved without an overall change: draw 'differences' instead")
     total, slices = subject.pooled(subject.result.overall), subject.pooled(subject.result.slices)
-    caption = "The change over all conditions" + (
-        ", then over those that share a value" * bool(slices.height)
-    )
-    caption += ", with 95% intervals." if slices.height else ", with its 95% interval."
-    caption += " With many tests, missing zero is not enough to count." * bool(slices.height)
+    caption = "The change over all conditions, with its 95% interval."
+    if slices.height:
+        caption = (
+            "The change over all conditions, then over those that share a value, with 95% intervals. "
+            "Among so many, an interval can leave out zero by chance."
+        )
     caption += _shown(MOST_SLICES, slices.height, "slices")
 
     def tabulate() -> pl.DataFrame:
@@ -88,10 +89,9 @@ def _draw(canvas: Canvas, event: Event, rows: list[dict[str, Any]], heading: str
         group.mark(x(row["delta"]), y, shape, tone, hollow=tone != "unchanged" and not row["counted"])
         strong = "" if tone == "unchanged" else f"{tone} bold"
         if canvas.narrow:
-            group.text(canvas.width, y - 15, f"{signed(row['delta'])} {word(row)}", strong, "end")
+            group.text(canvas.width, y - 15, f"{change(row)} {word(row)}", strong, "end")
             continue
-        group.text(canvas.width - 180, y, signed(row["delta"]), strong, "end")
-        if row["ci_lo"] is not None:
-            group.text(canvas.width - 58, y, span(row["ci_lo"], row["ci_hi"]), "muted", "end")
+        group.text(canvas.width - 180, y, change(row), strong, "end")
+        group.text(canvas.width - 58, y, interval(row), "muted", "end")
         group.text(canvas.width - 46, y, word(row), strong)
     layout.axis(f"change in {event.name}, percentage points", event)

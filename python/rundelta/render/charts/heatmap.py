@@ -8,10 +8,12 @@ from rundelta.base.text import counted
 from rundelta.comparison.prose.numbers import signed
 from rundelta.render.charts.canvas import Canvas, fitted, text_width
 from rundelta.render.charts.model import Chart
-from rundelta.render.charts.subject import FLAGGED, Subject, label, most_telling
-from rundelta.render.charts.words import tip
+from rundelta.render.charts.subject import Subject, label
+from rundelta.render.picking import FLAGGED, most_telling
+from rundelta.render.words import tip
 
 MOST_ROWS, MOST_COLUMNS, MOST_GROUPS, MOST_TILES, MOST_NAMED = 30, 24, 24, 1000, 90
+_TAKEN = ("condition", "before", "after", "delta", "q", "verdict", "rise", "fall", "rise_note", "fall_note")
 
 
 class Plan(NamedTuple):
@@ -50,19 +52,7 @@ def heatmap(subject: Subject) -> Chart:
 
 
 def _column(axis: str, key: str) -> str:
-    taken = (
-        "condition",
-        "before",
-        "after",
-        "delta",
-        "q",
-        "verdict",
-        "rise",
-        "fall",
-        "rise_note",
-        "fall_note",
-    )
-    return f"{key}_{axis}" if axis in taken or axis.startswith(("^", "*", "axis")) else axis
+    return f"{key}_{axis}" if axis in _TAKEN or axis.startswith(("^", "*", "axis")) else axis
 
 
 def _plan(subject: Subject) -> Plan:
@@ -93,7 +83,8 @@ def _legend(canvas: Canvas, subject: Subject, cells: pl.DataFrame) -> None:
     for sign, arrow, moved in (1, "▲", "rose"), (-1, "▼", "fell"):
         tone = subject.event.word(sign)
         entries += [(f"{arrow} {tone}", "square", tone, {})] * (tone in cells["verdict"])
-        entries.append((f"{moved}, could be chance", "square", tone, {"opacity": 0.25}))
+        pale = cells.select((~FLAGGED & (pl.col("delta") * sign > 0)).any()).item()
+        entries += [(f"{moved}, could be chance", "square", tone, {"opacity": 0.25})] * pale
     entries += [("same", "square", "unchanged", {"opacity": 0.15})] * (0.0 in cells["delta"])
     if cells.select((FLAGGED & ~pl.col("counted")).any()).item():
         entries.append(("△▽ not beyond doubt", "square", "unchanged", {"hollow": True}))
@@ -117,15 +108,8 @@ def _tile(canvas: Canvas, row: dict[str, Any], x: float, y: float, width: float,
     if width >= 54 and row["delta"] is not None:
         text = f"{text} {signed(row['delta'])}".strip()
     if text and width >= 10:
-        tone = (
-            "paper bold"
-            if row["counted"]
-            else "bold"
-            if flagged
-            else ""
-            if row["opacity"] > 0.15
-            else "muted"
-        )
+        quiet = "" if row["opacity"] > 0.15 else "muted"
+        tone = "paper bold" if row["counted"] else "bold" if flagged else quiet
         group.text(x + width / 2, y + height / 2, text, f"{tone} small", "middle")
     return group
 
@@ -142,7 +126,7 @@ def _draw_grid(canvas: Canvas, subject: Subject, plan: Plan) -> None:
     heading = " · ".join(subject.axes[key] for key in down)
     left = min(
         max(map(text_width, [*rows, heading])) + 14,
-        max(canvas.width * 0.32, canvas.width - 90 * len(columns)),
+        max(canvas.width * 0.32, canvas.width - (34 if canvas.narrow else 90) * len(columns)),
     )
     pitch = min((canvas.width - left) / len(columns), 260)
     height = 34 if len(rows) <= 12 and pitch >= 56 else 20
@@ -177,12 +161,8 @@ def _draw_tiles(canvas: Canvas, subject: Subject, plan: Plan) -> None:
     keys = [*subject.naming]
     cells = plan.cells.sort(*keys, "config_hash").with_columns(label=subject.values(keys))
     if subject.cells.height <= MOST_NAMED:
-        canvas.text(
-            70,
-            canvas.y + 4,
-            fitted(" · ".join(subject.naming.values()), canvas.width - 70),
-            "muted small bold",
-        )
+        heading = fitted(" · ".join(subject.naming.values()), canvas.width - 70)
+        canvas.text(70, canvas.y + 4, heading, "muted small bold")
         canvas.y += 16
         _draw_named(canvas, _painted(subject, cells))
         return

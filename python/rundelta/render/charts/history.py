@@ -6,17 +6,16 @@ from typing import Any
 import polars as pl
 
 from rundelta.base.errors import InputError
+from rundelta.comparison.prose.numbers import percent
 from rundelta.render.charts.canvas import Canvas, fitted, text_width
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.scale import Scale, percent_tick
-from rundelta.render.charts.words import percent
+from rundelta.render.words import tone
 
 MOST_EVENTS, MOST_MARKS = 8, 120
 _HEIGHT, _LEFT = 104, 44
 _SHORT = {"no significant change": "back", "too small to tell": "unclear"}
-_WORDS = {"worse": "worse", "safer": "safer", "higher": "higher", "lower": "lower"} | dict.fromkeys(
-    ("trade", "mixed"), "doubt"
-)
+_WORDS = {word: tone(word) for word in ("worse", "safer", "higher", "lower", "trade", "mixed")}
 
 
 def history_chart(frame: pl.DataFrame) -> Chart:
@@ -77,8 +76,8 @@ def _panel(canvas: Canvas, event: str, rows: list[dict[str, Any]], across: dict[
     for row in rows:
         if len(rows) <= MOST_MARKS or row["turned"] or row["verdict"] == "baseline":
             group = canvas.group(f"{row['run_name'][:300]}: {percent(row['rate'])}, {row['verdict']}")
-            tone, first = _WORDS.get(row["verdict"], "unchanged"), row["verdict"] == "baseline"
-            group.mark(across[row["run_id"]], y(row["rate"]), _shape(row), tone, hollow=first)
+            shade, first = _WORDS.get(row["verdict"], "unchanged"), row["verdict"] == "baseline"
+            group.mark(across[row["run_id"]], y(row["rate"]), _shape(row), shade, hollow=first)
     canvas.y = top + _HEIGHT + 20
 
 
@@ -86,12 +85,12 @@ def _turns(canvas: Canvas, turns: list[dict[str, Any]], across: dict[str, float]
     """Names each turn, as far as there is room."""
     free = 0.0
     for row in turns:
-        x, tone = across[row["run_id"]], _WORDS.get(row["verdict"], "muted")
-        canvas.line(x, top - 5, x, top + _HEIGHT, tone, stroke_dasharray="3 3")
+        x, shade = across[row["run_id"]], _WORDS.get(row["verdict"], "muted")
+        canvas.line(x, top - 5, x, top + _HEIGHT, shade, stroke_dasharray="3 3")
         label = f"{fitted(row['run_name'], 130)}: {_SHORT.get(row['verdict'], row['verdict'])}"
         width = text_width(label)
         if (start := min(max(x - width / 2, 0), canvas.width - width)) >= free:
-            canvas.text(start + width / 2, top - 14, label, f"{tone} small bold", "middle")
+            canvas.text(start + width / 2, top - 14, label, f"{shade} small bold", "middle")
             free = start + width
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.canonical import digest
+from rundelta.comparison.prose.numbers import percent
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.scale import Scale, percent_tick
 from rundelta.render.charts.subject import Subject
-from rundelta.render.charts.words import percent
 
 _HEIGHT = 190
 
@@ -18,9 +18,8 @@ _HEIGHT = 190
 def incidence(subject: Subject, condition: str, label: str, curves: pl.DataFrame) -> Chart:
     """`curves` has the columns `t`, `before` and `after`, in order of time."""
     name = subject.event.name
-    folder = (
-        condition if re.fullmatch("[0-9a-f]{16}", condition) else digest(condition)
-    )  # a store can hold anything
+    # A store can hold anything as a hash.
+    folder = condition if re.fullmatch("[0-9a-f]{16}", condition) else digest(condition)
     return Chart(
         "incidence",
         name,

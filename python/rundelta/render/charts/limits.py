@@ -5,12 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.comparison.prose.numbers import setting_points
+from rundelta.comparison.prose.numbers import MINUS, setting_points
 from rundelta.render.charts.canvas import Canvas
 from rundelta.render.charts.model import Chart
 from rundelta.render.charts.rows import Rows
-from rundelta.render.charts.subject import FLAGGED, Subject
-from rundelta.render.charts.words import limit
+from rundelta.render.charts.subject import Subject
+from rundelta.render.picking import FLAGGED
+from rundelta.render.words import limit
 
 MOST_ROWS = 30
 _STEPS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3)  # of the threshold
@@ -23,6 +24,7 @@ _TONE = (
     .otherwise(pl.lit("blind"))
 )
 _SIGNS = {"rise": 1, "fall": -1}
+_MARKS = {"fall": MINUS, "rise": "+"}
 
 
 def limits(subject: Subject) -> Chart:
@@ -97,6 +99,9 @@ def _draw_each(canvas: Canvas, subject: Subject) -> None:
             if not canvas.narrow:
                 inset, shade = 110 * (sign < 0), "" if size else "muted small"
                 group.text(canvas.width - inset, y, limit(row, way), shade, "end")
+        if canvas.narrow:
+            sizes = (f"{mark}{limit(row, way)}" for way, mark in _MARKS.items() if row[f"mde_{way}"])
+            group.text(canvas.width, y - 15, " to ".join(sizes), "muted", "end")
     layout.axis(f"change in {subject.event.name}, percentage points")
 
 

@@ -6,8 +6,7 @@ from typing import Any
 from rundelta.comparison.events import Event
 from rundelta.render.charts.canvas import Canvas, fitted, text_width
 from rundelta.render.charts.scale import Scale, change_tick
-
-Row = dict[str, Any]
+from rundelta.render.words import Row
 
 
 def flag_legend(event: Event, rows: list[Row]) -> list[tuple[str, str, str, dict[str, Any]]]:

@@ -10,13 +10,8 @@ import polars as pl
 from rundelta.base.canonical import digest
 from rundelta.comparison.events import Event
 from rundelta.comparison.result import Result
+from rundelta.render.picking import CELL_ENDS, POOLED_ENDS
 
-FLAGGED = pl.col("verdict") != "unchanged"
-# What a change lies between: the shares, or the incidence where censoring sets the two apart.
-_ENDS = {
-    end: pl.when(f"share_{arm}_differs").then(f"rate_{arm}").otherwise(f"share_{arm}")
-    for end, arm in (("before", "a"), ("after", "b"))
-}
 _ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
 _KEPT = (
     *("event", "config_hash", "verdict", "counted", "delta", "ci_lo", "ci_hi", "ci_level", "p", "q"),
@@ -48,29 +43,9 @@ def labelled_cells(result: Result, keep: pl.Expr) -> pl.DataFrame:
     """The chosen cells, with their axes under `axis_keys` and a label in `condition`."""
     keys = axis_keys(result)
     axes = {key: pl.col(result.axes[axis]) for key, axis in keys.items()}
-    cells = (
-        result.cells.lazy().filter(keep).select(*_KEPT, "config", **_ENDS, **axes).collect(engine="in-memory")
-    )
+    chosen = result.cells.lazy().filter(keep).select(*_KEPT, "config", **CELL_ENDS, **axes)
+    cells = chosen.collect(engine="in-memory")
     return cells.with_columns(condition=label(keys, cells.schema))
-
-
-def most_telling(frame: pl.DataFrame, most: int, *apart: str) -> pl.DataFrame:
-    """What counts, then what is flagged, then the clearest of the rest.
-
-    Rows take turns by verdict and by the columns in `apart`, so that many of one sort do not hide another.
-    """
-    ranked = frame.select("counted", "p", "verdict", *apart, size=pl.col("delta").abs()).with_row_index("row")
-    ranked = ranked.sort(
-        "counted", "p", "size", "row", descending=[True, False, True, False], nulls_last=True
-    )
-    turn = pl.int_range(pl.len()).over("verdict", *apart)
-    return frame[ranked.sort(~FLAGGED, turn, maintain_order=True)["row"].head(most)]
-
-
-def bad_news_first(frame: pl.DataFrame) -> pl.DataFrame:
-    words = ("worse", "higher", "lower", "safer")
-    rank = pl.col("verdict").replace_strict(words, range(len(words)), default=len(words))
-    return frame.sort(rank, "p", -pl.col("delta").abs(), nulls_last=True, maintain_order=True)
 
 
 @dataclass(frozen=True)
@@ -99,7 +74,7 @@ class Subject:
 
     def pooled(self, frame: pl.DataFrame) -> pl.DataFrame:
         """This event's rows of `overall` or `slices`, with the rates that their change lies between."""
-        return frame.filter(event=self.event.name).with_columns(before="rate_a", after="rate_b")
+        return frame.filter(event=self.event.name).with_columns(**POOLED_ENDS)
 
     def values(self, keys: list[str]) -> pl.Expr:
         """A short label: the values of these axes without their names."""

@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from rundelta.comparison.events import Event
-from rundelta.comparison.prose.details import FIRST
+from rundelta.comparison.prose.details import first_and_rest
 from rundelta.comparison.result import Result
 from rundelta.render.charts import Chart
 from rundelta.render.charts.choosing import by_interest, event_charts, incidence_charts
 from rundelta.render.charts.forest import MOST_CONDITIONS
-from rundelta.render.charts.subject import FLAGGED, Subject, bad_news_first, most_telling
+from rundelta.render.charts.subject import Subject
+from rundelta.render.digest import about_time
 from rundelta.render.pages.conditions import conditions_table
 from rundelta.render.pages.templating import render
+from rundelta.render.picking import FLAGGED, bad_news_first, most_telling
 from rundelta.store.schema import condition_label
 
-MOST_DRAWN, MOST_SLICES, MOST_LEFT_OUT = 8, 400, 200
+MOST_DRAWN, MOST_SLICES, MOST_LEFT_OUT, MOST_CURVES = 8, 400, 200, 2
 _CAUSES = {
     "only_a": "only in {0}",
     "only_b": "only in {1}",
@@ -37,6 +39,7 @@ class Panel(NamedTuple):
     overall: dict[str, Any] | None
     flags: list[tuple[str, int]]
     charts: dict[str, Chart]
+    curves: list[Chart]
     slices: Rows
 
 
@@ -47,16 +50,16 @@ def report_html(result: Result) -> str:
 
 def comparison_page(result: Result, **place: Any) -> str:
     """`place` says where in a dashboard it stands: the way `home`, the `saved` result, `links` to its runs."""
-    panels = [_panel(subject, rank < MOST_DRAWN) for rank, subject in enumerate(by_interest(result))]
     curves = [
         chart for chart in incidence_charts(result) if chart.data["before"][-1] or chart.data["after"][-1]
     ]
+    panels = [_panel(subject, curves, rank < MOST_DRAWN) for rank, subject in enumerate(by_interest(result))]
     drawn = [key for panel in panels for chart in panel.charts.values() for key in chart.shown]
     drawn += [chart.condition for chart in curves if chart.condition]
     return render(
         "comparison.html",
         result=result,
-        details=split_details(result),
+        details=first_and_rest(result.details),
         panels=panels,
         curves=curves,
         table=conditions_table(result, [panel.event for panel in panels], drawn),
@@ -65,31 +68,34 @@ def comparison_page(result: Result, **place: Any) -> str:
     )
 
 
-def split_details(result: Result) -> dict[str, list[tuple[str, str]]]:
-    return {
-        "first": [line for line in result.details if line[0] in FIRST],
-        "rest": [line for line in result.details if line[0] not in FIRST],
-    }
-
-
-def _panel(subject: Subject, drawn: bool) -> Panel:
-    result, name = subject.result, subject.event.name
+def _panel(subject: Subject, curves: list[Chart], drawn: bool) -> Panel:
+    result, event = subject.result, subject.event
     overall, slices = subject.pooled(result.overall), subject.pooled(result.slices)
-    flags = result.cells.select("event", "verdict").filter(FLAGGED, event=name)["verdict"].value_counts()
-    charts = {chart.kind: chart for chart in event_charts(subject)} if drawn else {}
-    if (
-        charts
-        and subject.cells.height > MOST_CONDITIONS
-        and not (flags.height or subject.cells["flaggable"].any())
-    ):
-        del charts["differences"]  # an arbitrary few of many intervals that all say nothing
+    flags = (
+        result.cells.select("event", "verdict").filter(FLAGGED, event=event.name)["verdict"].value_counts()
+    )
+    # Under log-rank the verdict is about these curves. Otherwise they wait in the view of their condition.
+    leading = [chart for chart in curves if chart.event == event.name] if drawn and about_time(result) else []
     return Panel(
-        subject.event,
+        event,
         next(iter(overall.to_dicts()), None),
         flags.sort("verdict", descending=True).rows(),
-        charts,
-        Rows(bad_news_first(most_telling(slices, MOST_SLICES * drawn)).to_dicts(), slices.height),
+        _charts(subject) if drawn else {},
+        leading[:MOST_CURVES],
+        Rows(bad_news_first(most_telling(slices, MOST_SLICES * drawn), event.harm).to_dicts(), slices.height),
     )
+
+
+def _charts(subject: Subject) -> dict[str, Chart]:
+    """Without those that would only repeat another, or say nothing."""
+    charts, cells = {chart.kind: chart for chart in event_charts(subject)}, subject.cells
+    if cells.height <= MOST_CONDITIONS and len(subject.varying) <= 1:
+        del charts["heatmap"]
+    if cells.height > MOST_CONDITIONS and not cells.select((FLAGGED | pl.col("flaggable")).any()).item():
+        del charts["differences"]
+    if cells.height == 1 and "overall" in charts:
+        del charts["differences" if cells["verdict"][0] == "unchanged" else "overall"]
+    return charts
 
 
 def _left_out(result: Result) -> Rows:

@@ -11,9 +11,9 @@ from markupsafe import Markup
 from rundelta.base.canonical import digest
 from rundelta.base.text import counted, printable
 from rundelta.base.version import __version__
-from rundelta.comparison.prose import numbers
+from rundelta.comparison.prose.numbers import percent
 from rundelta.render.charts import canvas
-from rundelta.render.charts.words import percent, tone, word
+from rundelta.render.words import change, interval, measures, tone, word
 
 
 @cache
@@ -37,7 +37,7 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    spelling = (counted, percent, tone, word, numbers.signed, numbers.span, numbers.p_value)
+    spelling = (counted, percent, tone, word, change, interval, measures)
     found.filters |= {
         "wide": lambda chart: chart.figure(canvas.WIDE),
         "narrow": lambda chart: chart.figure(canvas.NARROW),
