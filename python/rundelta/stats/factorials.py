@@ -1,5 +1,7 @@
 """The chance of a 2×2 table given its margins: a ratio of factorials, which must not lose their digits."""
 
+from functools import cache
+
 import numpy as np
 
 from rundelta.stats.arrays.arguments import Array, Floats
@@ -8,9 +10,10 @@ from rundelta.stats.arrays.columns import total
 TABULATED = 2**15  # tables of fewer episodes look their factorials up
 
 
-def _log_factorials() -> Array:
+@cache
+def _log_factorials(count: int) -> Array:
     """log k! as a whole power of two (the real part) and the log of the rest, so that sums lose no digits."""
-    k = np.maximum(np.arange(float(TABULATED)), 1)
+    k = np.maximum(np.arange(float(count)), 1)
     power = np.log2(k).cumsum().astype(np.int32)
     factor = np.ldexp(k, -np.diff(power, prepend=0))
     rest = factor.cumprod()
@@ -20,22 +23,21 @@ def _log_factorials() -> Array:
     return power + 1j * (np.log(rest) + np.append(0, (error / rest[1:]).cumsum()))
 
 
-_LOG_FACTORIALS = _log_factorials()
-
-
 def log_mass(cells: Floats) -> Floats:
     """The log of each table's chance. The rows are the cells of one diagonal, then those of the other."""
     a, d, b, c = cells.astype(np.intp)
     top, bottom = a + b, c + d
     size = top + bottom
-    logs = _LOG_FACTORIALS.take(top, mode="clip")
+    large = size >= TABULATED
+    known = _log_factorials(max(2 ** int((size * ~large).max(initial=0)).bit_length(), 2**10))
+    logs = known.take(top, mode="clip")
     for margin in bottom, a + c, b + d:
-        logs += _LOG_FACTORIALS.take(margin, mode="clip")
+        logs += known.take(margin, mode="clip")
     for count in size, a, b, c, d:
-        logs -= _LOG_FACTORIALS.take(count, mode="clip")
+        logs -= known.take(count, mode="clip")
     result = logs.real * np.log(2) + logs.imag
-    if len(large := np.flatnonzero(size >= TABULATED)):
-        result[large] = _log_mass_by_deviance(cells.take(large, axis=1))
+    if large.any():
+        result[large] = _log_mass_by_deviance(cells.compress(large, axis=1))
     return result
 
 

@@ -32,7 +32,7 @@ def ratio(cells: Floats) -> Floats:
 def walk(cells: Floats, steps: Floats) -> tuple[Floats, Floats]:
     """The chances of the next `steps` tables over the table's own: their sum, and the last. `steps` ≥ 1."""
     sums, last = np.empty((2, len(steps)))
-    for rows in blocks(steps, 2**15):
+    for rows in blocks(steps):
         (a, d, b, c), ends = cells.take(rows, axis=1, mode="clip"), steps.take(rows).astype(np.intp)
         k = np.arange(ends.max() + 1.0)[:, None]
         terms, other = a - k, d - k

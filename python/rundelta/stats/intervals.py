@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, inner_share, per_distinct
+from rundelta.stats.arrays.columns import clip
 from rundelta.stats.arrays.roots import find_root
 
 Interval = tuple[Floats, Floats]
@@ -71,11 +72,11 @@ def _lower_rate(gap: Floats, x_low: Floats, n_low: Floats, x_high: Floats, n_hig
     # So it gives an outer root, and Vieta's formulas give the quadratic that remains.
     side = np.where(c2 > 0, -1.0, 1.0)
     radius = side * np.sqrt(np.maximum(c2 * c2 - c1 / 3, 1e-100))
-    cosine = np.clip((c2 * (c1 / 2 - c2 * c2) - c0 / 2) / (radius * radius * radius), -1, 1)
+    cosine = clip((c2 * (c1 / 2 - c2 * c2) - c0 / 2) / (radius * radius * radius), -1, 1)
     outer = 2 * radius * np.cos(np.arccos(cosine) / 3) - c2
     product = -c0 / outer
     centre = (c1 - product) / (2 * outer)
-    return np.clip(centre + side * np.sqrt(np.abs(centre * centre - product)), 0, room)
+    return clip(centre + side * np.sqrt(np.abs(centre * centre - product)), 0, room)
 
 
 def _paired_variance(delta: Floats, n10: Floats, n01: Floats, pairs: Floats) -> Floats:
@@ -120,7 +121,7 @@ def _invert(
     `reach` guesses how far the interval goes down and up.
     """
     side = np.repeat([-1.0, 1.0], len(z))
-    estimate, z, *columns = np.tile([np.clip(estimate, -1, 1), z, *table], 2)
+    estimate, z, *columns = np.tile([clip(estimate, -1, 1), z, *table], 2)
 
     def excess(distance: Floats, rows: Array) -> Floats:
         delta = estimate[rows] + side[rows] * distance

@@ -1,6 +1,8 @@
 """From what a caller passes to the trusted arrays that kernels work on, and back."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ Floats = NDArray[np.float64]
 MOST_TRIALS = 10**9  # keeps a product of two margins inside int64
 LEAST_ALPHA = 1e-20
 _ROWS = 2**14  # at a time, so that a kernel's temporaries stay in the cache
-_BUFFER = 256  # NumPy copies rows shorter than its buffer when it broadcasts, which doubles the time
+_FEW = 32  # rows, among which looking for repeats costs more than it saves
 
 
 def numbers(name: str, values: ArrayLike) -> Array:
@@ -33,7 +35,8 @@ def numbers(name: str, values: ArrayLike) -> Array:
 
 def counts(*, whole: bool = True, **named: ArrayLike) -> list[Array]:
     """Check each argument as a count."""
-    arrays = broadcastable([numbers(name, values) for name, values in named.items()])
+    arrays = [numbers(name, values) for name, values in named.items()]
+    broadcast_shape(*arrays)
     for name, array in zip(named, arrays, strict=True):
         if np.fmin.reduce(array, None, initial=0) < 0 or np.fmax.reduce(array, None, initial=0) > MOST_TRIALS:
             _refuse(name, array, (array < 0) | (array > MOST_TRIALS), f"a count from 0 to {MOST_TRIALS:,}")
@@ -67,13 +70,22 @@ def _refuse(name: str, array: Array, wrong: Array, rule: str) -> None:
         raise InputError(f"{name} must be {rule}, but holds {np.broadcast_to(array, wrong.shape)[wrong][0]}")
 
 
-def broadcastable(arrays: list[Array]) -> list[Array]:
+def broadcast_shape(*arrays: Array) -> tuple[int, ...]:
+    """Refuses arrays that have none."""
     try:
-        np.broadcast(*arrays)
+        return np.broadcast(*arrays).shape
     except ValueError:
         shapes = ", ".join(str(array.shape) for array in arrays)
         raise InputError(f"arguments of shapes {shapes} do not broadcast: give them one length") from None
-    return arrays
+
+
+@contextmanager
+def kernel_settings() -> Generator[None]:
+    """Kernels divide by zero at their edges on purpose, and deal with the outcome."""
+    with np.errstate(all="ignore"):
+        # NumPy copies the rows of a broadcast that are shorter than its buffer. Leaving errstate restores it.
+        np.setbufsize(256)
+        yield
 
 
 def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -> Any:
@@ -81,30 +93,35 @@ def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -
 
     No value may be negative. The kernel gets float64 columns of one length, a few thousand rows at a time.
     """
-    shape = np.broadcast(*broadcastable(list(arrays))).shape
-    columns, inverse = _distinct_rows(arrays, shape)
+    shape = broadcast_shape(*arrays)
+    columns, inverse = (_distinct_rows if math.prod(shape) > _FEW else _every_row)(arrays, shape)
     complete = (columns >= 0).all(axis=0)
     if not complete.all():
         columns, inverse = columns.compress(complete, axis=1), (complete.cumsum() * complete - 1)[inverse]
     results = np.full((outputs, columns.shape[1] + 1), np.nan)  # incomplete rows point at the last
-    # Kernels divide by zero at their edges on purpose, and deal with the outcome.
-    with np.errstate(all="ignore"):
-        np.setbufsize(_BUFFER)  # until the end of this block
+    with kernel_settings():
         for start in range(0, columns.shape[1], _ROWS):
             rows = slice(start, min(start + _ROWS, columns.shape[1]))
             results[:, rows] = kernel(*columns[:, rows])
-    scattered = tuple(result.take(inverse).reshape(shape)[()] for result in results)
+    scattered = tuple(result.take(inverse, mode="wrap").reshape(shape)[()] for result in results)
     return scattered if outputs > 1 else scattered[0]
 
 
+def _every_row(arrays: tuple[Array, ...], shape: tuple[int, ...]) -> tuple[Floats, Array]:
+    columns = np.empty((len(arrays), *shape))
+    for i, array in enumerate(arrays):
+        columns[i] = array + 0  # which turns -0.0 into 0.0
+    return columns.reshape(len(arrays), -1), np.arange(math.prod(shape))
+
+
 def _distinct_rows(arrays: tuple[Array, ...], shape: tuple[int, ...]) -> tuple[Floats, Array]:
-    varying = [i for i, array in enumerate(arrays) if array.size != 1] or [0]
+    varying = [i for i, array in enumerate(arrays) if array.size != 1]
     keys = [_key(np.broadcast_to(arrays[i], shape).ravel()) for i in varying]
     unique, inverse = distinct(*(key.view(np.int64) for key in keys))
     found = {i: column.view(key.dtype) for i, column, key in zip(varying, unique, keys, strict=True)}
     columns = np.empty((len(arrays), len(unique[0])))
     for i, array in enumerate(arrays):
-        columns[i] = found.get(i, array.ravel())
+        columns[i] = found[i] if i in found else array.item() + 0
     return columns, inverse
 
 
@@ -112,6 +129,6 @@ def _key(column: Array) -> Array:
     """Whole floats become integers, which pack tightly, and NaN becomes -1. Other floats keep their bits."""
     if column.dtype.kind != "f":
         return column
-    column = np.fmax(column, -1)
+    column = np.fmax(column, -1) + 0
     whole = column.astype(np.int64)
     return whole if (whole == column).all() else column

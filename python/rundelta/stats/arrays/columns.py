@@ -11,8 +11,12 @@ from rundelta.stats.arrays.arguments import Array, Floats
 
 CELLS = 2**16  # in a block, so that it stays in the cache
 
+# glibc returns freed blocks to the system, and faults them in again for the next, until it has seen a large
+# one freed (mallopt(3), M_MMAP_THRESHOLD). In a new process that can take as long as the arithmetic.
+np.empty(2**24, np.uint8)
 
-def accumulate(operation: np.ufunc, block: Floats) -> Floats:
+
+def accumulate(operation: np.ufunc, block: Array) -> Array:
     """Accumulate down each column, in place."""
     if block.shape[1] < 128:
         return operation.accumulate(block, out=block)

@@ -32,7 +32,9 @@ def distinct(*columns: NDArray[np.integer]) -> tuple[tuple[Ints, ...], Ints]:
             key -= least
             span *= base
     inverse, examples = _ranks(key, span)
-    return tuple(column.take(examples).astype(np.int64, copy=False) for column in columns), inverse
+    return tuple(
+        column.take(examples, mode="clip").astype(np.int64, copy=False) for column in columns
+    ), inverse
 
 
 def _ranks(key: Ints, span: int) -> tuple[Ints, Ints]:
@@ -48,7 +50,7 @@ def _tabled_ranks(key: Ints, span: int) -> tuple[Ints, Ints]:
     present = np.flatnonzero(seen)
     rank, examples = np.empty(span, np.int32), np.empty_like(present)
     rank[present] = np.arange(len(present))
-    key[:] = rank.take(key)
+    key[:] = rank.take(key, mode="clip")
     examples[key] = np.arange(len(key))
     return key, examples
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.columns import accumulate, blocks, total
+from rundelta.stats.arrays.columns import accumulate, blocks, clip, total
 
 
 def window(n: Floats, rate: Floats) -> tuple[Floats, Floats]:
@@ -17,29 +17,27 @@ def window(n: Floats, rate: Floats) -> tuple[Floats, Floats]:
 
 def weights(n: Floats, rate: Floats, low: Floats, high: Floats) -> Floats:
     """A column for each window, proportional to the chances of low, low + 1... and 0 past `high`."""
-    steps = np.arange((high - low).max() + 1)[:, None]
-    odds = rate / np.maximum(1 - rate, 1e-18)
-    block = np.empty((len(steps), len(n)))
+    last = (high - low).astype(np.intp)
+    steps = np.arange(last.max() + 2.0)[:, None]
+    block = (n - low + 1) - steps
+    block *= rate / np.maximum(1 - rate, 1e-18)
+    block[1:] /= low + steps[1:]
     block[0] = 1
-    ratios = np.subtract(n - low + 1, steps[1:], out=block[1:])
-    ratios *= odds
-    ratios /= low + steps[1:]
-    ragged = int((high - low).min()) + 1
-    block[ragged:] *= steps[ragged:] <= high - low
-    return accumulate(np.multiply, block)
+    block[last + 1, np.arange(len(n))] = 0
+    return accumulate(np.multiply, block[:-1])
 
 
-def expectation(values: Callable[[Array, Array], Floats], n: Floats, rate: Floats) -> Floats:
+def expectation(values: Callable[[Array, int, Array], Floats], n: Floats, rate: Floats) -> Floats:
     """The mean of a function of Bin(n, rate), for each problem.
 
-    `values` takes a block of consecutive counts, a column a problem, and the indices of those problems.
+    `values` takes some problems' first counts, a height and their indices, and gives a column for each.
     """
-    rate = np.clip(rate, 0, 1)
+    rate = clip(rate, 0, 1)
     low, high = window(n, rate)
     result = np.empty(len(n))
     for rows in blocks(high - low + 1):
         block = weights(n[rows], rate[rows], low[rows], high[rows])
         whole = total(block)
-        block *= values(low[rows].astype(np.intp) + np.arange(len(block))[:, None], rows)
+        block *= values(low[rows].astype(np.intp), len(block), rows)
         result[rows] = total(block) / whole
     return result

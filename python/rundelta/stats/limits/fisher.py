@@ -20,7 +20,7 @@ from rundelta.stats.arrays.arguments import (
     per_distinct,
     share,
 )
-from rundelta.stats.arrays.columns import blocks, keep
+from rundelta.stats.arrays.columns import blocks, clip, keep
 from rundelta.stats.limits import binomial, grid
 from rundelta.stats.limits.fisher_edge import Edge, totals_that_matter
 
@@ -60,13 +60,10 @@ class _Curves(NamedTuple):
     n_b: Floats
 
     def power(self, rate_b: Floats, problems: Array) -> Floats:
-        def chance_at(count: Array, rows: Array) -> Floats:
-            columns = problems[rows]
-            count -= self.start[columns]
-            np.clip(count, 0, len(self.chance) - 1, out=count)
-            count *= self.chance.shape[1]
-            count += columns
-            return self.chance.take(count)
+        def chance_at(first: Array, height: int, rows: Array) -> Floats:
+            columns, width = problems[rows], len(self.start)
+            places = (first - self.start[columns]) * width + columns + np.arange(height)[:, None] * width
+            return self.chance.take(places, mode="clip")
 
         return binomial.expectation(chance_at, self.n_b[problems], rate_b)
 
@@ -76,7 +73,7 @@ def _power(alpha: Floats, n_a: Floats, n_b: Floats, rate_a: Floats, rate_b: Floa
     rate_b, result = np.where(falls, 1 - rate_b, rate_b), np.zeros(len(alpha))
     for rows, curves in _curves(rate_a, n_a, n_b, alpha, falls):
         result[rows] = curves.power(rate_b[rows], np.arange(len(rows)))
-    return np.clip(result, 0, 1)
+    return clip(result, 0, 1)
 
 
 def _limits(alpha: Floats, n_a: Floats, n_b: Floats, events_a: Floats, target: Floats) -> Floats:

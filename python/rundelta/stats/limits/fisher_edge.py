@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from rundelta.base.errors import InputError
 from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.columns import accumulate
+from rundelta.stats.arrays.columns import CELLS, accumulate, clip
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.limits.fisher_region import TILE, critical_counts
 
@@ -48,33 +48,43 @@ class Edge:
         move = np.diff(cut) * (np.diff(totals) == 1)
         crossed, before = np.abs(move), np.zeros_like(cut)
         crossed.cumsum(dtype=np.int32, out=before[1:])
-        self.count_b = np.repeat(np.minimum(cut[:-1], cut[1:]) - before[:-1], crossed)
-        self.count_b += np.arange(before[-1], dtype=np.int32)
+        self.count_b = np.repeat(np.minimum(cut[:-1], cut[1:]) - before[:-1], crossed) + np.arange(before[-1])
         self.count_a = np.repeat(totals[:-1], crossed) - self.count_b
         self.sign = np.repeat(np.sign(move).astype(np.int8), crossed)
         self.begin, self.end = before[place], before[place + length]
-        self.least_b, self.sure_b = cut[place], cut[place + length]
+        self.least_b, self.sure_b = cut[[place, place + length]].astype(np.intp)
 
     def chances(self, rows: Array, weights_a: Floats, low_a: Array) -> tuple[Floats, Array]:
         """For some problems: a column of the chances of a flag by B's count, and the count it starts at.
 
         The first row is 0 and the last is 1. `weights_a` is A's distribution from `low_a` up.
         """
-        at_most_a = np.concatenate([np.zeros((1, len(rows))), accumulate(np.add, weights_a) / weights_a[-1]])
         start, crossings = self.least_b[rows] - 1, self.end[rows] - self.begin[rows]
         sure = np.maximum(self.sure_b[rows] - start, 1)
-        chance = (np.arange(sure.max() + 1)[:, None] >= sure).astype(np.float64)
-        ends = crossings.cumsum()
-        owner, shift = np.repeat(np.arange(len(rows), dtype=np.int32), crossings), self.end[rows] - ends
-        for first in range(0, len(owner), 2**14):
-            column = owner[first : first + 2**14].astype(np.intp)
-            at = shift[column] + np.arange(first, first + len(column))
-            row_a = np.clip(self.count_a[at] - low_a[column] + 1, 0, len(weights_a))
-            row_b = self.count_b[at] - start[column]
-            inside = (row_b > 0) & (row_b < sure[column])
-            mass = at_most_a.take(row_a * len(rows) + column) * (self.sign[at] * inside)
-            np.add.at(chance.ravel(), row_b * (inside * len(rows)) + column, mass)
+        counts = np.arange(sure.max() + 1)[:, None]
+        chance, width = np.empty((len(counts), len(rows))), max(CELLS // 2 // max(crossings.max(), 1), 1)
+        for first in range(0, len(rows), width):
+            part = slice(first, first + width)
+            masses = self._masses(rows[part], weights_a[:, part], low_a[part], len(counts))
+            chance[:, part] = np.where(counts < sure[part], masses, 1)
+        chance[0] = 0
         return chance, start
+
+    def _masses(self, rows: Array, weights_a: Floats, low_a: Array, height: int) -> Array:
+        """A's signed chances of lying inside the crossings, summed by B's count.
+
+        A count outside its block is clipped to the block's first cell or its last.
+        """
+        width, columns, begin, end = len(rows), np.arange(len(rows)), self.begin[rows], self.end[rows]
+        at_most_a = np.concatenate([np.zeros((1, width)), weights_a])
+        accumulate(np.add, at_most_a)
+        at_most_a /= at_most_a[-1].copy()
+        at = begin + np.arange((end - begin).max())[:, None]
+        from_a = self.count_a.take(at, mode="clip") * width + ((1 - low_a) * width + columns)
+        to_b = self.count_b.take(at, mode="clip") * width + ((1 - self.least_b[rows]) * width + columns)
+        mass = at_most_a.take(from_a, mode="clip") * (self.sign.take(at, mode="clip") * (at < end))
+        cells = height * width
+        return np.bincount(clip(to_b, 0, cells - 1).ravel(), mass.ravel(), cells).reshape(height, width)
 
 
 def _cover(n_a: Floats, n_b: Floats, alpha: Floats, least: Floats, length: Array) -> tuple[Array, ...]:

@@ -13,7 +13,7 @@ from rundelta.stats.arrays.columns import accumulate, clip
 from rundelta.stats.factorials import log_mass
 
 TILE = 64  # consecutive totals, each derived from the one before
-_TILES = 128
+_TILES = 256  # at a time
 _TIE = 1 + 1e-9
 
 
@@ -29,7 +29,7 @@ def critical_counts(n_a: Floats, n_b: Floats, alpha: Floats, events: Array) -> A
         tails = _Tails(n_a[part], n_b[part], alpha[part], events[:, part].astype(np.float64))
         tails.shrink()
         tails.grow()
-        result[:, :, part] = tails.cut.reshape(len(events), 2, -1).swapaxes(0, 1)
+        result[:, :, part] = tails.cut.reshape(2, len(events), -1)
     return result
 
 
@@ -39,85 +39,96 @@ def _guess(n: Floats, other: Floats, events: Floats, z: Floats) -> Floats:
     rate = events / size
     reach = np.sqrt(rate * (1 - rate) * (z * z * n * other / (size - 1)))
     skew = (0.5 - rate) * ((other - n) / size * (z * z - 3) / 3)
-    mode = ((events + 1).astype(np.int64) * (n + 1).astype(np.int64) / (size + 2)).astype(np.int64)
-    most = np.minimum(n, events)
-    cut = clip(np.ceil(n * rate + reach + np.maximum(skew, reach * -0.5) + 0.3), mode, most)
-    cut[1:] = clip(cut[1:] - cut[:-1], 0, 1)
-    return clip(accumulate(np.add, cut), mode, most)
+    mode = (events + 1).astype(np.int64) * (n + 1).astype(np.int64) // (size + 2).astype(np.int64)
+    bounds = mode.astype(np.float64), np.minimum(n, events)
+    cut = clip(np.ceil(n * rate + reach + np.maximum(skew, reach * -0.5) + 0.3), *bounds)
+    cut[1:] = cut[1:] > cut[:-1]
+    return clip(accumulate(np.add, cut), *bounds)
 
 
-def _walk(cut: Floats, n: Floats, other: Floats, events: Floats) -> tuple[Floats, Floats, Floats]:
+def _walk(cut: Floats, n: Floats, other: Floats, events: Floats, alpha: Floats) -> tuple[Floats, ...]:
     """Down each column: the chance of the count before `cut`, of `cut`, and of `cut` or more."""
     x, before, moved = cut[:-1], events[:-1], cut[1:] > cut[:-1]
+    top = hypergeometric.table(cut[0], n, other, events[0])
     # One more event lands in this arm or the other, in proportion to the places left in them.
     free, free_here = n + other - before, n - x
     free_there = free - free_here
-    edge = np.empty_like(cut)
-    edge[0] = np.exp(log_mass(hypergeometric.table(cut[0], n, other, events[0])))
+    edge, mass = np.empty((2, *cut.shape))
+    edge[0] = np.exp(log_mass(top))
     ratio = np.where(moved, free_here / (x + 1), free_there / (before + 1 - x)) * (before + 1) / free
     edge[1:] = np.where(free > 0, ratio, 1)
     accumulate(np.multiply, edge)
     inner = edge / hypergeometric.step_up(cut - 1, n, other, events)
+    mass[0] = edge[0] * hypergeometric.tail_ratio(top)
+    gained = np.where(moved, -edge[:-1] * free_there, inner[:-1] * (free_here + 1)) / free
+    mass[1:] = np.where(free > 0, gained, 0)
+    accumulate(np.add, mass)
 
-    # The tail is summed at the top, and where it is short: there it varies too much to be carried accurately.
-    fresh = events * (n + other - events) * (n * other / (n + other) ** 3) < 4
-    fresh[1:] |= fresh[:-1]
-    fresh[0] = True
-    row, column = np.nonzero(fresh)
-    summed = hypergeometric.tail_ratio(
-        hypergeometric.table(cut[fresh], n[column], other[column], events[fresh])
-    )
-    mass = np.empty_like(cut)
-    mass[1:] = np.where(moved, -edge[:-1] * free_there, inner[:-1] * (free_here + 1)) / free
-    mass[row, column] = edge[fresh] * summed
-    for above, below, carried in zip(mass, mass[1:], ~fresh[1:], strict=False):
-        below += above * carried
+    # A mass far above alpha leaves too large a rounding error in those after it, which are summed afresh.
+    if (large := mass > 100 * alpha).any():
+        at = np.flatnonzero(accumulate(np.logical_or, large))
+        tables = hypergeometric.table(cut.take(at), n[at % len(n)], other[at % len(n)], events.take(at))
+        mass.put(at, edge.take(at) * hypergeometric.tail_ratio(tables))
     return inner, edge, mass
 
 
 class _Tails:
-    """Both tails of many totals, each as the upper tail of one arm's count, in flat arrays.
+    """Both tails of many totals, each as the upper tail of one arm's count, in flat arrays: A's, then B's.
 
     A tail starts at the count `cut` and holds `mass`. `edge` is the chance of `cut`, and `inner` that of the
-    count before it. A's tails are at the places `of_a`, and B's are `to_b` further on.
+    count before it.
     """
 
     def __init__(self, n_a: Floats, n_b: Floats, alpha: Floats, events: Floats) -> None:
-        margins = np.concatenate([n_a, n_b]), np.concatenate([n_b, n_a]), np.tile(events, 2)
-        cut = _guess(*margins, np.tile(-ndtri(alpha / 2), 2))
-        self.cut, self.inner, self.edge, self.mass = (a.ravel() for a in (cut, *_walk(cut, *margins)))
-        self.margins = [np.broadcast_to(margin, cut.shape).ravel() for margin in margins]
-        self.alpha = np.tile(alpha / _TIE, 2 * len(events))  # a p equal to alpha is not flagged
-        self.to_b = len(alpha)
-        self.of_a = np.arange(cut.size).reshape(cut.shape)[:, : self.to_b].ravel()
+        n, other, level = np.concatenate([(n_a, n_b, alpha), (n_b, n_a, alpha)], axis=1)
+        twice = np.concatenate([events, events], axis=1)
+        cut = _guess(n, other, twice, -ndtri(level / 2))
+        columns = cut, *_walk(cut, n, other, twice, level)
+        by_arm = (both.reshape(len(events), 2, -1).swapaxes(0, 1).ravel() for both in columns)
+        self.cut, self.inner, self.edge, self.mass = by_arm
+        sizes = np.array([n_a, n_b, n_a])[:, None].repeat(len(events), axis=1)
+        self.margins = sizes[:2].ravel(), sizes[1:].ravel(), np.append(events, events)
+        self.alpha = np.tile(alpha / _TIE, len(events))  # a p equal to alpha is not flagged
+        self.every = np.arange(events.size)
 
     def shrink(self) -> None:
         """Drop the likeliest table until the tails hold under alpha, and only the least likely tables."""
-        a = self.of_a
-        while len(a):
-            b = a + self.to_b
-            edge_a, edge_b = self.edge[a], self.edge[b]
-            top = np.maximum(edge_a, edge_b)
-            too_much = self.mass[a] + self.mass[b] >= self.alpha[a]
-            wrong = (too_much | (top * _TIE >= np.minimum(self.inner[a], self.inner[b]))) & (top > 0)
-            a, at = a[wrong], np.where(edge_a > edge_b, a, b)[wrong]
+        totals = self.every
+        while len(totals):
+            inner, edge, spare = (
+                self._at(totals, self.inner),
+                self._at(totals, self.edge),
+                self._spare(totals),
+            )
+            top = np.maximum(*edge)
+            wrong = np.flatnonzero(((spare <= 0) | (top * _TIE >= np.minimum(*inner))) & (top > 0))
+            totals = totals[wrong]
+            at = totals + (edge[0] <= edge[1])[wrong] * len(self.every)
             self.inner[at] = dropped = self.edge[at]
-            self.edge[at] = edge = dropped * self._step_up(at, 0)
-            self.mass[at] = (self.mass[at] - dropped) * (edge > 0)
+            self.edge[at] = following = dropped * self._step_up(at, 0)
+            self.mass[at] = (self.mass[at] - dropped) * (following > 0)
             self.cut[at] += 1
 
     def grow(self) -> None:
         """Add the least likely table left, or both if they tie, while the tails stay under alpha."""
-        a = self.of_a
-        while len(a):
-            b = a + self.to_b
-            inner_a, inner_b = self.inner[a], self.inner[b]
-            take_a, take_b = inner_a <= inner_b * _TIE, inner_b <= inner_a * _TIE
-            fits = self.mass[a] + self.mass[b] + take_a * inner_a + take_b * inner_b < self.alpha[a]
-            a, at = a[fits], np.concatenate([a[fits & take_a], b[fits & take_b]])
+        totals = self.every
+        while len(totals):
+            inner = self._at(totals, self.inner)
+            taken = inner <= inner[::-1] * _TIE
+            fits = np.flatnonzero(np.add(*taken * inner) < self._spare(totals))
+            totals = totals[fits]
+            at = np.append(totals, totals + len(self.every)).compress(taken.take(fits, axis=1).ravel())
             self.mass[at] += self.inner[at]
             self.inner[at] /= self._step_up(at, -2)
             self.cut[at] -= 1
+
+    def _at(self, totals: Array, values: Floats) -> Floats:
+        """A row for each arm."""
+        arms = values.reshape(-1, len(self.every))
+        return arms if totals is self.every else arms.take(totals, axis=1, mode="clip")
+
+    def _spare(self, totals: Array) -> Floats:
+        return self._at(totals, self.alpha)[0] - np.add(*self._at(totals, self.mass))
 
     def _step_up(self, at: Array, offset: int) -> Floats:
         return hypergeometric.step_up(self.cut[at] + offset, *(margin[at] for margin in self.margins))

@@ -15,18 +15,18 @@ from rundelta.stats.arrays.arguments import (
     Array,
     Floats,
     at_most,
-    broadcastable,
+    broadcast_shape,
     counts,
     inner_share,
     per_distinct,
     share,
 )
-from rundelta.stats.arrays.columns import accumulate
+from rundelta.stats.arrays.columns import accumulate, clip
 from rundelta.stats.arrays.roots import first_true
 from rundelta.stats.exact import sign_test
 from rundelta.stats.limits import binomial, grid
 
-_TILE = 2**11
+_TILE = 2**10
 
 
 def mcnemar_mde(
@@ -48,7 +48,8 @@ def mcnemar_power(p10: ArrayLike, p01: ArrayLike, pairs: ArrayLike, alpha: Array
 
     A pair has the event in A only with chance `p10`, and in B only with chance `p01`.
     """
-    p10, p01 = broadcastable([share("p10", p10), share("p01", p01)])
+    p10, p01 = share("p10", p10), share("p01", p01)
+    broadcast_shape(p10, p01)
     at_most("p10 + p01", p10 + p01, "1", np.ones(()))
     against, towards = np.minimum(p10, p01), np.maximum(p10, p01)
     return per_distinct(
@@ -72,45 +73,51 @@ def _power(alpha: Floats, pairs: Floats, against: Floats, towards: Floats) -> Fl
     for level in set(alpha.tolist()):
         rows = alpha == level
         result[rows] = _power_at_level(level, pairs[rows], against[rows], towards[rows])
-    return np.clip(result, 0, 1)
+    return clip(result, 0, 1)
 
 
 def _power_at_level(alpha: float, pairs: Floats, against: Floats, towards: Floats) -> Floats:
     contrary = np.fmax(against / (against + towards), 1e-300)
 
-    def chance_of_flag(totals: Array, rows: Array) -> Floats:
-        (allowed, power, log_ways, sign), at = _edge(alpha, totals)
-        theta, first = contrary[rows], allowed[at[0]]
-        steps = log_ways.take(at) + power.take(at) * np.log(theta / (1 - theta)) + totals * np.log1p(-theta)
-        steps = np.exp(np.maximum(steps, -100, out=steps), out=steps)  # exp is slow where it underflows
-        steps *= sign.take(at)
-        steps[0] = np.where(first > 0, 1 - betainc(first, totals[0] - first + 1, theta), 0)
-        return accumulate(np.add, steps)
+    def chance_of_flag(first: Array, height: int, rows: Array) -> Floats:
+        (allowed, before, sign, by_theta, by_rest), start = _edge(alpha, first, height)
+        theta, k, j, at = contrary[rows], allowed[start], before[start], start + np.arange(height)[:, None]
+        terms = by_theta.take(at, mode="clip")
+        terms *= theta
+        terms += by_rest.take(at, mode="clip") * (1 - theta)
+        log_ways = np.where(k > 0, gammaln(first) - gammaln(k) - gammaln(first - k + 1), 0)
+        terms[0] = np.exp(log_ways + j * np.log(theta) + (first - j) * np.log1p(-theta))
+        accumulate(np.multiply, terms)
+        terms *= sign.take(at, mode="clip")
+        terms[0] = np.where(k > 0, 1 - betainc(k, first - k + 1, theta), 0)
+        return accumulate(np.add, terms)
 
     return binomial.expectation(chance_of_flag, pairs, against + towards)
 
 
-def _edge(alpha: float, totals: Array) -> tuple[Floats, Array]:
-    """The rows of `_tile` over a block of consecutive totals, and each total's place in them."""
-    first, last = totals[0] // _TILE, totals[-1] // _TILE
-    tiles = np.unique(np.minimum(first + np.arange((last - first).max() + 1)[:, None], last))
-    table = np.concatenate([_tile(alpha, tile) for tile in tiles.tolist()], axis=1)
-    return table, totals + (np.searchsorted(tiles, first) - first) * _TILE
+def _edge(alpha: float, first: Array, height: int) -> tuple[Floats, Array]:
+    """The rows of `_tile` over `height` totals from each of `first`, and where each of those starts."""
+    low, offset = np.divmod(first, _TILE)
+    tiles = sorted(
+        {tile + k for tile in set(low.tolist()) for k in range((offset.max() + height) // _TILE + 1)}
+    )
+    table = np.concatenate([_tile(alpha, tile) for tile in tiles], axis=1)
+    return table, np.searchsorted(tiles, low) * _TILE + offset
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=1024)
 def _tile(alpha: float, tile: int) -> Floats:
     """For each discordant total: how many minority counts are flagged, and the term that moves the tail.
 
     With k flagged at total t and j at t - 1, the tail gains C(t - 1, k - 1) θ^j (1 - θ)^(t - j) if k > j,
-    and loses it otherwise. The rows are k, j, log C and the sign.
+    and loses it otherwise. The rows are k, j, that sign, and the term over the one before as a multiple of
+    θ and of 1 - θ.
     """
-    totals = np.arange(tile * _TILE - 1, (tile + 1) * _TILE, dtype=np.float64)
+    totals = np.arange(tile * _TILE - 2, (tile + 1) * _TILE, dtype=np.float64)
     allowed = _flagged_minorities(np.maximum(totals, 0), alpha)
-    totals, before, allowed = totals[1:], allowed[:-1], allowed[1:]
-    log_ways = gammaln(totals) - gammaln(allowed) - gammaln(totals - allowed + 1)
-    sign = np.where(allowed > before, 1, -1) * (allowed > 0)
-    return np.stack([allowed, before, np.where(allowed > 0, log_ways, 0), sign])
+    t, k, j, grew = totals[2:], allowed[2:], allowed[1:-1], allowed[1:-1] > allowed[:-2]
+    ways = np.where(j > 0, (t - 1) / np.where(k > j, j, t - k), 1)
+    return np.stack([k, j, np.where(k > j, 1, -1) * (k > 0), ways * grew, ways * ~grew])
 
 
 def _flagged_minorities(totals: Floats, alpha: float) -> Floats:
@@ -119,5 +126,5 @@ def _flagged_minorities(totals: Floats, alpha: float) -> Floats:
     z, root = -ndtri(np.float64(alpha / 2)), np.sqrt(np.maximum(totals, 1))
     guess = (totals + 1 - z * root + z * (z * z - 1) / (12 * root)) / 2
     doubt = 1e-6 + (1 + z**5 / 50) / root**3
-    low, high = (np.clip(np.floor(guess + side), 0, totals // 2) for side in (-doubt, doubt))
+    low, high = (clip(np.floor(guess + side), 0, totals // 2) for side in (-doubt, doubt))
     return first_true(lambda count, rows: sign_test(count, totals[rows] - count) >= alpha, low, high)

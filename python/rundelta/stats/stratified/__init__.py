@@ -7,7 +7,7 @@ strata 0…G−1, all used and in any order, and results have one entry per grou
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings
 from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.arrays.roots import find_root
 from rundelta.stats.arrays.segments import Segments
@@ -19,6 +19,7 @@ from rundelta.stats.stratified.tail import Strata, tail_chance
 _ROUNDING = 1e-12  # differences of shares closer than this are equal
 
 
+@kernel_settings()
 def stratified_fisher(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, group: Ints) -> Floats:
     """The two-sided p of the summed after events, given every stratum's margins: the smaller tail, doubled.
 
@@ -28,13 +29,11 @@ def stratified_fisher(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, grou
     if not len(group):
         return np.empty(0)
     events, n = events_a + events_b, n_a + n_b
-    observed = np.bincount(group, events_b)
     # The median is next to the mean, so only the tail away from the mean can be under a half.
     # Where that is the lower one, count the episodes without the event instead.
-    fell = observed < np.bincount(group, n_b / n * events)
-    events += fell.take(group) * (n - 2 * events)
-    observed = np.where(fell, np.bincount(group, n_b) - observed, observed)
-    return _doubled(tail_chance(Strata(n_a, n_b, events, group), observed))
+    fell = (np.bincount(group, events_b - n_b / n * events) < 0).take(group)
+    observed: Array = np.bincount(group, np.abs(fell * n_b - events_b))
+    return _doubled(tail_chance(Strata(n_a, n_b, np.abs(fell * n - events), group), observed))
 
 
 def stratified_p_min(n_a: Ints, n_b: Ints, group: Ints) -> Floats:
@@ -56,6 +55,7 @@ def mantel_haenszel(events_a: Array, n_a: Array, events_b: Array, n_b: Array, gr
     return np.bincount(group, (events_b * n_a - events_a * n_b) / n) / np.bincount(group, n_a * n_b / n)
 
 
+@kernel_settings()
 def stratified_interval(
     events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints, level: float = 0.95
 ) -> tuple[Floats, Floats]:
@@ -78,8 +78,7 @@ def stratified_interval(
         for part, strata, entries in groups.blocks(owner[rows]):
             own = constrained_variance(strata.spread(delta[part]), *tables.take(entries, axis=1))
             variance[part] = strata.total(square[entries] * own)
-        with np.errstate(divide="ignore"):
-            return distance / np.sqrt(variance) - z
+        return distance / np.sqrt(variance) - z
 
     pooled = (events_a + events_b + 0.1) / (n_a + n_b + 0.2)
     guess = z * np.sqrt(groups.total(square * pooled * (1 - pooled) / weight))[owner]

@@ -5,6 +5,7 @@ saddlepoint formula is accurate. If not, it lives on a few values, and a short F
 Tilts are multiples of a half, so that strata with the same margins share their work across sums.
 """
 
+from collections import deque
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,10 +48,11 @@ class Strata(NamedTuple):
 
 def tail_chance(strata: Strata, observed: Floats) -> Floats:
     """P(sum ≥ observed) for each group, where that is not below the sum's mean."""
-    if len(strata.group) <= _FEW:
-        spread = support(strata.n_a, strata.n_b, strata.events)
-        if len(spread) * spread.max() <= 16 * _SHORT and np.bincount(strata.group, spread).max() <= _SHORT:
-            return _convolved(strata, spread, observed)
+    spread = support(strata.n_a, strata.n_b, strata.events)
+    varying = np.count_nonzero(spread)
+    few = varying <= _FEW and varying * spread.max() <= 16 * _SHORT
+    if few and np.bincount(strata.group, spread).max() <= _SHORT:
+        return _convolved(strata, spread, observed)
     tilt, p = np.zeros(len(observed)), np.empty(len(observed))
     series = _settle(strata, observed, tilt)
     smooth = series[2] >= _SMOOTH
@@ -65,20 +67,24 @@ def tail_chance(strata: Strata, observed: Floats) -> Floats:
 
 
 def _convolved(strata: Strata, spread: Ints, observed: Floats) -> Floats:
-    """The tail of the whole distribution, built one stratum at a time."""
-    n_a, n_b, events = np.array(strata[:3], np.float64)[:, :, None]
-    least = np.maximum(events - n_a, 0)
-    x = least + np.arange(spread.max())
-    ratios = step_up(x, n_b, n_a, events)
-    log_mass = np.zeros((len(x), x.shape[1] + 1))
-    log_mass[:, 1:] = np.log(ratios, out=np.full_like(x, -np.inf), where=ratios > 0).cumsum(axis=1)
+    """The tail of the whole distribution. Strata are joined pair by pair, as long arrays convolve quickest."""
+    least, rows = np.maximum(strata.events - strata.n_a, 0), np.flatnonzero(spread)
+    n_a, n_b, events = np.array(strata[:3], np.float64)[:, rows, None]
+    ratios = step_up(least[rows, None] + np.arange(spread.max()), n_b, n_a, events)
+    log_mass = np.zeros((len(rows), spread.max() + 1))
+    log_mass[:, 1:] = np.log(np.maximum(ratios, 0)).cumsum(axis=1)
     mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
     mass /= mass.sum(axis=1, keepdims=True)
-    sums = [np.ones(1)] * len(observed)
-    for row, group, last in zip(mass, strata.group.tolist(), spread.tolist(), strict=True):
-        sums[group] = np.convolve(sums[group], row[: last + 1])
-    starts = (observed - np.bincount(strata.group, least[:, 0])).astype(np.int64)
-    return np.array([total[start:].sum() for total, start in zip(sums, starts, strict=True)])
+    sums: list[deque[Floats]] = [deque() for _ in observed]
+    for row, group, last in zip(mass, strata.group[rows].tolist(), spread[rows].tolist(), strict=True):
+        sums[group].append(row[: last + 1])
+    for parts in sums:
+        while len(parts) > 1:
+            parts.append(np.convolve(parts.popleft(), parts.popleft()))
+    starts = (observed - np.bincount(strata.group, least)).astype(np.int64).tolist()
+    return np.array(
+        [parts[0][start:].sum() if parts else 1 for parts, start in zip(sums, starts, strict=True)]
+    )
 
 
 def _series(strata: Strata, observed: Floats, tilt: Floats) -> Floats:

@@ -5,12 +5,13 @@ gives Fisher's noncentral distribution with odds ratio exp(t). Only the window t
 """
 
 from collections.abc import Iterator
+from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.columns import accumulate, blocks
+from rundelta.stats.arrays.columns import accumulate, blocks, clip
 from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.factorials import log_mass
 from rundelta.stats.hypergeometric import step_up, table
@@ -37,7 +38,7 @@ class Tilted:
         root = np.sqrt((odds * (b - m)) ** 2 + rest**2 + 2 * odds * (a * b + m * (b + rest)))
         self.centre = x = np.rint(2 * odds * b * m / (odds * (b + m) + rest + root))
         variance = 1 / (1 / (x + 0.5) + 1 / (b - x + 0.5) + 1 / (m - x + 0.5) + 1 / (rest + x + 0.5))
-        self.reach = np.clip(support(n_a, n_b, events), 1, reach(variance))
+        self.reach = clip(support(n_a, n_b, events), 1, reach(variance))
 
     def series(self) -> Floats:
         """The cumulant generating function of X at the tilt and its first six derivatives, as rows."""
@@ -47,7 +48,7 @@ class Tilted:
         series = _cumulants(sums / sums[0])
         series[1] += self.centre
         # No higher cumulant exceeds the variance. In a wide window, the noise of the high moments would.
-        series[3:] = np.clip(series[3:], -series[2], series[2])
+        series[3:] = clip(series[3:], -series[2], series[2])
         if self.tilt.any():
             at_centre = log_mass(table(self.centre, self.n_b, self.n_a, self.events))
             series[0] = at_centre + self.tilt * self.centre + np.log(sums[0])
@@ -62,7 +63,7 @@ class Tilted:
 
     def _windows(self) -> Iterator[tuple[Ints, Floats, Floats]]:
         """For blocks of like reach: their rows, the offsets, and P(centre + offset) / P(centre)."""
-        for rows in blocks(2 * self.reach):
+        for rows in blocks(self.reach):
             steps = np.arange(self.reach[rows].max(), dtype=np.float64)[:, None]
             n_a, n_b, events, x = (column[rows] for column in (self.n_a, self.n_b, self.events, self.centre))
             odds = np.exp(self.tilt[rows])
@@ -74,9 +75,8 @@ class Tilted:
 
 def _cumulants(moments: Floats) -> Floats:
     """Cumulants from moments about any point near the mean, by the recursion of Smith (1995)."""
-    cumulants, binomials = np.zeros_like(moments), np.ones(1)
+    cumulants = np.zeros_like(moments)
     for order in range(1, len(moments)):
-        lower = binomials[:-1, None] * cumulants[1:order] * moments[order - 1 : 0 : -1]
-        cumulants[order] = moments[order] - lower.sum(axis=0)
-        binomials = np.convolve(binomials, [1, 1])
+        lower = (comb(order - 1, k - 1) * cumulants[k] * moments[order - k] for k in range(1, order))
+        cumulants[order] = moments[order] - sum(lower)
     return cumulants
