@@ -11,7 +11,8 @@ import rundelta as rd
 from benchmarks import baseline, workloads
 from benchmarks.timing import best_of, fresh, print_table
 from rundelta.api.saved import load
-from rundelta.artifacts.saving import find_saved, save
+from rundelta.artifacts.requests import Request
+from rundelta.artifacts.saving import save
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.settings import Settings
@@ -89,7 +90,7 @@ def saved_jobs(folder):
 
 def find_all(root):
     first, *others = Catalog.read(root).runs
-    assert all(find_saved((first, run), Settings(), root, full=False) for run in others)
+    assert all(Request(root, (first, run), Settings(), full=False).answer() for run in others)
 
 
 if __name__ == "__main__":

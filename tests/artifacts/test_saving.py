@@ -15,7 +15,8 @@ import rundelta as rd
 from rundelta import dashboard
 from rundelta.artifacts.identity import artifact_id, identify
 from rundelta.artifacts.reading import list_artifacts
-from rundelta.artifacts.saving import find_saved, save
+from rundelta.artifacts.requests import Request
+from rundelta.artifacts.saving import save
 from rundelta.comparison import long_table
 from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
@@ -159,7 +160,7 @@ def test_a_batch_finds_its_artifact_without_opening_a_part(store):
     settings = Settings.of({"q": 0.1})
 
     def found(full):
-        return find_saved(Catalog.read(store.root).runs, settings, store.root, full=full)
+        return Request(store.root, Catalog.read(store.root).runs, settings, full=full).answer()
 
     assert found(False) is None
     tables = save(store.compare(q=0.1), store.root, full=False)

@@ -17,8 +17,8 @@ class SavedResult(Shown, Saved):
         return self.read(self.result_file).decode()
 
     def _stored_runs(self) -> list[Run]:
-        known = {run.id: run for run in Catalog.read(self.folder.parents[3]).runs}
-        runs = [known[run] for run in self.runs if run in known]
+        catalog = Catalog.read(self.folder.parents[3])
+        runs = [catalog.find(run) for run in self.runs if run in catalog.names]
         same = len(runs) == 2 and self.descriptor.inputs.records in (None, inputs_of(runs)["records"])
         return runs if same else []
 

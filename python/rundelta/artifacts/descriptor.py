@@ -1,5 +1,7 @@
 """An artifact's artifact.json, and where artifacts live."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -109,11 +111,17 @@ def read_descriptor(folder: Path) -> Descriptor:
     return descriptor
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def reading(path: Path) -> Generator[None]:
     try:
-        return path.read_bytes()
+        yield
     except OSError as error:
         raise damaged(path, error.strerror) from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
 
 
 def parse_json(path: Path, data: bytes) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rundelta.comparison.settings import Settings
 from rundelta.store.descriptor import minor_version
 from rundelta.store.run import Run
 
-_LAYERED = ("by", "depth", "permutations", "seed", "max_group_mde")
+LAYERED = ("by", "depth", "permutations", "seed", "max_group_mde")  # the layered report's settings
 _READ_FROM_MANIFEST = {"run_id", "run_salt", "status", "t_unit", "axis_types", "declared"}
 
 
@@ -31,7 +31,7 @@ def artifact_id(
 
 def identify(analysis: Analysis, runs: Sequence[Run], *, full: bool) -> dict[str, Any]:
     """The descriptor's `kind`, `id`, `inputs` and `settings`."""
-    kind, settings = kind_of(analysis), _resolved(analysis, full)
+    kind, settings = kind_of(analysis.settings), _resolved(analysis, full)
     inputs = inputs_of(runs) | {"counts": _counted(analysis)}
     name = artifact_id(kind, TOOL, __version__, inputs, settings)
     return {"kind": kind, "id": name, "inputs": inputs, "settings": settings}
@@ -72,7 +72,7 @@ def _resolved(analysis: Analysis, full: bool) -> dict[str, Any]:
         "q": asked.q,
         "power": asked.power,
         "horizon": analysis.study.horizon,
-        **{name: getattr(asked, name) for name in (["fail_on"] if asked.fail_on else _LAYERED)},
+        **{name: getattr(asked, name) for name in (["fail_on"] if asked.fail_on else LAYERED)},
         "threshold": analysis.threshold,
         "scope": asked.scope,
         "margin": {event.name: asked.margin_of(event.name) for event in sorted(analysis.events)},
@@ -85,10 +85,3 @@ def as_asked(settings: Settings) -> dict[str, Any]:
     """The settings that are not at their defaults."""
     defaults = vars(Settings())
     return {name: value for name, value in vars(settings).items() if value != defaults[name]}
-
-
-def request_id(runs: Sequence[Run], settings: Settings, *, full: bool) -> str:
-    """Names a question without reading an episode. Several requests can lead to one artifact."""
-    written = [max((stat.st_mtime_ns for stat in run.part_stats), default=0) for run in runs]
-    inputs = inputs_of(runs) | {"written": written}
-    return artifact_id("request", TOOL, __version__, inputs, as_asked(settings) | {"full": full})

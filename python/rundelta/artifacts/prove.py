@@ -2,18 +2,23 @@
 
 import glob
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import orjson
 import polars as pl
-from pydantic import ValidationError
+from duckdb import DuckDBPyConnection
 
 from rundelta.artifacts.descriptor import Outline, damaged
 from rundelta.base.errors import InputError
 from rundelta.comparison.frames import CELL_COLUMNS, COVERAGE_COLUMNS, RESERVED
+from rundelta.comparison.methods.method import Shares
 from rundelta.comparison.settings import DEFAULT_THRESHOLD
 from rundelta.store.axes import axis_columns, column_names
+from rundelta.store.descriptor import require_format
 from rundelta.store.engine import cursor, identifier, literal, query
 from rundelta.store.manifest import AxisType
 
@@ -28,20 +33,8 @@ _SHARE_BOUNDS = ("_a_lo", "_a_hi", "_b_lo", "_b_hi")
 _CELL = {name: _SQL_TYPES[kind] for name, kind in CELL_COLUMNS.items()}
 _POOLED = {
     name: _CELL[name]
-    for name in (
-        "verdict",
-        "counted",
-        "delta",
-        "ci_lo",
-        "ci_hi",
-        "p",
-        "rate_a",
-        "rate_b",
-        "events_a",
-        "n_a",
-        "events_b",
-        "n_b",
-    )
+    for names in (("verdict", "counted", "delta", "ci_lo", "ci_hi", "p", "rate_a", "rate_b"), Shares._fields)
+    for name in names
 }
 _COVERAGE = dict.fromkeys(COVERAGE_COLUMNS, "BIGINT") | {"comparable": "BOOLEAN", "cause": "VARCHAR"}
 
@@ -60,20 +53,21 @@ COLUMNS = {
 }
 
 
-def outline(path: Path, document: dict[str, Any], runs: tuple[str, str]) -> Outline:
+def outline(path: Path, schema: str, runs: tuple[str, str]) -> Outline:
     """Prove saves neither the runs' names nor the axes' types: ids stand in, and the values tell."""
+    with _reading(path) as connection:
+        (result,) = connection.sql(query("views/saved/json_outline", files=file_list([path]))).fetchall()
+    found, verdict, threshold, events, configs, covered = result
+    require_format(found, schema, path)
     try:
-        events = document["by_event"]
-        configs = [cell["config"] for event in events.values() for cell in event["cells"]]
-        configs += [row["config"] for row in document.get("coverage") or ()]
         return Outline(
             names=runs,
-            events=[(name, event.get("kind")) for name, event in events.items()],
-            axis_types=_axis_types(configs),
-            threshold=document.get("threshold") or DEFAULT_THRESHOLD,
-            comparison_verdict=document.get("comparison_verdict") or document["verdict"],
+            events=events,
+            axis_types=_axis_types(list(map(orjson.loads, dict.fromkeys(chain(*configs, covered))))),
+            threshold=threshold or DEFAULT_THRESHOLD,
+            comparison_verdict=verdict,
         )
-    except (KeyError, TypeError, AttributeError, ValidationError):
+    except (TypeError, AttributeError, ValueError):
         raise damaged(path, "it does not have the shape of the format's result") from None
 
 
@@ -85,9 +79,15 @@ def _axis_types(configs: list[dict[str, Any]]) -> dict[str, AxisType]:
 
 def table(name: str, path: Path, axis_types: Mapping[str, AxisType]) -> pl.DataFrame:
     """One result's table, with the columns that a fresh result has."""
+    with _reading(path) as connection:
+        return connection.sql(f"SELECT {select_list(name, axis_types)} FROM ({rows(name, [path])})").pl()
+
+
+@contextmanager
+def _reading(path: Path) -> Generator[DuckDBPyConnection]:
     try:
         with cursor() as connection:
-            return connection.sql(f"SELECT {select_list(name, axis_types)} FROM ({rows(name, [path])})").pl()
+            yield connection
     except InputError as error:
         raise damaged(path, error) from None
 
@@ -101,17 +101,19 @@ def select_list(name: str, axis_types: Mapping[str, AxisType]) -> str:
 
 def rows(name: str, results: Sequence[Path]) -> str:
     """SQL for a table of these JSON results: `artifact_id` and the table's `COLUMNS`, in any order."""
-    if name != "cells":
-        return _objects(f"$.{name}[*]", COLUMNS[name], results)
-    share = dict.fromkeys(("value", "lo", "hi"), "DOUBLE")
-    cell = {key: kind for key, kind in COLUMNS[name].items() if not key.endswith(_SHARE_BOUNDS)}
-    shape = {"event": cell.pop("event"), "cells": [cell | {"share_a": share, "share_b": share}]}
-    return query("views/saved/json_cells", events=_objects("$.by_event.*", shape, results))
-
-
-def _objects(path: str, shape: Mapping[str, Any], results: Sequence[Path]) -> str:
     files = file_list(results) if results else "''"  # DuckDB refuses an empty list
-    return query("views/saved/json_rows", path=literal(path), shape=literal(json.dumps(shape)), files=files)
+    if name != "cells":
+        shape = {name: [COLUMNS[name]]}
+        return query("views/saved/json_rows", key=name, shape=literal(json.dumps(shape)), files=files)
+    share = _struct(dict.fromkeys(("value", "lo", "hi"), "DOUBLE"))
+    cell = {key: kind for key, kind in COLUMNS[name].items() if not key.endswith(_SHARE_BOUNDS)}
+    event = {"event": cell.pop("event"), "cells": _struct(cell | {"share_a": share, "share_b": share}) + "[]"}
+    shape = {"by_event": f"MAP(VARCHAR, {_struct(event)})"}
+    return query("views/saved/json_cells", shape=literal(json.dumps(shape)), files=files)
+
+
+def _struct(types: Mapping[str, str]) -> str:
+    return f"STRUCT({', '.join(f'{name} {kind}' for name, kind in types.items())})"
 
 
 def file_list(files: Iterable[Path]) -> str:

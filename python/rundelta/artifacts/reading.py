@@ -20,8 +20,10 @@ from rundelta.artifacts.descriptor import (
     parse_json,
     read_bytes,
     read_descriptor,
+    reading,
 )
-from rundelta.base.canonical import digest
+from rundelta.artifacts.identity import LAYERED
+from rundelta.base.canonical import file_digest
 from rundelta.base.errors import InputError, StoreError, first_line, listing
 from rundelta.comparison.document import SCHEMAS
 from rundelta.comparison.events import Event
@@ -29,6 +31,8 @@ from rundelta.comparison.frames import RESERVED
 from rundelta.comparison.incidence import SCHEMA as CURVES
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
+from rundelta.store.catalog import Catalog
+from rundelta.store.run import Run
 
 TABLES = ("cells", "overall", "slices", "coverage")  # what we save beside the format's files
 _ID = re.compile("[0-9a-f]{16}")
@@ -47,13 +51,17 @@ class Saved:
         self.tables_only = bool(self.descriptor.settings.get("tables_only"))
         self.result_file = f"{self.kind}.json"
 
-    def read(self, path: str) -> bytes:
-        """One of the files that the descriptor lists."""
+    def checked(self, path: str) -> Path:
+        """One of the files that the descriptor lists, once it is found to be as it was saved."""
         if path not in self._digests:
             raise damaged(self.folder / NAME, f"it does not list {path}")
-        if digest(data := read_bytes(self.folder / path)) != self._digests[path]:
-            raise damaged(self.folder / path, "its digest is not the one that was saved")
-        return data
+        with reading(file := self.folder / path):
+            if file_digest(file) != self._digests[path]:
+                raise damaged(file, "its digest is not the one that was saved")
+        return file
+
+    def read(self, path: str) -> bytes:
+        return read_bytes(self.checked(path))
 
     @cached_property
     def _digests(self) -> dict[str, str]:
@@ -69,9 +77,6 @@ class Saved:
     @cached_property
     def document(self) -> dict[str, Any]:
         """The JSON result, parsed. Large for a large grid, and never needed for one of ours."""
-        return self._parse_result()
-
-    def _parse_result(self) -> dict[str, Any]:
         path = self.folder / self.result_file
         keys = parse_json(path, self.read(self.result_file))
         store_descriptor.require_format(keys.get("schema"), SCHEMAS[self.kind], path)
@@ -79,13 +84,28 @@ class Saved:
 
     @cached_property
     def outline(self) -> Outline:
-        # The parsed result is not kept: a view holds the outlines of all artifacts at once.
-        path = self.folder / self.result_file
-        return self.descriptor.rundelta or prove.outline(path, self._parse_result(), self.runs)
+        ours = self.descriptor.rundelta
+        return ours or prove.outline(self.checked(self.result_file), SCHEMAS[self.kind], self.runs)
 
     @property
     def names(self) -> tuple[str, str]:
-        return self.outline.names
+        """The runs' names when it was saved. Prove saves none, so there ids stand in."""
+        return self.descriptor.rundelta.names if self.descriptor.rundelta else self.runs
+
+    def names_in(self, catalog: Catalog) -> list[str]:
+        """The runs' names now, or as saved for a run that is gone."""
+        return [catalog.names.get(run, name) for run, name in zip(self.runs, self.names, strict=True)]
+
+    def asked(self, before: Run) -> dict[str, Any]:
+        """The settings that ask for this result again. Prove keeps them only as it resolved them."""
+        if self.descriptor.rundelta:
+            return self.outline.asked
+        resolved = self.descriptor.settings
+        return {name: resolved.get(name) for name in ("q", "power", "fail_on", *LAYERED)} | {
+            "events": [f"{name}:{kind}" if kind else name for name, kind in self.events],
+            "method": resolved.get("method") if resolved.get("method_chosen") == "named" else None,
+            "horizon": resolved.get("horizon") if before.manifest.own.has_times else None,
+        }
 
     @property
     def events(self) -> tuple[Event, ...]:
@@ -192,7 +212,7 @@ def artifact_folders(root: Path) -> list[Path]:
 
 
 def is_artifact(parent: Path, name: str) -> bool:
-    return bool(_ID.fullmatch(name)) and os.path.isdir(f"{parent}/{name}")  # noqa: PTH112
+    return bool(_ID.fullmatch(name)) and os.path.isdir(parent / name)  # noqa: PTH112 (never raises)
 
 
 def find_folder(root: Path, reference: str) -> Path:

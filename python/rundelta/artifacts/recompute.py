@@ -9,6 +9,7 @@ import orjson
 import polars as pl
 
 from rundelta.artifacts.descriptor import LONG_TABLE, RunState
+from rundelta.artifacts.identity import LAYERED
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.base.errors import StoreError
 from rundelta.comparison import document
@@ -27,12 +28,11 @@ _OTHERS_LIMITS = {"rel_tol": 1e-2, "abs_tol": 2e-4}
 
 
 def recompute_faults(saved: Saved, catalog: Catalog) -> Iterator[str]:
-    known = {run.id: run for run in catalog.runs}
-    if missing := [run for run in saved.runs if run not in known]:
+    if missing := [run for run in saved.runs if run not in catalog.names]:
         raise StoreError(
             f"{saved.folder} cannot be recomputed without its run {missing[0]}: restore that run"
         )
-    runs = [known[run] for run in saved.runs]
+    runs = list(map(catalog.find, saved.runs))
     for path, where in _ours(saved, runs) if saved.descriptor.rundelta else _others(saved, runs):
         yield f"{saved.folder / path} does not follow from its runs ({where}): restore whichever was altered"
 
@@ -68,21 +68,14 @@ def _as_it_was(run: Run, name: str, state: RunState) -> Run:
 
 def _others(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     """The format's own numbers, per event and condition."""
-    if any(
-        isinstance(run, dict) and run.get("reason") == "partial"
-        for run in saved.document.get("peeking") or ()
-    ):
+    peeking = saved.document.get("peeking") or ()
+    if any(isinstance(run, dict) and run.get("reason") == "partial" for run in peeking):
         return  # nothing says which of today's episodes it had read
-    asked = {
-        key: saved.descriptor.settings.get(key) for key in ("method", "q", "power", "horizon", "fail_on")
-    }
-    asked["events"] = [f"{name}:{kind}" if kind else name for name, kind in saved.events]
-    if not runs[0].manifest.own.has_times:
-        del asked["horizon"]
-    settings = Settings.of(asked | {"scope": "conditions", "threshold": saved.threshold})
-    fresh = orjson.loads(
-        document.to_json(Analysis(count_runs(runs[0], runs[1], settings), settings), full=False)
-    )
+    before, after = runs
+    same_test = {"method": saved.descriptor.settings.get("method"), "threshold": saved.threshold}
+    settings = Settings.of(saved.asked(before) | dict.fromkeys(LAYERED) | same_test | {"scope": "conditions"})
+    analysis = Analysis(count_runs(before, after, settings), settings)
+    fresh = orjson.loads(document.to_json(analysis, full=False))
     if where := _differs(saved.document, {key: fresh[key] for key in ("verdict", "by_event")}, False):
         yield saved.result_file, where
 

@@ -1,24 +1,24 @@
 """Saving a result, once, whole or not at all."""
 
+import hashlib
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, Descriptor, RunState, folder_of
-from rundelta.artifacts.identity import as_asked, identify, request_id
-from rundelta.artifacts.reading import TABLES, Saved, is_artifact
-from rundelta.base.canonical import digest
-from rundelta.base.durable import staged_folder, write_file
+from rundelta.artifacts.identity import as_asked, identify
+from rundelta.artifacts.reading import TABLES, Saved
+from rundelta.artifacts.requests import Request
+from rundelta.base.durable import staged_folder
 from rundelta.base.errors import InputError, StoreError
 from rundelta.base.version import TOOL, __version__
 from rundelta.comparison import document
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.long_table import long_table_parquet
 from rundelta.comparison.prose.full import full_details
-from rundelta.comparison.settings import Settings
-from rundelta.store.descriptor import SHARED, register_writer, staging_folder, timestamp
+from rundelta.comparison.threads import side_by_side
+from rundelta.store.descriptor import register_writer, staging_folder, timestamp
 from rundelta.store.run import Run
 
 _MEDIA_TYPES = {
@@ -26,7 +26,7 @@ _MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "svg": "image/svg+xml",
 }
-_Content = tuple[str, bytes, dict[str, str]]  # a path, its bytes, and what the descriptor says of it
+_File = dict[str, str]  # what the descriptor says of one
 
 
 class NotSavedError(StoreError, OSError):
@@ -39,7 +39,8 @@ def save(analysis: Analysis, root: Path, *, full: bool = True) -> Saved:
     Without `full` it has no charts, layered report or fragility, and another id.
     """
     runs = stored_runs(analysis)
-    if saved := find_saved(runs, analysis.settings, root, full=full):
+    request = Request(root, runs, analysis.settings, full=full)
+    if saved := request.answer():
         return saved
     keys = identify(analysis, runs, full=full)
     folder = folder_of(root, keys["kind"]) / keys["id"]
@@ -48,20 +49,8 @@ def save(analysis: Analysis, root: Path, *, full: bool = True) -> Saved:
             _write_artifact(analysis, root, folder, keys, full)
     except OSError as error:
         raise NotSavedError(f"the {keys['kind']} was not saved: {error.strerror or error}") from error
-    saved = Saved(folder).require_files()
-    with suppress(OSError):  # the shortcut only saves time
-        write_file(_shortcut(runs, analysis.settings, root, full), saved.id)
+    request.note(saved := Saved(folder).require_files())
     return saved
-
-
-def find_saved(runs: Sequence[Run], settings: Settings, root: Path, *, full: bool = True) -> Saved | None:
-    """The artifact that these settings gave for these runs as they now are, found without opening a part."""
-    try:
-        name = _shortcut(runs, settings, root, full).read_text(encoding="ascii")
-    except (OSError, ValueError):
-        return None
-    folder = folder_of(root, "check" if settings.fail_on else "comparison") / name
-    return Saved(folder).require_files() if is_artifact(folder.parent, name) else None
 
 
 def stored_runs(analysis: Analysis) -> list[Run]:
@@ -73,47 +62,56 @@ def stored_runs(analysis: Analysis) -> list[Run]:
     return runs
 
 
-def _shortcut(runs: Sequence[Run], settings: Settings, root: Path, full: bool) -> Path:
-    """Holds the id that a request led to, which takes a scan of the episodes to work out."""
-    return root / SHARED / "rundelta-requests" / request_id(runs, settings, full=full)
-
-
 def _write_artifact(analysis: Analysis, root: Path, folder: Path, keys: dict[str, Any], full: bool) -> None:
     register_writer(root)
     try:
         with staged_folder(folder, staging=staging_folder(root)) as stage:
-            files = [_write(stage, *content) for content in _contents(analysis, folder.name, full)]
+            files = _write_files(analysis, stage, folder.name, full)
             (stage / NAME).write_bytes(_describe(analysis, keys | {"files": files}, full).to_json())
     except FileExistsError:
         if not folder.exists():  # otherwise another process has just saved the same result
             raise
 
 
-def _contents(analysis: Analysis, name: str, full: bool) -> Iterator[_Content]:
-    kind = document.kind_of(analysis)
-    result = document.to_json(analysis, full=full)
-    yield f"{kind}.json", result, {"role": "result", "schema": document.SCHEMAS[kind]}
-    yield LONG_TABLE, long_table_parquet(analysis.cells, name), {"role": "table", "schema": "poisson.table/1"}
+def _write_files(analysis: Analysis, stage: Path, name: str, full: bool) -> list[_File]:
+    kind = document.kind_of(analysis.settings)
+    pieces = document.json_pieces(analysis, full)  # computes every table, so that the two threads only read
+    charts = _write_charts(analysis, stage) if full and kind == "comparison" else ()
+    result, others = side_by_side(
+        lambda: _write(stage, f"{kind}.json", pieces, role="result", schema=document.SCHEMAS[kind]),
+        lambda: [*_write_tables(analysis, stage, name), *charts],
+    )
+    return [result, *others]
+
+
+def _write_tables(analysis: Analysis, stage: Path, name: str) -> Iterator[_File]:
+    long_table = long_table_parquet(analysis.cells, name)
+    yield _write(stage, LONG_TABLE, [long_table], role="table", schema="poisson.table/1")
     for table in TABLES:
         getattr(analysis, table).write_parquet(buffer := io.BytesIO())
-        yield f"{table}.parquet", buffer.getvalue(), {"role": "table", "schema": f"{TOOL}.{table}/1"}
-    if full and kind == "comparison":
-        yield from _charts(analysis)
+        yield _write(stage, f"{table}.parquet", [buffer.getvalue()], role="table", schema=f"{TOOL}.{table}/1")
 
 
-def _charts(analysis: Analysis) -> Iterator[_Content]:
+def _write_charts(analysis: Analysis, stage: Path) -> Iterator[_File]:
     from rundelta.render.charts import charts_of
     from rundelta.render.charts.model import SCHEMA
 
     for chart in charts_of(analysis):
-        yield f"{chart.path}.svg", chart.svg.encode(), {"role": "chart", "data": f"{chart.path}.json"}
-        yield f"{chart.path}.json", chart.to_json().encode(), {"role": "table", "schema": SCHEMA}
+        data = f"{chart.path}.json"
+        yield _write(stage, f"{chart.path}.svg", [chart.svg.encode()], role="chart", data=data)
+        yield _write(stage, data, [chart.to_json().encode()], role="table", schema=SCHEMA)
 
 
-def _write(stage: Path, path: str, data: bytes, keys: dict[str, str]) -> dict[str, str]:
+def _write(stage: Path, path: str, pieces: Iterable[bytes], **keys: str) -> _File:
+    """Piece by piece, as a large grid's result takes hundreds of megabytes."""
     (stage / path).parent.mkdir(parents=True, exist_ok=True)
-    (stage / path).write_bytes(data)
-    return {"path": path, "media_type": _MEDIA_TYPES[path.rpartition(".")[2]], "sha256": digest(data), **keys}
+    sha256 = hashlib.sha256()
+    with (stage / path).open("wb") as file:
+        for piece in pieces:
+            sha256.update(piece)
+            file.write(piece)
+    media_type = _MEDIA_TYPES[path.rpartition(".")[2]]
+    return {"path": path, "media_type": media_type, "sha256": sha256.hexdigest(), **keys}
 
 
 def _describe(analysis: Analysis, keys: dict[str, Any], full: bool) -> Descriptor:

@@ -62,9 +62,7 @@ def _artifact(folder: Path, catalog: Catalog, recompute: bool) -> list[tuple[str
         saved = Saved(folder)
     except StoreError as error:
         return [("descriptor", str(error))]
-    found = [("id", fault) for fault in _id(saved)] + [
-        ("files", fault) for fault in _faults(partial(_files, saved))
-    ]
+    found = [("id", fault) for fault in _id(saved)] + [("files", fault) for fault in _files(saved)]
     # Each later check reads the files, and would only say the same again.
     found = found or [("descriptor", fault) for fault in _faults(partial(_summary, saved))]
     if recompute and not found:
@@ -85,12 +83,12 @@ def _files(saved: Saved) -> Iterator[str]:
     named = dict.fromkeys(filter(None, [*(file.path for file in files), *required]))
     for path in named:
         try:
-            saved.read(path)
+            saved.checked(path)
         except StoreError as error:
             yield str(error)
     for folder, _, names in os.walk(saved.folder):
         for path in (Path(folder, name) for name in sorted(names)):
-            if path.relative_to(saved.folder).as_posix() not in (NAME, *named):
+            if (name := path.relative_to(saved.folder).as_posix()) != NAME and name not in named:
                 yield f"{path} is not among the artifact's files: remove it"
 
 

@@ -22,8 +22,8 @@ class DamagedArtifactWarning(UserWarning):
 
 
 def artifacts(catalog: Catalog) -> str:
-    found, names = list_artifacts(catalog.root), {run.id: run.name for run in catalog.runs}
-    rows = [_place(catalog, saved.folder) | _describe(saved, names) for saved in found.saved]
+    found = list_artifacts(catalog.root)
+    rows = [_place(catalog, saved.folder) | _describe(catalog, saved) for saved in found.saved]
     rows += [
         _place(catalog, folder) | {"verdict": "damaged", "problem": why}
         for folder, why in found.damaged.items()
@@ -39,15 +39,12 @@ def _place(catalog: Catalog, folder: Path) -> dict[str, Any]:
     }
 
 
-def _describe(saved: Saved, names: dict[str, str]) -> dict[str, Any]:
-    descriptor, (before, after) = saved.descriptor, saved.runs
-    saved_as = descriptor.rundelta.names if descriptor.rundelta else saved.runs
+def _describe(catalog: Catalog, saved: Saved) -> dict[str, Any]:
+    descriptor = saved.descriptor
     return {
         "verdict": saved.verdict,
-        "before_id": before,
-        "after_id": after,
-        "before_name": names.get(before, saved_as[0]),
-        "after_name": names.get(after, saved_as[1]),
+        **dict(zip(("before_id", "after_id"), saved.runs, strict=True)),
+        **dict(zip(("before_name", "after_name"), saved.names_in(catalog), strict=True)),
         "created_at": descriptor.created_at,
         "method": descriptor.settings.get("method"),
         "sentence": saved.sentence,
@@ -85,9 +82,10 @@ def _readable(root: Path, table: str) -> tuple[list[Saved], str]:
     whole, problems = [], list(found.damaged.values())
     for saved in found.saved:
         try:
-            saved.read(saved.file_of(table))
-            if table != "conditions":
-                saved.outline  # noqa: B018 (another tool's JSON may not parse)
+            if saved.file_of(table) == saved.result_file:
+                saved.outline  # noqa: B018 (checks another tool's JSON, which may also not parse)
+            else:
+                saved.checked(saved.file_of(table))
             whole.append(saved)
         except StoreError as error:
             problems.append(str(error))

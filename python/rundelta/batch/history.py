@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -76,11 +76,6 @@ def history(
     return pl.DataFrame(rows, COLUMNS).with_columns(turned=turned())
 
 
-class _Question(NamedTuple):
-    baseline: Run
-    settings: Settings
-
-
 class _Against:
     """Comparisons with one baseline, which is counted once. Only their rows are kept."""
 
@@ -96,26 +91,26 @@ class _Against:
         with progress("comparing", len(runs)) as update:
             for done, run in enumerate(runs, 1):
                 try:
-                    self._compare(run, _Question(self.baseline, self.settings))
+                    self._compare(run, self.baseline, self.settings)
                 except RundeltaError as error:
                     refused.append((run, str(error)))
                 update(done)
         for run, _ in refused if self.events else ():
             with suppress(RundeltaError):
-                self._compare(run, self._with_known_events(run))
+                self._compare(run, *self._with_known_events(run))
         return {run.id: why for run, why in refused if not self.rows.get(run.id)}
 
-    def _with_known_events(self, run: Run) -> _Question:
+    def _with_known_events(self, run: Run) -> tuple[Run, Settings]:
         """Two runs from before an event first occurred cannot tell that it exists. The later runs can."""
         lists = (one.manifest.declared.outcomes for one in (self.baseline, run) if one.manifest.declared)
         declared = Declared(outcomes=next(filter(None, lists), list(self.events)))
         manifest = self.baseline.manifest.model_copy(update={"declared": declared})
         named = tuple(f"{name}:{kind}" if kind else name for name, kind in self.events.values())
-        return _Question(replace(self.baseline, manifest=manifest), replace(self.settings, events=named))
+        return replace(self.baseline, manifest=manifest), replace(self.settings, events=named)
 
-    def _compare(self, run: Run, question: _Question) -> None:
-        study = count_runs(question.baseline, run, question.settings, self._scan)
-        analysis = Analysis(self.where.of(study), question.settings)
+    def _compare(self, run: Run, baseline: Run, settings: Settings) -> None:
+        study = count_runs(baseline, run, settings, self._scan)
+        analysis = Analysis(self.where.of(study), settings)
         if run.id != self.baseline.id:
             columns = zip(analysis.events, _rates(analysis.grid.b), _changes(analysis), strict=True)
             self.rows[run.id] = {event.name: rate | change for event, rate, change in columns}

@@ -11,8 +11,6 @@ from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
 
-_SHARED_WITH_PROVE = ("q", "power", "fail_on", "by", "depth", "permutations", "seed", "max_group_mde")
-
 
 class Job(NamedTuple):
     runs: tuple[Run, Run]
@@ -73,19 +71,8 @@ def of_artifacts(
             saved = Saved(folder)
             before, after = saved.runs
             runs = catalog.find(before), catalog.find(after)
-            settings = Settings.of(_asked(saved, runs[0]) | {**changes})
+            settings = Settings.of(saved.asked(runs[0]) | {**changes})
             jobs.append(Job(runs, settings, full and not saved.tables_only, saved.id))
         except RundeltaError as error:
             jobs.append(Unfit(before, after, str(error), folder.name))
     return jobs
-
-
-def _asked(saved: Saved, before: Run) -> dict[str, Any]:
-    if saved.descriptor.rundelta:
-        return saved.outline.asked
-    resolved = saved.descriptor.settings
-    return {name: resolved.get(name) for name in _SHARED_WITH_PROVE} | {
-        "events": [f"{name}:{kind}" if kind else name for name, kind in saved.events],
-        "method": resolved.get("method") if resolved.get("method_chosen") == "named" else None,
-        "horizon": resolved.get("horizon") if before.manifest.own.has_times else None,
-    }

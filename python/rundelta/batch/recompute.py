@@ -11,8 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.artifacts.identity import request_id
-from rundelta.artifacts.saving import find_saved
+from rundelta.artifacts.requests import Request
 from rundelta.base.errors import InputError, StoreError, first_line, hides_interrupt
 from rundelta.base.progress import progress
 from rundelta.batch import executors, jobs
@@ -63,8 +62,7 @@ def recompute(
         planned = jobs.of_runs(catalog, baseline, runs, checked, full)
 
     endings = _settle(root, planned, partial(_place, workers, executor, scheduler))
-    names = {run.id: run.name for run in catalog.runs}
-    frame = pl.DataFrame(map(partial(_row, names), planned, endings), COLUMNS, orient="row")
+    frame = pl.DataFrame(map(partial(_row, catalog.names), planned, endings), COLUMNS, orient="row")
     if publish is not None:
         from rundelta.batch.publishing import publish_jobs
 
@@ -103,23 +101,24 @@ def _place(workers: int | None, executor: Executor | None, scheduler: str | None
 
 def _settle(root: Path, planned: list[Job | Unfit], place: Callable[[int], _Place]) -> list[Ending]:
     """How each job ended. Jobs that ask the same question are done once."""
-    looked_up = [_look_up(root, job) for job in planned]
-    due = {key: job for key, job in zip(looked_up, planned, strict=True) if isinstance(job, Job)}
-    due = {key: job for key, job in due.items() if isinstance(key, str)}
+    due: dict[str, Job] = {}
+
+    def look_up(job: Job | Unfit) -> Ending | str:
+        """The job's ending if it needs no work, else its key in `due`."""
+        if isinstance(job, Unfit):
+            return Ending(REFUSED, problem=job.problem)
+        try:
+            request = Request(root, job.runs, job.settings, full=job.full)
+            if saved := request.answer():
+                return Ending.of(UP_TO_DATE, saved)
+        except (StoreError, OSError) as error:
+            return Ending(REFUSED, problem=str(error))
+        due[request.id] = job
+        return request.id
+
+    looked_up = list(map(look_up, planned))
     done = _run(root, due, *place(len(due))) if due else {}
     return [done[key] if isinstance(key, str) else key for key in looked_up]
-
-
-def _look_up(root: Path, job: Job | Unfit) -> Ending | str:
-    """The job's ending if it needs no work, else the name of its question."""
-    if isinstance(job, Unfit):
-        return Ending(REFUSED, problem=job.problem)
-    try:
-        if saved := find_saved(job.runs, job.settings, root, full=job.full):
-            return Ending(UP_TO_DATE, saved.id, saved.verdict, saved.sentence)
-        return request_id(job.runs, job.settings, full=job.full)
-    except (StoreError, OSError) as error:
-        return Ending(REFUSED, problem=str(error))
 
 
 def _run(

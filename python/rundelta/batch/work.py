@@ -1,7 +1,8 @@
 """One job, wherever it runs. The artifact goes straight into the store, and only its id comes back."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from rundelta.artifacts.reading import Saved
 from rundelta.artifacts.saving import save
 from rundelta.base.errors import RundeltaError
 from rundelta.batch.jobs import Job
@@ -20,6 +21,10 @@ class Ending(NamedTuple):
     sentence: str | None = None
     problem: str | None = None
 
+    @classmethod
+    def of(cls, status: str, saved: Saved) -> Self:
+        return cls(status, saved.id, saved.verdict, saved.sentence)
+
 
 def work(job: Job, scan: SharedTallies, threads: int | None) -> Ending:
     """Safe to repeat, even while an earlier try is still going: both write the same artifact."""
@@ -35,4 +40,4 @@ def work(job: Job, scan: SharedTallies, threads: int | None) -> Ending:
         saved = save(Analysis(count_runs(*job.runs, job.settings, scan), job.settings), root, full=job.full)
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))
-    return Ending(COMPUTED, saved.id, saved.verdict, saved.sentence)
+    return Ending.of(COMPUTED, saved)

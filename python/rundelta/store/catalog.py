@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Self
@@ -50,6 +51,11 @@ class Catalog:
         by_age = dict(sorted(manifests.items(), key=lambda item: item[1].created_at))
         names = _display_names(root, by_age)
         return cls(root, [Run(root, key, names[key], manifest) for key, manifest in by_age.items()], damaged)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By run id."""
+        return {run.id: run.name for run in self.runs}
 
     def find(self, run: str | Run) -> Run:
         """A run as it is now: by id, by name, as `latest` or `previous`, or as `#1`, the oldest."""

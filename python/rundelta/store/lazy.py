@@ -9,7 +9,7 @@ from rundelta.store import views
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import cursor, identifier, literal
 
-_RUN_COLUMNS = {"run_id", "run_name"}
+_RUN_COLUMNS = dict.fromkeys(("run_id", "run_name"), pl.String)
 
 
 def scan_episodes(catalog: Catalog) -> pl.LazyFrame:
@@ -22,13 +22,10 @@ def scan_episodes(catalog: Catalog) -> pl.LazyFrame:
         columns: list[str] | None, keep: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         wanted = ", ".join(map(identifier, columns or schema))
-        limit = (
-            f"LIMIT {most}" if most is not None else ""
-        )  # comes before the filter, so no run may be skipped
+        # A limit comes before the filter, so then no run may be skipped.
+        rows = f"WHERE {_runs_kept(catalog, keep)}" if most is None else f"LIMIT {most}"
         with cursor() as connection:
-            relation = connection.sql(
-                f"SELECT {wanted} FROM ({view}) WHERE {_runs_kept(catalog, None if limit else keep)} {limit}"
-            )
+            relation = connection.sql(f"SELECT {wanted} FROM ({view}) {rows}")
             for batch in relation.to_arrow_reader(2**17):
                 yield pl.DataFrame(batch) if keep is None else pl.DataFrame(batch).filter(keep)
 
@@ -37,10 +34,8 @@ def scan_episodes(catalog: Catalog) -> pl.LazyFrame:
 
 def _runs_kept(catalog: Catalog, keep: pl.Expr | None) -> str:
     """SQL that leaves out the runs that the filter rules out by id or name, so that their files stay shut."""
-    names = {run.id: run.name for run in catalog.runs} | {key: key for key in catalog.damaged}
-    runs = pl.DataFrame(
-        {"run_id": names.keys(), "run_name": names.values()}, dict.fromkeys(("run_id", "run_name"), pl.String)
-    )
-    if keep is None or not set(keep.meta.root_names()) <= _RUN_COLUMNS:
+    if keep is None or not set(keep.meta.root_names()) <= _RUN_COLUMNS.keys():
         return "true"
+    names = catalog.names | {key: key for key in catalog.damaged}
+    runs = pl.DataFrame(list(names.items()), _RUN_COLUMNS, orient="row")
     return f"run_id IN ({', '.join(map(literal, runs.filter(keep)['run_id'])) or 'NULL'})"

@@ -69,7 +69,7 @@ def export(
 def _subjects(
     catalog: Catalog, runs: Sequence[str | Run] | None, artifacts: Sequence[str] | None
 ) -> Iterator[_Subject]:
-    everything, names = runs is None and artifacts is None, {run.id: run.name for run in catalog.runs}
+    everything = runs is None and artifacts is None
     chosen = catalog.runs if everything else map(catalog.find, _several(runs))
     for run in {run.id: run for run in chosen}.values():
         state = digest(canonical_json([run.name, inputs_of([run])], escape=True))[:16]
@@ -83,8 +83,7 @@ def _subjects(
         except StoreError as error:
             yield _damaged(folder.parent.name, folder.name, str(error))
             continue
-        saved_as = saved.names if saved.descriptor.rundelta else saved.runs
-        name = " to ".join(map(names.get, saved.runs, saved_as))
+        name = " to ".join(saved.names_in(catalog))
         yield _Subject(saved.kind, saved.id, name, saved.id, partial(entries.of_artifact, saved, name))
 
 

@@ -28,12 +28,12 @@ class MLflow:
 
     def _earlier(self) -> Iterator[Any]:
         # A few at a time, since each run comes with all its metrics.
-        page = None
-        while page is None or page.token:
-            page = self.client.search_runs(
-                [self.experiment], "tags.`poisson.kind` != ''", max_results=20, page_token=page and page.token
-            )
+        token, ours = None, "tags.`poisson.kind` != ''"
+        while True:
+            page = self.client.search_runs([self.experiment], ours, max_results=20, page_token=token)
             yield from page
+            if not (token := page.token):
+                return
 
     def held(self, kind: str, id: str) -> Held | None:
         return seen.held if (seen := self.runs.get((kind, id))) else None

@@ -1,7 +1,14 @@
 -- Cells out of JSON results, with their shares made flat. In the format's own results, Holm's test is what counts.
-WITH cells AS (
+WITH events AS (
+    SELECT
+        parse_path(filename)[-2] AS artifact_id,
+        unnest(map_values(from_json(content, {{shape}}).by_event), max_depth := 2)
+    FROM read_text({{files}})
+),
+
+cells AS (
     SELECT artifact_id, event, unnest(cells, max_depth := 2)
-    FROM ({{events}})
+    FROM events
 )
 
 SELECT

@@ -1,6 +1,3 @@
--- The objects at one path of JSON results, as rows. Keys that a result lacks are null.
-SELECT artifact_id, unnest(from_json(object, {{shape}}))
-FROM (
-    SELECT parse_path(filename)[-2] AS artifact_id, unnest(json_extract(content, {{path}})) AS object
-    FROM read_text({{files}})
-)
+-- The objects under one key of JSON results, as rows. Keys that an object lacks are null.
+SELECT parse_path(filename)[-2] AS artifact_id, unnest(from_json(content, {{shape}}).{{key}}, max_depth := 2)
+FROM read_text({{files}})

@@ -12,19 +12,20 @@ from rundelta.comparison.document.events import event_entry
 from rundelta.comparison.frames import COVERAGE_COLUMNS
 from rundelta.comparison.gate import PASSED
 from rundelta.comparison.prose.details import trade_line
+from rundelta.comparison.settings import Settings
 from rundelta.store.run import Run
 
 SCHEMAS = {"comparison": "poisson-prove.comparison/1", "check": "poisson-prove.check/1"}
 
 
-def kind_of(analysis: Analysis) -> str:
-    return "check" if analysis.gate else "comparison"
+def kind_of(settings: Settings) -> str:
+    return "check" if settings.fail_on else "comparison"
 
 
 def outline(analysis: Analysis, full: bool, extra: dict[str, Any]) -> dict[str, Any]:
     gate = {"passed": analysis.verdict == PASSED, "fail_on": analysis.settings.fail_on}
     return {
-        "schema": SCHEMAS[kind_of(analysis)],
+        "schema": SCHEMAS[kind_of(analysis.settings)],
         "verdict": analysis.verdict,
         "sentence": analysis.sentence,
         **(gate if analysis.gate else {}),
