@@ -137,14 +137,31 @@ def test_sql_over_many_chunks(connection):
     np.testing.assert_array_equal(got.to_series(), stats.tango(i % 7, i % 11, 30)[0])
 
 
+def test_sql_computes_a_costly_row_once_until_its_memory_is_full(monkeypatch):
+    asked, kernel = [], stats.mcnemar_mde
+    monkeypatch.setattr(stats, "mcnemar_mde", lambda *row: (asked.append(len(row[0])), kernel(*row))[1])
+    query = "SELECT unnest(mcnemar_mde(nullif(i % 31, 7), 30)) FROM range(5000) t(i) ORDER BY i"
+    events = np.arange(5000) % 31
+    expected = np.transpose(kernel(np.where(events == 7, np.nan, events), 30))
+    with duckdb.connect(config={"threads": 1}) as connection:
+        register(connection)
+        np.testing.assert_array_equal(connection.sql(query).pl().to_numpy(), expected)
+        assert len(asked) == 1
+        monkeypatch.setattr("rundelta.store.chunks._MOST_REMEMBERED", 10)
+        np.testing.assert_array_equal(connection.sql(query).pl().to_numpy(), expected)
+        assert len(asked) == 4
+
+
 def test_sql_refuses_impossible_counts(connection):
     with pytest.raises(duckdb.Error, match="events_a must be at most n_a, but holds 5"):
         connection.sql("SELECT fisher_p(5, 3, 1, 3)").fetchall()
 
 
-def test_registering_loads_no_kernel():
+def test_registering_loads_no_kernel_and_calling_loads_no_pandas():
     script = (
-        "import sys, duckdb; from rundelta.store.functions import register; register(duckdb.connect());"
-        "sys.exit('scipy' in sys.modules)"
+        "import sys, duckdb; from rundelta.store.functions import register; register(c := duckdb.connect());"
+        "assert 'scipy' not in sys.modules;"
+        "c.sql('SELECT fisher_p(i, 5, 1, 5), tango(nullif(i, 1), 1, 5) FROM range(3) t(i)').fetchall();"
+        "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

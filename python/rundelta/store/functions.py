@@ -1,6 +1,7 @@
 """The kernels as SQL functions."""
 
 from collections.abc import Callable
+from functools import cache
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ class _Function(NamedTuple):
     required: tuple[str, ...]
     optional: tuple[tuple[str, float], ...] = ()
     fields: tuple[str, ...] = ()
+    costly: bool = False  # a row takes far longer to compute than to look up
 
 
 _TABLE = ("events_a", "n_a", "events_b", "n_b")
@@ -23,12 +25,12 @@ FUNCTIONS = {
     "fisher_p": _Function("fisher", _TABLE),
     "mcnemar_p": _Function("mcnemar", ("n10", "n01")),
     "wilson": _Function("wilson", ("events", "n"), *_INTERVAL),
-    "miettinen_nurminen": _Function("miettinen_nurminen", _TABLE, *_INTERVAL),
-    "tango": _Function("tango", ("n10", "n01", "pairs"), *_INTERVAL),
+    "miettinen_nurminen": _Function("miettinen_nurminen", _TABLE, *_INTERVAL, costly=True),
+    "tango": _Function("tango", ("n10", "n01", "pairs"), *_INTERVAL, costly=True),
     "fisher_p_min": _Function("fisher_p_min", ("n_a", "n_b")),
     "mcnemar_p_min": _Function("mcnemar_p_min", ("pairs",)),
-    "fisher_mde": _Function("fisher_mde", ("events_a", "n_a", "n_b"), *_LIMITS),
-    "mcnemar_mde": _Function("mcnemar_mde", ("events_a", "pairs"), *_LIMITS),
+    "fisher_mde": _Function("fisher_mde", ("events_a", "n_a", "n_b"), *_LIMITS, costly=True),
+    "mcnemar_mde": _Function("mcnemar_mde", ("events_a", "pairs"), *_LIMITS, costly=True),
     "pass_at_k": _Function("pass_at_k", ("passed", "n", "k")),
     "pass_all_k": _Function("pass_all_k", ("passed", "n", "k")),
 }
@@ -45,7 +47,7 @@ def register(connection: "DuckDBPyConnection") -> None:
         # Every numeric type casts to DOUBLE unasked, the HUGEINT of sum() and count_if() included.
         connection.create_function(
             f"_{name}" if function.optional else name,
-            _over_arrow(function, names),
+            _loaded_on_use(function, names),
             [connection.sqltype("DOUBLE")] * len(names),
             connection.sqltype(f"STRUCT({fields})" if fields else "DOUBLE"),
             type=PythonUDFType.ARROW,
@@ -57,16 +59,15 @@ def register(connection: "DuckDBPyConnection") -> None:
     connection.execute("; ".join(macros))
 
 
-def _over_arrow(function: _Function, names: list[str]) -> Callable[..., Any]:
+def _loaded_on_use(function: _Function, names: list[str]) -> Callable[..., Any]:
+    @cache
+    def load() -> Callable[..., Any]:
+        from rundelta.store.chunks import over_chunks
+
+        return over_chunks(function.kernel, function.fields, remember=function.costly)
+
     def call(*columns: Any) -> Any:
-        import numpy as np
-        import pyarrow as pa
-
-        from rundelta import stats
-
-        result = getattr(stats, function.kernel)(*(column.to_numpy() for column in columns))
-        arrays = [pa.array(values, mask=np.isnan(values)) for values in np.atleast_2d(result)]
-        return pa.StructArray.from_arrays(arrays, function.fields) if function.fields else arrays[0]
+        return load()(*columns)
 
     # DuckDB counts a function's arguments from its signature.
     vars(call)["__signature__"] = Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
