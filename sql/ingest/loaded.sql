@@ -1,12 +1,11 @@
 -- A table held in memory, under the episode columns that a comparison reads.
 SELECT
-    conditions.config_hash,
-    conditions.config,
+    config_hash,
+    config,
     replicate_index AS seed,
     replicate_index,
-    outcome::VARCHAR AS outcome,
+    outcome,
     {{t}} AS t,
     {{horizon}} AS horizon,
     {{case_id}} AS case_id
 FROM {{episodes}}
-JOIN {{conditions}} AS conditions USING (condition)

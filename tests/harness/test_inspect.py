@@ -27,7 +27,7 @@ def test_every_layout_gives_the_same_episodes(tmp_path, layout):
         ("crash", None, "Timeout", 1, None, None),
         ("nan", None, "unscored", 1, None, None),
     ]
-    assert (log.name, log.axes, log.pair_by) == ("run", ("task", "sample"), None)
+    assert (log.name, log.axes) == ("run", ("task", "sample"))
     assert "Task sums: left out 1 cancelled sample." in log.notes
 
 

@@ -13,7 +13,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from rundelta.base.errors import InputError
-from rundelta.ingest.tables.readers import sheets
+from rundelta.ingest.tables.readers import workbooks
 from tests.ingest.tables import read, write
 
 TABLE = pl.DataFrame(
@@ -159,7 +159,7 @@ def test_workbooks(tmp_path):
 
 
 def test_a_workbook_that_unpacks_too_far(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "MOST_WORKBOOK_BYTES", 10_000)
+    monkeypatch.setattr(workbooks, "MOST_WORKBOOK_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 10_001)
     with pytest.raises(InputError, match="unpacks to over"):

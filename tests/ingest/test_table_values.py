@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from datetime import date, datetime
 
+import duckdb
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -243,3 +244,36 @@ def test_an_object_is_one_condition_whatever_its_key_order_and_neighbours():
     among = [{"model": "m", "top_p": 1.0, "k": None}, {"model": "m", "top_p": 0.5, "k": 3}]
     for values in (alone, among):
         assert axis_values(load(numbered(values), BY_X))[0] == '{"model":"m","top_p":1}'
+
+
+def test_labels_and_conditions_that_first_occur_in_a_later_file(tmp_path):
+    texts = ["x,outcome\nb,\n", "x,outcome\na,ok\nb,bad\n", "x,outcome,case_id\nc,worse,7\na,bad,8\n"]
+    found = read([write(tmp_path / f"{n}.csv", text) for n, text in enumerate(texts)], axes="x")
+    assert {
+        (json.loads(config)["x"], *rest) for _, config, _, *rest in found.drop("t", "horizon").rows()
+    } == {
+        ("b", 0, None, None),
+        ("a", 0, "ok", None),
+        ("b", 1, "bad", None),
+        ("c", 0, "worse", "7"),
+        ("a", 1, "bad", "8"),
+    }
+
+
+def test_the_before_run_decides_a_spelling_however_long_it_takes_to_read():
+    a, b = load_pair({"outcome": ["Pass"] * 50_000}, {"outcome": ["pass", "fail"]}, Columns())
+    assert (a.manifest.own.labels, b.manifest.own.labels) == (["Pass"], ["Pass", "fail"])
+    assert b.notes == ["Read 'pass' as 'Pass'."]
+
+
+def test_lazy_frames_of_one_connection():
+    connection = duckdb.connect()
+    lazy = [connection.sql(f"SELECT 'ok' AS outcome FROM range({n})").pl(lazy=True) for n in (9_000, 7_000)]
+    assert [len(episodes(run)) for run in load_pair(*lazy, Columns())] == [9_000, 7_000]
+
+
+@pytest.mark.parametrize("step", [1, 10**12])
+def test_a_repeat_is_found_among_small_and_large_keys(step):
+    frame = {"x": [1, 2, 1, 2], "seed": [0, 0, step, 0], "outcome": ["ok"] * 4}
+    with pytest.raises(InputError, match="row 4: 'seed' is '0', for the second time in x 2"):
+        load(frame, BY_X)

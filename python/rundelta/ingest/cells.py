@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NoReturn, Self
 from uuid import UUID
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -21,10 +24,16 @@ MISSING = re.compile(r"(?i)^(nan|na|n/a|null|<na>|#n/a|#(div/0|value|ref|num|nul
 _PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 
 
+def nameless(column: pl.Series) -> pl.Series:
+    """Most of a Series' methods look it up by its name, and take a name like `^a.*$` for a pattern."""
+    return column.alias("")
+
+
 def text(column: pl.Series) -> pl.Series:
     """Cells as trimmed text, null where blank."""
+    column = nameless(column)
     if is_opaque(column.dtype):
-        column = pl.Series(column.name, map(_spelled, column.to_list()), pl.String)
+        column = pl.Series(map(_spelled, column.to_list()), dtype=pl.String)
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String)
     if column.dtype.is_nested():
@@ -33,6 +42,37 @@ def text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Datetime:
         return column.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
     return column.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
+
+
+def blank(column: pl.Series) -> Mask:
+    """The cells that `text` makes null, found without spelling the others."""
+    column = nameless(column)
+    if column.dtype == pl.String:
+        padded = ~column.is_between(pl.lit("!"), pl.lit("~")).fill_null(False)
+        mask = padded.to_numpy(writable=True)
+        if mask.any():
+            mask[mask] = text(column.filter(padded)).is_null().to_numpy()
+        return mask
+    if isinstance(column.dtype, pl.Enum | pl.Categorical):
+        return Coded.of(column).where({None})
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    return (column if _is_primitive(column.dtype) else text(column)).is_null().to_numpy()
+
+
+def throughout(columns: Iterable[pl.Series], test: Callable[[pl.Series], Mask]) -> Mask:
+    """The rows whose every cell passes a test. A column is taken only while some row still can."""
+    rest = iter(columns)
+    mask = test(next(rest)).copy()
+    while mask.any() and (column := next(rest, None)) is not None:
+        mask[mask] = test(column.filter(pl.Series(mask)))
+    return mask
+
+
+def _is_primitive(dtype: Any) -> bool:
+    """Whether each value is a machine word, which Arrow can hash."""
+    words = pl.Boolean, pl.Date, pl.Float32, pl.Float64, pl.Enum, pl.Categorical
+    return dtype in words or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128))
 
 
 def is_opaque(dtype: Any) -> bool:
@@ -53,6 +93,7 @@ def _spelled(value: object) -> str | None:
         return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
 
 
+@lru_cache(1024)
 def name_key(name: str) -> str:
     """What is left of a column's name without its case, spaces and underscores."""
     return re.sub(r"[\s_\-\"\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -67,28 +108,31 @@ class Coded:
 
     @classmethod
     def of(cls, column: pl.Series) -> Self:
-        if isinstance(column.dtype, pl.Enum | pl.Categorical):
-            present = column.unique()
-            physical, places = column.to_physical(), present.to_physical()
-            top = int(np.max(places.fill_null(0).to_numpy(), initial=0)) + 1
-            lookup = np.zeros(top + 1, np.int32)
-            lookup[places.cast(pl.Int64).fill_null(top).to_numpy()] = np.arange(len(present))
-            return cls(_clean(present), lookup[physical.cast(pl.Int64).fill_null(top).to_numpy()])
-        if column.dtype not in (pl.String, pl.Int64, pl.Int32, pl.Float64, pl.Boolean):
-            column = text(column)
-        coded = pc.call_function(
-            "dictionary_encode",
-            [column.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())],
-            pc.DictionaryEncodeOptions("encode"),
-        )
-        return cls(_clean(pl.Series(coded.dictionary)), pl.Series(coded.indices).to_numpy())
+        values, codes = encode(column)
+        return cls(values.to_list(), codes)
 
     def where(self, wanted: set[str | None]) -> Mask:
         return np.array([value in wanted for value in self.values], np.bool_)[self.codes]
 
 
-def _clean(values: pl.Series) -> list[str | None]:
-    return text(values).str.normalize("NFC").to_list()
+def encode(column: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The text of each distinct cell, and each row's place among those."""
+    column = nameless(column) if column.dtype == pl.String or _is_primitive(column.dtype) else text(column)
+    physical = column.to_physical().rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    coded = pc.call_function("dictionary_encode", [physical], pc.DictionaryEncodeOptions("encode"))
+    values, codes = pl.Series(coded.dictionary), pl.Series(coded.indices).to_numpy()
+    if values.dtype != column.dtype:  # the numbers behind dates or categories
+        examples = np.empty(len(values), np.int64)
+        examples[codes] = np.arange(len(codes))
+        values = column.gather(examples)
+    return text(values).str.normalize("NFC"), codes
+
+
+def arrow_dictionary(codes: NDArray[np.integer] | pl.Series, values: list[str] | pl.Series) -> pa.Array:
+    """A column of text that costs no more than its codes. By way of Polars, as `pa.array` imports pandas."""
+    return pa.DictionaryArray.from_arrays(
+        pl.Series(codes).to_arrow(), pl.Series(values, dtype=pl.String).to_arrow(), safe=False
+    )
 
 
 @dataclass(frozen=True)
@@ -102,6 +146,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __getitem__(self, name: str) -> pl.Series:
+        return nameless(self.frame[name])
+
     def keep(self, mask: Mask) -> Self:
         if mask.all():
             return self
@@ -109,11 +156,11 @@ class Batch:
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column of numbers, NaN where it has none. Anything else in it is refused."""
-        column = self.frame[name]
+        column = self[name]
         if column.dtype == pl.Duration:
             return column.dt.total_seconds(fractional=True).to_numpy()
         if column.dtype == pl.Float32 or not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            column = column if column.dtype == pl.String else text(column)
+            column = column if column.dtype == pl.String else text(column)  # a 32-bit 0.7 is 0.7
         numbers = column.cast(pl.Float64, strict=False)
         if numbers.null_count() > column.null_count():
             cells = text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
@@ -127,6 +174,6 @@ class Batch:
             self.refuse(int(wrong.argmax()), name, why)
 
     def refuse(self, place: int, name: str, why: str) -> NoReturn:
-        value = text(self.frame[name].slice(place, 1))[0]
+        value = text(self[name].slice(place, 1))[0]
         found = "blank" if value is None else repr(value[:60])
         raise InputError(f"{self.origin}, row {self.rows[place]:,}: {name!r} is {found}, {why}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from inspect import signature
 from typing import Any, Self
 
@@ -80,7 +81,7 @@ class Columns:
     def outcome_column(self) -> str:
         return self.passed or self.outcome or "outcome"
 
-    @property
+    @cached_property
     def named(self) -> list[str]:
         """Every column that the options name."""
         horizon = self.horizon if isinstance(self.horizon, str) else None

@@ -12,9 +12,9 @@ import polars as pl
 
 from rundelta.base.canonical import canonical_json
 from rundelta.ingest.cells import Coded, Ints
+from rundelta.ingest.hashes import config_hashes
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.store.manifest import AxisType
-from rundelta.store.schema import config_hash
 
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+")
@@ -136,32 +136,55 @@ class Conditions:
 
     def __init__(self, axes: list[str], ids: dict[str, set[str]]) -> None:
         self.axes = {name: Axis(ids.setdefault(name, set())) for name in sorted(axes)}
-        self.numbers: dict[str, int] = {}  # by config JSON
         self.table = pl.DataFrame(schema={"config_hash": pl.String, "config": pl.String})
+        self._values: dict[str, dict[str, int]] = {name: {} for name in self.axes}  # numbered, by their JSON
+        self._known = np.zeros((len(self.axes), 0), np.int64)  # each condition's value on each axis
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return self.table.height
 
     def number(self, frame: pl.DataFrame, *, whole: bool = False) -> Ints:
         """The number of each row's condition. A `whole` frame is the run's only one."""
         if not self.axes:
-            return self._register(["{}"]).repeat(len(frame))
+            if not len(self):
+                self._add(pl.Series(["{}"]))
+            return np.zeros(len(frame), np.int64)
         coded = [Coded.of(frame[name]) for name in self.axes]
         places, inverse = distinct(*(column.codes for column in coded))
-        spell = Axis.spell_whole if whole else Axis.spell
-        members = [
-            _quoted(name) + ":" + pl.Series(spell(axis, column.values), dtype=pl.String).gather(place)
-            for (name, axis), column, place in zip(self.axes.items(), coded, places, strict=True)
+        met = [
+            self._number_values(name, column.values, whole)[place]
+            for name, column, place in zip(self.axes, coded, places, strict=True)
         ]
-        configs = pl.select(("{" + pl.concat_str(members, separator=",") + "}").alias("config"))
-        return self._register(configs["config"].to_list())[inverse]
+        return self._number_points(np.array(met))[inverse]
 
-    def _register(self, configs: list[str]) -> Ints:
-        if new := [config for config in dict.fromkeys(configs) if config not in self.numbers]:
-            self.numbers.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
-            added = pl.DataFrame({"config_hash": [config_hash(config) for config in new], "config": new})
-            self.table = pl.concat([self.table, added], rechunk=True)
-        return np.fromiter(map(self.numbers.__getitem__, configs), np.int64, len(configs))
+    def _number_values(self, name: str, values: list[str | None], whole: bool) -> Ints:
+        axis, numbers = self.axes[name], self._values[name]
+        spelled = axis.spell_whole(values) if whole else axis.spell(values)
+        return np.array([numbers.setdefault(value, len(numbers)) for value in spelled], np.int64)
+
+    def _number_points(self, met: Ints) -> Ints:
+        """Conditions that were met before keep their numbers, and only the others are spelled."""
+        known = len(self)
+        points, place = distinct(*np.hstack([self._known, met]))
+        numbers = np.full(len(points[0]), -1)
+        numbers[place[:known]] = np.arange(known)
+        if len(new := np.flatnonzero(numbers < 0)):
+            numbers[new] = known + np.arange(len(new))
+            added = np.array(points)[:, new]
+            self._known = np.hstack([self._known, added])
+            self._add(self._configs(added))
+        return numbers[place[known:]]
+
+    def _configs(self, points: Ints) -> pl.Series:
+        members = [
+            f"{_quoted(name)}:" + pl.lit(pl.Series(list(values), dtype=pl.String)).gather(pl.Series(point))
+            for (name, values), point in zip(self._values.items(), points, strict=True)
+        ]
+        return pl.select("{" + pl.concat_str(members, separator=",") + "}").to_series()
+
+    def _add(self, configs: pl.Series) -> None:
+        added = pl.DataFrame({"config_hash": config_hashes(configs), "config": configs})
+        self.table = pl.concat([self.table, added], rechunk=True)
 
     def find_ids(self) -> None:
         for axis in self.axes.values():

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.canonical import digest
-from rundelta.ingest.cells import Batch, Ints, name_key, text
-from rundelta.store.engine import cursor
+from rundelta.ingest.cells import Batch, Ints, encode, name_key
+from rundelta.ingest.hashes import key_hashes
 
 
 def salt(pair_by: str) -> str:
@@ -15,54 +15,50 @@ def salt(pair_by: str) -> str:
 
 def pair_keys(batch: Batch, name: str) -> tuple[Ints, bool]:
     """Non-negative integers as they are and anything else as a 63-bit hash, and whether any was hashed."""
-    column = batch.frame[name]
+    column = batch[name]
     if column.dtype.is_integer() or column.dtype == pl.String:
-        keys = column.cast(pl.Int64, strict=False)
-        if (
-            not keys.has_nulls()
-            and (keys >= 0).all()
-            and (column.dtype != pl.String or _same_width(keys, column))
-        ):
+        keys, plain = _whole(column)
+        if plain.all():
             return keys.to_numpy(), False
-    cells = text(column).str.replace(r"^(-?\d+)\.0$", "$1")
+    cells, codes = encode(column)
+    cells = cells.str.replace(r"^(-?\d+)\.0$", "$1")
     batch.forbid(
-        cells.is_null().to_numpy(), name, "so the episode cannot pair: fill it in, or leave out --pair-by"
+        cells.is_null().to_numpy()[codes],
+        name,
+        "so the episode cannot pair: fill it in, or leave out --pair-by",
     )
+    keys, plain = _whole(cells)
+    hashed = not plain.all()
+    return (keys.zip_with(plain, key_hashes(cells)) if hashed else keys).to_numpy()[codes], hashed
+
+
+def _whole(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The cells as integers, and which are plainly one: with no sign or leading zero, for `007` is not 7."""
     keys = cells.cast(pl.Int64, strict=False)
-    whole = ((keys >= 0) & (keys.cast(pl.String) == cells)).fill_null(False)
-    if whole.all():
-        return keys.to_numpy(), False
-    return keys.zip_with(whole, _hashes(cells)).to_numpy(), True
-
-
-def _same_width(keys: pl.Series, cells: pl.Series) -> bool:
-    """Whether no cell has a sign or a leading zero: `007` is not 7."""
-    return not (
-        cells.str.starts_with("+")
-        | cells.str.starts_with("-")
-        | (cells.str.starts_with("0") & (cells != "0"))
-    ).any()
-
-
-def _hashes(cells: pl.Series) -> pl.Series:
-    keys = cells.unique()
-    with cursor() as connection:
-        connection.register("keys", keys.str.normalize("NFC").to_frame("key").to_arrow())
-        hashes = connection.sql("SELECT (md5_number_lower(key) >> 1)::BIGINT FROM keys").pl().to_series()
-    return cells.replace_strict(keys, hashes, return_dtype=pl.Int64)
+    plain = (cells >= "1") | (cells == "0") if cells.dtype == pl.String else keys >= 0
+    return keys, keys.is_not_null() & plain
 
 
 def first_repeat(condition: Ints, key: Ints) -> int | None:
     """The place of the first row whose key its condition has already had."""
-    prints = np.sort(key + condition * 0x1E3779B97F4A7C15)
-    if not (prints[1:] == prints[:-1]).any():
+    if not _may_repeat(condition, key):
         return None
     rows = pl.DataFrame({"condition": condition, "key": key})
     repeats = rows.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
     return repeats[0] if len(repeats) else None
 
 
-class Tally:
+def _may_repeat(condition: Ints, key: Ints) -> bool:
+    keys = int(key.max()) + 1
+    if (slots := (int(condition.max()) + 1) * keys) <= 32 * len(key):  # small keys, such as trial numbers
+        taken = np.zeros(slots, np.bool_)
+        taken[condition * keys + key] = True
+        return int(np.count_nonzero(taken)) < len(key)
+    prints = np.sort(key + condition * 0x1E3779B97F4A7C15)
+    return bool((prints[1:] == prints[:-1]).any())
+
+
+class Replicates:
     """What each condition has had in the batches so far."""
 
     def __init__(self) -> None:

@@ -23,7 +23,6 @@ class Log:
     success: str
     failures: tuple[str, ...]
     """Every kind that the harness can give, whether or not it occurs in this run."""
-    pair_by: str | None
     notes: tuple[str, ...]
     """Lines to print: what was read, skipped or left unscored."""
 

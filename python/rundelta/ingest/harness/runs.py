@@ -73,4 +73,4 @@ def _log(name: str, harness: Harness, run: Run, remarks: list[str], pass_mark: f
     if metadata:
         notes.append(f"Metadata that can be axes: {listing(metadata)}.")
     lines = tuple(printable(line) for line in [*notes, *remarks])
-    return Log(name, harness.name, frame, harness.axes, harness.success, harness.failures, None, lines)
+    return Log(name, harness.name, frame, harness.axes, harness.success, harness.failures, lines)

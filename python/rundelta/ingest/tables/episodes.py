@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.ingest import pairing
-from rundelta.ingest.cells import Batch, Coded, Ints
+from rundelta.ingest.cells import Batch, Coded, Ints, arrow_dictionary, text
 from rundelta.ingest.columns import listed
 from rundelta.ingest.conditions import Conditions
 from rundelta.ingest.labels import Labels
 from rundelta.ingest.tables.inputs import Input
-from rundelta.ingest.tables.outcomes import FAIL, PASS, Outcomes
+from rundelta.ingest.tables.outcomes import PASS, Outcomes
 from rundelta.ingest.tables.readers.table import BATCH_ROWS
 from rundelta.ingest.tables.times import Times
 from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
 
 MOST_COUNT = 100_000_000  # episodes in one row of counts
-REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
+_REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
 
 
 @dataclass
@@ -33,6 +34,13 @@ class Vocabulary:
     labels: Labels = field(default_factory=Labels)
     ids: dict[str, set[str]] = field(default_factory=dict)  # by axis
     longest: dict[tuple[int, str], float] = field(default_factory=dict)  # by input and run
+
+    def take_in(self, other: Self) -> None:
+        """Where the two spell a label differently, the other's spelling wins."""
+        self.labels.spellings |= other.labels.spellings
+        self.longest |= other.longest
+        for axis, ids in other.ids.items():
+            self.ids.setdefault(axis, set()).update(ids)
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,13 @@ class Episodes:
     times: pl.DataFrame | None  # t, horizon and untimed
     hashed_keys: bool
 
+    def outcomes(self, labels: list[str]) -> pa.Array:
+        numbers = pl.Series(self.outcome)
+        return arrow_dictionary(pl.select(pl.when(numbers >= 0).then(numbers)).to_series(), labels)
+
+    def case_ids(self) -> pa.Array | None:
+        return text(self.batch["case_id"]).to_arrow() if "case_id" in self.batch.frame else None
+
 
 class RunBuilder:
     """Turns batches into episodes, and remembers what the manifest must say of them."""
@@ -54,7 +69,7 @@ class RunBuilder:
         self.name, self.source, self.vocabulary = name, source, vocabulary
         self.columns = source.columns
         self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
-        self.tally = pairing.Tally()
+        self.replicates = pairing.Replicates()
         self.outcomes = Outcomes(self.columns, vocabulary.labels)
         longest = vocabulary.longest.get((id(source), name), 0.0)
         self.times = Times(self.columns.time, self.columns.horizon, longest)
@@ -62,7 +77,7 @@ class RunBuilder:
     def episodes(self, batch: Batch) -> Iterator[Episodes]:
         condition = self.conditions.number(batch.frame)
         for rows, own, outcomes in self._one_row_each(batch, condition):
-            outcome = self.outcomes.number(rows, outcomes)
+            outcome = self.outcomes.number(outcomes)
             index, hashed = self._index(rows, own)
             yield Episodes(rows, own, outcome, index, self.times.read(rows, outcome >= 0), hashed)
 
@@ -82,21 +97,28 @@ class RunBuilder:
             row = ends.searchsorted(episode, side="right")
             rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
             failed = episode - (ends - count)[row] >= passed[row]
-            outcomes = Coded([PASS, FAIL], failed.astype(np.int32))
-            yield rows, condition[row], outcomes if columns.passed else self.outcomes.read(rows)
+            outcomes = self.outcomes.verdicts(rows, failed) if columns.passed else self.outcomes.read(rows)
+            yield rows, condition[row], outcomes
 
     def _index(self, batch: Batch, condition: Ints) -> tuple[Ints, bool]:
         name = self.columns.pair_by
         if name is None:
-            return self.tally.count(condition, len(self.conditions)), False
+            return self.replicates.count(condition, len(self.conditions)), False
         keys, hashed = pairing.pair_keys(batch, name)
         if (place := pairing.first_repeat(condition, keys)) is not None:
             self.conditions.find_ids()
             if not self.conditions.misread:
                 where = condition_label(self.conditions.table["config"][int(condition[place])])
-                batch.refuse(place, name, f"for the second time in {where}: {REPEATED_KEY}")
-        self.tally.note(condition, len(self.conditions), keys)
+                batch.refuse(place, name, f"for the second time in {where}: {_REPEATED_KEY}")
+        self.replicates.note(condition, len(self.conditions), keys)
         return keys, hashed
+
+    def refuse_repeat(self, config: str, key: object) -> NoReturn:
+        """For a key whose two rows were in different batches."""
+        raise InputError(
+            f"{self.source.origin} has the {self.columns.pair_by!r} key {key} twice "
+            f"in {condition_label(config)}: {_REPEATED_KEY}"
+        )
 
     def settle(self) -> None:
         """Share what only the whole run shows."""
@@ -106,7 +128,7 @@ class RunBuilder:
     @property
     def misread(self) -> bool:
         """Whether early rows were read in a way that later ones, of any run, overturned."""
-        return self.conditions.misread or self.times.misread
+        return self.conditions.misread or self.outcomes.misread or self.times.misread
 
     def manifest(self, threshold: float | None = None) -> Manifest:
         columns, spell = self.columns, self.vocabulary.labels.spell
@@ -143,7 +165,7 @@ class RunBuilder:
     @property
     def notes(self) -> list[str]:
         """What a user should know of how the table was read."""
-        notes = [f"Read {typed!r} as {label!r}." for typed, label in self.outcomes.respelled.items()]
+        notes = self.outcomes.notes
         for label in map(self.vocabulary.labels.spell, listed(self.columns.success)):
             if label not in self.outcomes.counts and not self.source.harness:
                 notes.append(f"No episode has the outcome {label!r}.")
@@ -151,7 +173,11 @@ class RunBuilder:
             notes += axis.notes(name)
         if untimed := self.times.untimed:
             notes.append(f"Counted {counted(untimed, 'episode')} with an outcome and no time at the horizon.")
-        return [*self.source.notes, *(note for table in self.source.tables for note in table.notes), *notes]
+        return [
+            *self.source.notes,
+            *(note for table in self.source.tables for note in table.notes.values()),
+            *notes,
+        ]
 
 
 def _whole_numbers(batch: Batch, name: str) -> Ints:
@@ -159,10 +185,3 @@ def _whole_numbers(batch: Batch, name: str) -> Ints:
     whole = (numbers >= 0) & (numbers <= MOST_COUNT) & (numbers == np.floor(numbers))
     batch.forbid(~whole, name, f"which is no count: give a whole number from 0 to {MOST_COUNT:,}")
     return numbers.astype(np.int64)
-
-
-def repeated_key(run: RunBuilder, config: str, key: object) -> InputError:
-    return InputError(
-        f"{run.source.origin} has the {run.columns.pair_by!r} key {key} twice "
-        f"in {condition_label(config)}: {REPEATED_KEY}"
-    )

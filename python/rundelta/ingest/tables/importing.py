@@ -10,16 +10,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
-from rundelta.evidence import Capture
 from rundelta.ingest.columns import Columns, is_finite
 from rundelta.ingest.labels import Labels, require_seen
 from rundelta.ingest.tables import provenance
-from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
+from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary
 from rundelta.ingest.tables.inputs import open_inputs
 from rundelta.ingest.tables.parts import write_part
 from rundelta.ingest.tables.readers.table import BATCH_ROWS
@@ -29,6 +28,9 @@ from rundelta.store.engine import connect, query, read_parts, refusals
 from rundelta.store.manifest import Manifest
 from rundelta.store.run import Run
 from rundelta.store.writer import new_run, part_name
+
+if TYPE_CHECKING:
+    from rundelta.evidence import Capture
 
 _WRITERS = 2
 
@@ -89,15 +91,15 @@ class _Draft:
         self.scratch.write(self.parts[-1], episodes, self.id, run.conditions.table, labels, run.columns)
 
     def require_unique_keys(self) -> None:
-        if not self.run.tally.may_repeat:
+        if not self.run.replicates.may_repeat:
             return
         parts = read_parts([glob.escape(str(part)) for part in self.parts])
         with connect() as connection, refusals():
             connection.execute("SET memory_limit = '400MB'")
             repeats = connection.sql(query("ingest/repeated_key", episodes=parts)).fetchall()
         for config_hash, key in repeats:
-            raise repeated_key(
-                self.run, self.run.conditions.table.filter(config_hash=config_hash)["config"][0], key
+            self.run.refuse_repeat(
+                self.run.conditions.table.filter(config_hash=config_hash)["config"][0], key
             )
 
     def manifest(self, threshold: float | None) -> Manifest:
@@ -135,7 +137,7 @@ def add(
         scratch = _Scratch(Path(folder), pool, {run.id for run in earlier}, progress)
         given = {tuple(one.paths) for one in inputs}
         captures = {paths: pool.submit(provenance.capture, list(paths)) for paths in given}
-        (drafts,) = read_runs([inputs], vocabulary, lambda run: _Draft(run, scratch), everything=True)
+        drafts = read_runs(inputs, vocabulary, lambda run: _Draft(run, scratch), everything=True)
         scratch.wait()
         seen = {label for draft in drafts for label in draft.run.outcomes.counts}
         require_seen(columns, seen, vocabulary.labels.earlier.values(), inputs[0].origin, alone=True)
@@ -147,7 +149,7 @@ def add(
 
 
 def _publish(
-    root: Path, drafts: list[_Draft], threshold: float | None, captures: dict[tuple[Path, ...], Capture]
+    root: Path, drafts: list[_Draft], threshold: float | None, captures: "dict[tuple[Path, ...], Capture]"
 ) -> list[Imported]:
     names = [draft.run.name for draft in drafts if draft.run.name]
     for name, uses in Counter(names).items():

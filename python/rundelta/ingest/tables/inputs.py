@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.ingest.cells import Batch, name_key, text
+from rundelta.ingest.cells import Batch, blank, text, throughout
 from rundelta.ingest.columns import Columns, listed
 from rundelta.ingest.labels import label_key
-from rundelta.ingest.tables import rows
 from rundelta.ingest.tables.readers import READERS, open_file, open_frame, partitioned, reading, suffix
-from rundelta.ingest.tables.readers.table import Table
+from rundelta.ingest.tables.readers.table import Table, find_column
 
 if TYPE_CHECKING:
     from rundelta.ingest.harness import Log
@@ -44,11 +43,18 @@ class Input:
         """
         for table in self.tables:
             with reading(table.origin):
-                yield from (
-                    _sheet(table, self.columns)
-                    if table.is_sheet
-                    else _records(table, self.columns, everything)
-                )
+                yield from _episodes(table, self.columns, everything)
+
+
+def _episodes(table: Table, columns: Columns, everything: bool, after: int = 0) -> Iterator[Batch]:
+    """The rows that are not wholly blank, from a given one on."""
+    for batch in _read(table, columns, everything):
+        empty = throughout(batch.frame, blank)
+        if empty.any() and not everything:  # only the other columns tell an errored episode from no episode
+            yield from _episodes(table, columns, True, batch.rows[0] - 1)
+            return
+        if len(kept := batch.keep(~empty & (batch.rows > after))):
+            yield kept
 
 
 def _read(table: Table, columns: Columns, everything: bool) -> Iterator[Batch]:
@@ -56,35 +62,16 @@ def _read(table: Table, columns: Columns, everything: bool) -> Iterator[Batch]:
     distinct = sorted({place for place, _ in places.values()})
     unseen = {name for name, (_, keys) in places.items() if keys}
     for frame in filter(len, table.read(distinct)):
-        series = dict(zip(distinct, frame, strict=True))
+        series = dict(zip(distinct, frame, strict=False))
         named = {name: _member(series[place], keys) for name, (place, keys) in places.items()}
-        yield Batch(table.origin, pl.DataFrame(named), np.arange(done + 1, done + len(frame) + 1))
+        rows = frame.to_series(-1).to_numpy() if table.numbered else np.arange(done, done + len(frame)) + 1
+        yield Batch(table.origin, pl.DataFrame(named), rows)
         done += len(frame)
         unseen = {name for name in unseen if named[name].null_count() == len(frame)}
     if unseen and done:
         raise InputError(
             f"no row of {table.origin} has a value for {listing(sorted(unseen))}: check its keys"
         )
-
-
-def _records(table: Table, columns: Columns, everything: bool, after: int = 0) -> Iterator[Batch]:
-    for batch in _read(table, columns, everything):
-        empty = rows.all_blank(batch, columns, batch.frame.columns)
-        if (
-            empty.any() and not everything
-        ):  # only the other columns can tell an errored episode from no episode
-            yield from _records(table, columns, True, batch.rows[0] - 1)
-            return
-        if len(kept := batch.keep(~empty & (batch.rows > after))):
-            yield kept
-
-
-def _sheet(table: Table, columns: Columns) -> Iterator[Batch]:
-    batch = None
-    for batch in _records(table, columns, everything=True):
-        yield rows.without_captions(batch, columns)
-    if batch:
-        rows.require_no_totals(batch)
 
 
 def paths_of(source: Any) -> list[Path]:
@@ -145,7 +132,7 @@ def _logs(paths: list[Path], columns: Columns) -> "list[Log] | None":
 
 def _from_log(log: "Log", given: Columns, size: int) -> Input:
     """A log is a table that brings its own defaults."""
-    columns = replace(given, axes=given.axes or log.axes, pair_by=given.pair_by or log.pair_by, choose={})
+    columns = replace(given, axes=given.axes or log.axes, choose={})
     if given.outcome is None:
         taken = {
             label_key(label)
@@ -186,26 +173,12 @@ def _stem(path: Path) -> str:
 
 def _places(table: Table, columns: Columns, everything: bool) -> dict[str, tuple[int, list[str]]]:
     """For each name, its column's place and the keys to follow within it, as for `config.task`."""
-    places = {name: _place(table, name) for name in columns.named}
+    places = {name: find_column(table.origin, table.names, name) for name in columns.named}
     used = {place for place, keys in places.values() if not keys}
     for place, name in enumerate(name.strip() for name in table.names):
         if place not in used and name and (everything or name == "case_id"):
             places[name if name not in places else f"{name}_{place + 1}"] = place, []
     return places
-
-
-def _place(table: Table, name: str) -> tuple[int, list[str]]:
-    outer, *keys = name.split(".")
-    found = [place for place, own in enumerate(table.names) if own.strip() == name]
-    found = found or [place for place, own in enumerate(table.names) if name_key(own) == name_key(name)]
-    if len(found) > 1:
-        raise InputError(f"{table.origin} has {len(found)} columns called {name!r}: rename all but one")
-    if found:
-        return found[0], []
-    if outer in table.names:
-        return table.names.index(outer), keys
-    way = "name the column of outcomes with --outcome, from" if name == "outcome" else "use one of"
-    raise InputError(f"{table.origin} has no column {name!r}: {way} {listing(table.names, 20)}")
 
 
 def _member(column: pl.Series, keys: list[str]) -> pl.Series:

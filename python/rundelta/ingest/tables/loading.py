@@ -1,26 +1,27 @@
 """A table or harness log as a run in memory, for a comparison that stores nothing."""
 
-import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, listing
-from rundelta.ingest.cells import text
+from rundelta.ingest.cells import Ints, arrow_dictionary
 from rundelta.ingest.columns import Columns, listed
 from rundelta.ingest.labels import require_seen
 from rundelta.ingest.pairing import first_repeat
-from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary, repeated_key
+from rundelta.ingest.tables.episodes import Episodes, RunBuilder, Vocabulary
 from rundelta.ingest.tables.inputs import open_inputs, paths_of
-from rundelta.ingest.tables.runs import read_runs
-from rundelta.store.engine import query
+from rundelta.ingest.tables.runs import read_runs, read_two
+from rundelta.store.engine import query, register
 from rundelta.store.manifest import Manifest
 
 _WHOLE = 2**26  # rows of a frame that are read at once
+_PIECE = 2**20  # rows that one of DuckDB's threads scans at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,64 +30,51 @@ class Loaded:
 
     name: str
     manifest: Manifest
-    episodes: pl.DataFrame
-    conditions: pl.DataFrame
+    episodes: pa.Table
     notes: list[str]
 
     def relation(self, connection: DuckDBPyConnection) -> str:
-        names = {kind: f"{kind}_{secrets.token_hex(6)}" for kind in ("episodes", "conditions")}
-        connection.register(names["episodes"], _Stream(self.episodes))
-        connection.register(names["conditions"], _Stream(self.conditions))
         one = "CASE WHEN outcome IS NOT NULL THEN 1::DOUBLE END"
         absent = {"t": one, "horizon": one, "case_id": "NULL::VARCHAR"}
-        columns = {name: name if name in self.episodes else value for name, value in absent.items()}
-        return f"({query('ingest/loaded', **names, **columns)})"
-
-
-@dataclass(frozen=True)
-class _Stream:
-    """Shows DuckDB a frame as a bare Arrow stream, which it scans without loading pyarrow.dataset."""
-
-    frame: pl.DataFrame
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.frame.__arrow_c_stream__(requested_schema)
+        columns = absent | {name: name for name in self.episodes.column_names}
+        return f"({query('ingest/loaded', episodes=register(connection, self.episodes), **columns)})"
 
 
 class _Held:
     def __init__(self, run: RunBuilder) -> None:
-        self.run, self.frames = run, []
+        self.run, self.tables, self.conditions = run, list[pa.Table](), list[Ints]()
 
     def take(self, episodes: Episodes) -> None:
-        frame = pl.DataFrame(
-            {
-                "condition": episodes.condition.astype(np.int32),
-                "replicate_index": episodes.replicate_index,
-                "outcome": episodes.outcome,
-            }
-        )
+        columns = {
+            "replicate_index": pl.Series(episodes.replicate_index).to_arrow(),
+            "outcome": episodes.outcomes(list(self.run.outcomes.counts)),
+        }
         if episodes.times is not None:
-            frame = frame.hstack(episodes.times.select("t", "horizon"))
-        if "case_id" in episodes.batch.frame:
-            frame = frame.with_columns(case_id=text(episodes.batch.frame["case_id"]))
-        self.frames.append(frame)
+            columns |= {name: episodes.times[name].to_arrow() for name in ("t", "horizon")}
+        if (case_ids := episodes.case_ids()) is not None:
+            columns["case_id"] = case_ids
+        self.tables.append(pa.Table.from_pydict(columns))
+        self.conditions.append(episodes.condition)
 
     def loaded(self, name: str) -> Loaded:
-        run, frame = self.run, pl.concat(self.frames, how="diagonal")
-        if run.tally.may_repeat:
-            condition, key = frame["condition"].cast(pl.Int64).to_numpy(), frame["replicate_index"].to_numpy()
-            if (place := first_repeat(condition, key)) is not None:
-                raise repeated_key(run, run.conditions.table["config"][int(condition[place])], key[place])
-        labels = pl.Series([*run.outcomes.counts, None], dtype=pl.Enum(list(run.outcomes.counts)))
-        frame = frame.with_columns(outcome=labels.gather(frame["outcome"].cast(pl.Int32)))
-        conditions = run.conditions.table.with_columns(condition=pl.int_range(pl.len(), dtype=pl.Int32))
+        run, table = self.run, pa.concat_tables(self.tables, promote_options="default")
+        condition, known = np.concatenate(self.conditions, dtype=np.int32), run.conditions.table
+        if run.replicates.may_repeat:
+            key = pl.Series(table["replicate_index"]).to_numpy()
+            if (place := first_repeat(condition.astype(np.int64), key)) is not None:
+                run.refuse_repeat(known["config"][int(condition[place])], key[place])
+        for column in known:
+            table = table.append_column(column.name, arrow_dictionary(condition, column))
         run.name = name
-        return Loaded(name, run.manifest(), frame, conditions, _without_folders(run.notes, run.source.paths))
+        notes = _without_folders(run.notes, run.source.paths)
+        return Loaded(name, run.manifest(), pa.Table.from_batches(table.to_batches(_PIECE)), notes)
 
 
 def load(source: Any, columns: Columns, name: str | None = None) -> Loaded:
     """One run from a frame, a file, a folder or a list of files."""
-    (held,) = _hold({name or "the table": (source, columns)})
+    inputs = open_inputs(source, columns, name or "the table", _WHOLE)
+    held = _only(read_runs(inputs, Vocabulary(), _Held, everything=False))
+    _require_labels(columns, held.run)
     return held.loaded(name or held.run.name or "table")
 
 
@@ -95,8 +83,14 @@ def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded
     picks = listed(columns.pick)
     if len(picks) > 2:
         raise InputError(f"--pick names {len(picks)} runs: give one for both sides, or one for each")
-    first, second = replace(columns, pick=picks[:1]), replace(columns, pick=picks[-1:])
-    a, b = _hold({"the before table": (before, first), "the after table": (after, second)})
+    sources = [
+        open_inputs(before, replace(columns, pick=picks[:1]), "the before table", _WHOLE),
+        open_inputs(after, replace(columns, pick=picks[-1:]), "the after table", _WHOLE),
+    ]
+    # Two lazy frames may stand on one database connection, which takes one query at a time.
+    at_once = not (isinstance(before, pl.LazyFrame) and isinstance(after, pl.LazyFrame))
+    a, b = map(_only, read_two(sources, _Held, at_once=at_once))
+    _require_labels(columns, a.run, b.run)
     names = a.run.name or "before", b.run.name or "after"
     if names[0] == names[1]:
         folders = [path.absolute().parent.name for side in (before, after) for path in paths_of(side)[:1]]
@@ -124,15 +118,15 @@ def _without_folders(notes: list[str], paths: list[Path]) -> list[str]:
     return notes
 
 
-def _hold(sides: dict[str, tuple[Any, Columns]]) -> list[_Held]:
-    sources = [open_inputs(source, columns, origin, _WHOLE) for origin, (source, columns) in sides.items()]
-    found = read_runs(sources, Vocabulary(), _Held, everything=False)
-    for held, (origin, (source, _)) in zip(found, sides.items(), strict=True):
-        if len(held) > 1:
-            where, names = next(iter(paths_of(source)), origin), listing(own.run.name for own in held)
-            raise InputError(f"{where} holds several runs: --pick from {names}, once or for each side")
-    runs = [held[0].run for held in found]
+def _only(found: list[_Held]) -> _Held:
+    if len(found) > 1:
+        source, names = found[0].run.source, listing(held.run.name for held in found)
+        where = next(iter(source.paths), source.origin)
+        raise InputError(f"{where} holds several runs: --pick from {names}, once or for each side")
+    return found[0]
+
+
+def _require_labels(columns: Columns, *runs: RunBuilder) -> None:
     seen = {label for run in runs for label in run.outcomes.counts}
     origin = " or ".join(dict.fromkeys(run.source.origin for run in runs))
-    require_seen(next(iter(sides.values()))[1], seen, [], origin, alone=len(runs) == 1)
-    return [held[0] for held in found]
+    require_seen(columns, seen, [], origin, alone=len(runs) == 1)

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rundelta.base.errors import InputError
-from rundelta.ingest.cells import MISSING, Batch, Coded, text
+from rundelta.ingest.cells import MISSING, Batch, Coded, Mask, text
 from rundelta.ingest.columns import Columns, listed
 from rundelta.ingest.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
 
@@ -27,20 +27,19 @@ class Outcomes:
     labels: Labels
     counts: Counter[str] = field(default_factory=Counter)  # in the order of their numbers
     errors: int = 0
-    respelled: dict[str, str] = field(default_factory=dict)
+    spelled: dict[str, str] = field(default_factory=dict)  # the label of each outcome as typed
 
     def read(self, batch: Batch) -> Coded:
         """Each row's label as typed, or None where it has no outcome."""
+        name = self.columns.outcome_column
         if self.columns.error is not None:  # such a row's outcome may be anything, even a traceback
-            errored = error_texts(batch, self.columns.error).is_not_null()
-            cells = pl.select(pl.when(~errored).then(batch.frame[self.columns.outcome_column]))
-            batch = replace(batch, frame=cells)
+            batch = _without(batch, name, self._errored(batch))
         if self.columns.pass_mark is not None:
             return self._read_scores(batch, self.columns.pass_mark)
-        coded = Coded.of(batch.frame[self.columns.outcome_column])
+        coded = Coded.of(batch[name])
         if max(len(coded.values), len(self.counts)) > MOST_LABELS:
             raise InputError(
-                f"{batch.origin} has over {MOST_LABELS:,} labels in {self.columns.outcome_column!r}: "
+                f"{batch.origin} has over {MOST_LABELS:,} labels in {name!r}: "
                 "name a column of labels with --outcome, or give scores a --pass-mark"
             )
         coded = replace(coded, values=[None if self._is_absent(value) else value for value in coded.values])
@@ -48,13 +47,13 @@ class Outcomes:
             self._require_label(batch, coded, value)
         return coded
 
-    def number(self, batch: Batch, coded: Coded) -> NDArray[np.int16]:
+    def verdicts(self, batch: Batch, failed: Mask) -> Coded:
+        """For rows that are known to have passed or failed, unless they errored."""
+        return Coded([PASS, FAIL, None], np.where(self._errored(batch), 2, failed).astype(np.int32))
+
+    def number(self, coded: Coded) -> NDArray[np.int16]:
         """The number of each row's label, or -1 for an errored episode."""
-        values, codes = [*coded.values, None], coded.codes
-        if self.columns.error is not None:
-            codes = np.where(
-                error_texts(batch, self.columns.error).is_null().to_numpy(), codes, len(values) - 1
-            )
+        values, codes = coded.values, coded.codes
         typed = Counter[str]()
         for value, size in zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True):
             if value is None:
@@ -65,16 +64,31 @@ class Outcomes:
         spelled = {value: self.labels.spell(value) for value in typed}
         for value, label in spelled.items():
             self.counts[label] += typed[value]
-        self.respelled |= {value: label for value, label in spelled.items() if tidy(value) != label}
+        self.spelled |= spelled
         numbers = {label: number for number, label in enumerate(self.counts)}
         return np.array([numbers[spelled[v]] if v in spelled else -1 for v in values], np.int16)[codes]
+
+    @property
+    def misread(self) -> bool:
+        """Whether a label was spelled before the other run's spelling was known."""
+        return any(self.labels.spell(value) != label for value, label in self.spelled.items())
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Read {typed!r} as {label!r}." for typed, label in self.spelled.items() if tidy(typed) != label
+        ]
+
+    def _errored(self, batch: Batch) -> Mask:
+        if self.columns.error is None:
+            return np.zeros(len(batch), np.bool_)
+        return error_texts(batch, self.columns.error).is_not_null().to_numpy()
 
     def _read_scores(self, batch: Batch, mark: float) -> Coded:
         name = self.columns.outcome_column
         if self.columns.errored:
-            coded = Coded.of(batch.frame[name])
-            absent = pl.Series(coded.where({value for value in coded.values if self._is_absent(value)}))
-            batch = replace(batch, frame=batch.frame[name].set(absent, None).to_frame())
+            coded = Coded.of(batch[name])
+            batch = _without(batch, name, coded.where(set(filter(self._is_absent, coded.values))))
         score = batch.numbers(name)
         return Coded([PASS, FAIL, None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
 
@@ -96,7 +110,13 @@ class Outcomes:
             batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
 
 
+def _without(batch: Batch, name: str, unwanted: Mask) -> Batch:
+    """One column of a batch, with some of its cells made blank."""
+    cells = pl.select(pl.when(pl.Series(~unwanted)).then(batch[name])).to_series()
+    return replace(batch, frame=cells.to_frame(name))
+
+
 def error_texts(batch: Batch, name: str) -> pl.Series:
     """A column of errors, null where it says that there was none."""
-    cells = text(batch.frame[name])
+    cells = text(batch[name])
     return cells.set(cells.str.contains(_NO_ERROR).fill_null(False), None)

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from rundelta.ingest.cells import is_opaque, text
+from rundelta.ingest.cells import arrow_dictionary, is_opaque, text
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.tables.episodes import Episodes
 from rundelta.ingest.tables.outcomes import error_texts
@@ -21,6 +20,8 @@ _SHORTEST = r"^-?(0|[1-9][0-9]{0,14})(\.0|\.[0-9]{0,20}[1-9])?(e-[0-9]{1,2})?$"
 def write_part(
     path: Path, episodes: Episodes, run_id: str, conditions: pl.DataFrame, labels: list[str], columns: Columns
 ) -> None:
+    import pyarrow.parquet as pq
+
     size, errored = len(episodes.condition), episodes.outcome < 0
     present = np.flatnonzero(np.bincount(episodes.condition))
     local = np.zeros(present[-1] + 1, np.int32)
@@ -33,19 +34,19 @@ def write_part(
     index = pl.Series(episodes.replicate_index).to_arrow()
     meta = _meta(episodes, columns)
     arrays = {
-        "run_id": _coded(zeros, [run_id]),
-        "config_hash": _coded(codes, conditions["config_hash"].gather(present)),
-        "config": _coded(codes, conditions["config"].gather(present)),
+        "run_id": arrow_dictionary(zeros, [run_id]),
+        "config_hash": arrow_dictionary(codes, conditions["config_hash"].gather(present)),
+        "config": arrow_dictionary(codes, conditions["config"].gather(present)),
         "seed": index,
         "replicate_index": index,
-        "outcome": _coded(pl.Series(episodes.outcome).replace(-1, None), labels),
+        "outcome": episodes.outcomes(labels),
         "t": times["t"].to_arrow(),
         "horizon": times["horizon"].to_arrow(),
-        "meta": _coded(zeros, ["{}"]) if meta is None else meta.to_arrow(),
+        "meta": arrow_dictionary(zeros, ["{}"]) if meta is None else meta.to_arrow(),
         "error": _errors(episodes, columns).to_arrow() if errored.any() else None,
         "wall_time": pl.Series(np.zeros(size)).to_arrow(),
-        "backend_meta": _coded(times["untimed"].cast(pl.Int8), ["{}", '{"untimed":true}']),
-        "case_id": None if (ids := case_ids(episodes)) is None else ids.to_arrow(),
+        "backend_meta": arrow_dictionary(times["untimed"].cast(pl.Int8), ["{}", '{"untimed":true}']),
+        "case_id": episodes.case_ids(),
     }
     filled = [pa.nulls(size, f.type) if (array := arrays.get(f.name)) is None else array for f in EPISODES]
     schema = pa.schema(field.with_type(array.type) for field, array in zip(EPISODES, filled, strict=True))
@@ -63,35 +64,24 @@ def write_part(
     )
 
 
-def case_ids(episodes: Episodes) -> pl.Series | None:
-    frame = episodes.batch.frame
-    return text(frame["case_id"]) if "case_id" in frame else None
-
-
-def _coded(codes: np.ndarray | pl.Series, values: list[str] | pl.Series) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(
-        pl.Series(codes).to_arrow(), pl.Series(values, dtype=pl.String).to_arrow(), safe=False
-    )
-
-
 def _errors(episodes: Episodes, columns: Columns) -> pl.Series:
     """Why each errored episode has no outcome: the table's own words where it has any."""
     batch, name = episodes.batch, columns.error or "error"
     own = [error_texts(batch, name)] if name in batch.frame else []
-    why = pl.coalesce(*own, text(batch.frame[columns.outcome_column]), pl.lit("no outcome"))
+    why = pl.coalesce(*own, text(batch[columns.outcome_column]), pl.lit("no outcome"))
     return pl.select(pl.when(pl.Series(episodes.outcome < 0)).then(why)).to_series()
 
 
 def _meta(episodes: Episodes, columns: Columns) -> pl.Series | None:
     """The columns whose values the episode does not otherwise hold, as JSON objects."""
-    frame = episodes.batch.frame
+    batch = episodes.batch
     kept = {"case_id", columns.pair_by if episodes.hashed_keys else None}
     kept |= {columns.outcome_column if columns.pass_mark is not None else None}
-    names = sorted(name for name in frame.columns if name in kept or name not in columns.named)
+    names = sorted(name for name in batch.frame.columns if name in kept or name not in columns.named)
     if not names:
         return None
     members = pl.DataFrame(
-        {name: text(frame[name]) if name == "case_id" else _typed(frame[name]) for name in names}
+        {name: text(batch[name]) if name == "case_id" else _typed(batch[name]) for name in names}
     )
     return members.to_struct().struct.json_encode()
 

@@ -2,15 +2,18 @@
 
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rundelta.evidence import Capture
-from rundelta.store.evidence import write_plan, write_run
+if TYPE_CHECKING:
+    from rundelta.evidence import Capture
 
 MOST_FILES = 200  # past this a Plan has no room, and names none rather than some
 
 
-def capture(paths: list[Path]) -> Capture:
+def capture(paths: list[Path]) -> "Capture":
     """Names go by position, so that two imports' files can be compared whatever they are called."""
+    from rundelta.evidence import Capture
+
     found = (
         file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()
     )
@@ -19,5 +22,7 @@ def capture(paths: list[Path]) -> Capture:
     return Capture.of_files(dict(zip(names, files, strict=True)) if len(files) <= MOST_FILES else {})
 
 
-def write(run_folder: Path, captured: Capture) -> None:
+def write(run_folder: Path, captured: "Capture") -> None:
+    from rundelta.store.evidence import write_plan, write_run
+
     write_run(run_folder, write_plan(run_folder, captured.plan), captured.finish())

@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from rundelta.base.errors import InputError, RundeltaError, first_line
 from rundelta.ingest.columns import Columns
+from rundelta.ingest.tables.readers.csv_tables import open_csv
 from rundelta.ingest.tables.readers.json_tables import open_json
 from rundelta.ingest.tables.readers.records import columns_of, frame_of
-from rundelta.ingest.tables.readers.sheets import open_csv, open_workbook
 from rundelta.ingest.tables.readers.table import Table, batch_rows
+from rundelta.ingest.tables.readers.workbooks import open_workbook
 
 _COMPLAINTS = ValueError, LookupError, OSError, RecursionError, csv.Error
 _LIBRARY_COMPLAINTS = pa.ArrowException, pl.exceptions.PolarsError, duckdb.Error
@@ -100,9 +101,7 @@ def _pandas(source: Any, origin: str, rows: int) -> Table:
         values = frame.iloc[:, place]
         with suppress(pa.ArrowException, OverflowError):  # an object column of mixed types
             array = pa.array(values, from_pandas=True)
-            if "extension<pandas." not in str(
-                array.type
-            ):  # periods and intervals are best as pandas prints them
+            if "extension<pandas." not in str(array.type):  # periods and intervals are best as printed
                 return pl.Series(str(place), array)
         return pl.Series(str(place), pa.array(values.astype("string"), from_pandas=True))
 

@@ -13,7 +13,7 @@ from rundelta.base.errors import InputError, listing
 from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.tables.readers.records import as_text, columns_of
-from rundelta.ingest.tables.readers.table import Table, batch_rows, header_fit
+from rundelta.ingest.tables.readers.table import Table, batch_rows, named_among
 from rundelta.store.engine import connect, literal, query
 
 MOST_RECORD_BYTES = 16 * 2**20
@@ -22,9 +22,8 @@ MOST_DOCUMENT_BYTES = 256 * 2**20
 
 def open_json(path: Path, columns: Columns) -> Table:
     with pa.input_stream(path) as file:
-        may_be_document = ".json" in map(str.lower, path.suffixes) and not file.read(64).lstrip().startswith(
-            b"["
-        )
+        is_array = file.read(64).lstrip().startswith(b"[")
+    may_be_document = ".json" in map(str.lower, path.suffixes) and not is_array
     records = query(
         "ingest/json_records",
         file=literal(glob.escape(str(path.absolute()))),
@@ -38,7 +37,6 @@ def open_json(path: Path, columns: Columns) -> Table:
     if not all(is_object for is_object, *_ in shapes):
         raise InputError(f'{path} holds values that are not objects: write an episode as {{"outcome": ...}}')
     names = sorted({name for _, keys, _, _ in shapes for name in keys})
-
     _require_one_spelling(path, [keys for _, keys, _, _ in shapes], columns)
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
@@ -78,7 +76,7 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
     members, (outer, *keys) = list(document.values()), columns.outcome_column.split(".")
     if keys and isinstance(document.get(outer), dict) and keys[0] in document[outer]:
         return None  # the object is itself one episode
-    if header_fit(list(document), columns)[0]:
+    if named_among(document, columns):
         if all(isinstance(member, list) for member in members):
             return document
         if all(isinstance(member, dict) for member in members):
@@ -93,7 +91,7 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
     if _are_records(members):
         return columns_of([{"key": key} | record for key, record in document.items()])
     tables = {key: columns_of(member) for key, member in document.items() if _are_records(member)}
-    fitting = {key: table for key, table in tables.items() if header_fit(list(table), columns)[0]}
+    fitting = {key: table for key, table in tables.items() if named_among(table, columns)}
     if len(fitting) > 1:
         raise InputError(f"{path} has a table under each of {listing(fitting)}: save the one you want alone")
     return next(iter((fitting or tables).values()), None)

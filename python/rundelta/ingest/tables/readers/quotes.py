@@ -5,12 +5,13 @@ import polars as pl
 import pyarrow as pa
 
 _MOST_LABELS = 20
+_MOST_COLUMNS = 100  # the pattern of a wider row is slow to compile
 
 
 def swallowed_rows(table: pa.Table, delimiter: str, outcome: int) -> str | None:
     """The first cell of several lines, one of which has a row's shape and one of the table's outcomes."""
     tall = [place for place, column in enumerate(table.columns) if any(map(_has_newline, column.chunks))]
-    if not tall:
+    if not tall or table.num_columns > _MOST_COLUMNS:
         return None
     labels = pl.Series(table.column(outcome)).unique(maintain_order=True).head(_MOST_LABELS)
     label = "|".join(pl.escape_regex(label) for label in labels if 0 < len(label) < 100)

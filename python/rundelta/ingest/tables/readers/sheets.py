@@ -1,199 +1,156 @@
-"""CSV files and workbooks. Every cell arrives as text, so that no id is taken for a number or a date."""
+"""Tables that people lay out, in CSV files and workbooks: which row is the header, and which are episodes."""
 
-import csv
-import io
-import os
-import zipfile
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
-from rundelta.base.errors import InputError, listing
-from rundelta.ingest.cells import name_key
-from rundelta.ingest.columns import Columns
-from rundelta.ingest.tables.readers.quotes import swallowed_rows
-from rundelta.ingest.tables.readers.table import BATCH_BYTES, BATCH_ROWS, HEADER_WITHIN, Table, header_fit
+from rundelta.base.errors import InputError
+from rundelta.ingest.cells import MISSING, Coded, Ints, Mask, blank, name_key, text, throughout
+from rundelta.ingest.columns import Columns, listed
+from rundelta.ingest.labels import declared_labels, label_key
+from rundelta.ingest.tables.readers import comments
+from rundelta.ingest.tables.readers.table import Table, find_column, named_among
 
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
-
-# Arrow reads 32 blocks ahead, and a row must fit in one. So blocks are large only where rows are.
-_SMALL_BLOCK, _LARGE_BLOCK = 2 * 2**20, 16 * 2**20
-MOST_WORKBOOK_BYTES = 2**30  # unpacked
-_MOST_CHECKED_COLUMNS = 100  # the pattern of a wider row is slow to compile
-_HEAD_CHARACTERS = 130_000  # just under the longest cell that the csv module takes
+HEADER_WITHIN = 100  # rows of titles and notes above a table
+_UNITS_CHECKED = 20  # rows
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|average|overall):?")
+_NUMBER = re.compile(r'[\s"]*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?[\s"]*')
 
 
-def open_csv(path: Path, columns: Columns) -> Table:
-    """The header is the line, and the delimiter the character, that give the columns asked for."""
-    encoding = columns.encoding or "utf-8"
-    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
-        head = io.StringIO(file.read(_HEAD_CHARACTERS).removeprefix("\ufeff"), newline="").readlines()
-    readers = {delimiter: csv.reader(head, delimiter=delimiter) for delimiter in ",\t;|"}
-    short_rows = len(head) > 1_000 and not any(line.count('"') % 2 for line in head[:-1])
-    block = _SMALL_BLOCK if short_rows else _LARGE_BLOCK
-    candidates = [
-        _Csv(path, encoding, delimiter, reader.line_num, row, block, columns.outcome_column)
-        for delimiter, reader in readers.items()
-        for row in islice(reader, HEADER_WITHIN)
-    ]
-    if not any(line.strip() for line in head):
-        raise InputError(f"{path} is empty: export it again")
-    layout = max(candidates, key=lambda candidate: header_fit(candidate.names, columns))
-    has_rows = len(head) > layout.header_end
-    return Table(
-        str(path), layout.names, layout.read if has_rows else lambda _: [], is_sheet=True, notes=layout.notes
-    )
+def header_fit(row: Sequence[str | None], columns: Columns) -> tuple[int, int]:
+    """How much a row looks like the header: by the named columns in it, or else by its width."""
+    if found := named_among(row, columns):
+        return found, not comments.is_worded(row)
+    return 0, sum(map(bool, row))
 
 
-@dataclass
-class _Csv:
+class _Cells:
+    """Some rows of a sheet. Most columns are never asked for, and so never converted."""
+
+    def __init__(self, table: pa.Table, rows: Ints) -> None:
+        self.table, self.rows = table, rows
+        self.column = cache(lambda place: pl.Series(str(place), table.column(place)).rechunk())
+
+    def columns(self, first: int) -> Iterator[pl.Series]:
+        return map(self.column, dict.fromkeys([first, *range(self.table.num_columns)]))
+
+    def row(self, place: int) -> list[str]:
+        return [column[place].as_py() or "" for column in self.table.columns]
+
+
+@dataclass(frozen=True)
+class Sheet:
     path: Path
-    encoding: str
-    delimiter: str
-    header_end: int
     names: list[str]
-    block: int
-    outcome: str
-    ragged: str | None = None
-    notes: list[str] = field(default_factory=list)
+    columns: Columns
+    notes: dict[str, str] = field(default_factory=dict)
 
-    def read(self, places: list[int]) -> Iterator[pl.DataFrame]:
-        keys = [str(place) for place in range(len(self.names))]
-        how = arrow_csv.ReadOptions(
-            use_threads=False,
-            block_size=self.block,
-            skip_rows=self.header_end,
-            column_names=keys,
-            encoding=self.encoding,
-        )
-        parse = arrow_csv.ParseOptions(
-            delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=self._on_ragged_row
-        )
-        convert = arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()))
-        last_cell = ""
-        try:
-            with arrow_csv.open_csv(self.path, how, parse, convert) as batches:
-                for table in _joined(batches):
-                    last_cell = table.columns[-1][-1].as_py()
-                    self._note_stray_quote(table)
-                    yield self._tidy(pl.DataFrame(table.select(places)).rechunk())
-        except pa.ArrowInvalid as error:
-            if "straddling" in str(error):
-                raise InputError(
-                    f"{self.path} has a row of over {self.block >> 20} MiB: close its quote, or use Parquet"
-                ) from error
-            if self.ragged is None:
-                raise
-            raise InputError(self.ragged) from error
-        self._require_closed(last_cell)
+    @cached_property
+    def outcome(self) -> int:
+        return find_column(str(self.path), self.names, self.columns.outcome_column)[0]
 
-    def _tidy(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if any(name.startswith(" ") for name in self.names):  # `a, "b"` leaves its quotes in the cell
-            frame = frame.select(pl.all().str.replace(r'^ +"(.*)" *$', "$1"))
-        return pl.DataFrame(map(_with_points, frame)) if self.delimiter == ";" else frame
+    @property
+    def is_spaced(self) -> bool:
+        """Whether a space follows each delimiter."""
+        return any(name.startswith(" ") for name in self.names)
 
-    def _on_ragged_row(self, row: arrow_csv.InvalidRow) -> str:
-        is_comment = row.actual_columns == 1 and row.text.startswith("# ")
-        if is_comment or not row.text.strip(f" \t`\x1a{self.delimiter}"):
-            return "skip"
-        self.ragged = (
-            f"{self.path}: the header has {len(self.names)} cells and the row {row.text[:80]!r} has "
-            f"{row.actual_columns}: complete or remove it, or quote the cells that hold {self.delimiter!r}"
-        )
-        return "error"
+    def table(self, read: Callable[[list[int]], Iterable[pl.DataFrame]]) -> Table:
+        return Table(str(self.path), self.names, read, numbered=True, notes=self.notes)
 
-    def _note_stray_quote(self, table: pa.Table) -> None:
-        """No refusal, since a cell may well quote a table."""
-        keys, outcome = [*map(name_key, self.names)], name_key(self.outcome)
-        if self.notes or outcome not in keys or len(keys) > _MOST_CHECKED_COLUMNS:
-            return
-        if cell := swallowed_rows(table, self.delimiter, keys.index(outcome)):
-            self.notes.append(
-                f"The quoted cell {cell[:40]!r} of {self.path.name} holds lines that look like rows, "
-                "which were not counted. If they are episodes, close its quote."
+    def episodes(self, tables: Iterable[pa.Table], places: list[int]) -> Iterator[pl.DataFrame]:
+        """Some columns, and the numbers, of the rows that are not empty, a header, units or a comment."""
+        done, last = 0, None
+        for table in tables:
+            cells = _Cells(table, np.arange(done, done + len(table)) + 1)
+            passed_over = throughout(cells.columns(self.outcome), blank) | self._repeated_headers(cells)
+            passed_over |= self._comments(cells)
+            kept = np.flatnonzero(~passed_over)
+            if not done and len(kept) > 1 and self._is_units(cells, kept[:_UNITS_CHECKED]):
+                passed_over[kept[0]] = True
+            frame = pl.DataFrame([*map(cells.column, places), pl.Series("row", cells.rows)])
+            yield frame.filter(pl.Series(~passed_over)) if passed_over.any() else frame
+            done, last = done + len(table), (cells, kept[-1]) if len(kept) else last
+        if last:
+            self._require_no_totals(*last)
+
+    def _repeated_headers(self, cells: _Cells) -> Mask:
+        """Joining files end to end repeats their header. In a lone column, its name may be a label."""
+
+        def is_name(column: pl.Series) -> Mask:
+            coded, name = Coded.of(column), name_key(self.names[int(column.name)])
+            return coded.where({value for value in coded.values if name_key(value or "") == name})
+
+        name = self.names[self.outcome].strip()
+        named = cells.column(self.outcome).str.contains_any([name], ascii_case_insensitive=True).any()
+        if named and len(self.names) > 1:
+            return throughout(cells.columns(self.outcome), is_name)
+        return np.zeros(len(cells.rows), np.bool_)
+
+    def _comments(self, cells: _Cells) -> Mask:
+        mask = comments.worded(cells.column, len(self.names))
+        if not mask.any():
+            return mask
+        places, worded = np.flatnonzero(mask), pl.Series(mask)
+        rows = pl.DataFrame([column.filter(worded) for column in cells.columns(0)])
+        others = text(cells.column(self.outcome).filter(~worded).unique()).drop_nulls()
+        if len(others) or self.outcome == 0:
+            found = comments.judge(rows, self.outcome, self._outcome_test(others), spaced=self.is_spaced)
+            self._question(cells, places[found.doubtful], places[~found.comments])
+        else:  # every episode starts with `#`
+            own = [cell for cell in rows.to_series(self.outcome).unique() if cell and cell[0] != " "]
+            found = comments.judge(rows, self.outcome, self._outcome_test(own), spaced=self.is_spaced)
+        mask[mask] = found.comments
+        return mask
+
+    def _question(self, cells: _Cells, doubtful: Ints, kept: Ints) -> None:
+        if len(doubtful):
+            number, row = cells.rows[doubtful[0]], [cell.strip()[:60] for cell in cells.row(doubtful[0])]
+            raise InputError(
+                f"{self.path}, row {number:,}: {row[0]!r} may start a comment or an episode: "
+                f"remove the row, or name {row[self.outcome]!r} with --success, --failure or --errored"
             )
+        if len(kept):
+            start = cells.row(kept[0])[0][:40]
+            note = f"Read the rows that start like {start!r} as episodes. Remove any that is a comment."
+            self.notes.setdefault("comment", note)
 
-    def _require_closed(self, last_cell: str) -> None:
-        """A quote left open in the last column takes in the rest of the file, and Arrow lets that pass."""
-        if "\n" not in last_cell or self.path.suffix.lower() in (".gz", ".zst"):
-            return
-        with self.path.open("rb") as file:
-            file.seek(-min(64, self.path.stat().st_size), os.SEEK_END)
-            if not file.read().rstrip(b"\r\n\0 ").endswith(b'"'):
+    def _outcome_test(self, others: Iterable[str]) -> Callable[[str], bool]:
+        """Whether a cell could be an outcome, going by the options and by those of the other rows."""
+        if self.columns.pass_mark is not None or self.columns.passed is not None:
+            return lambda cell: _is_number(cell) or bool(MISSING.match(cell))
+        known = set(map(label_key, [*others, *declared_labels(self.columns), *listed(self.columns.errored)]))
+        return lambda cell: label_key(cell) in known or bool(MISSING.match(cell))
+
+    def _is_units(self, cells: _Cells, places: Ints) -> bool:
+        """Whether the first of some rows has no outcome, and words only where the others have numbers."""
+        first = [cell.strip() for cell in cells.row(places[0])]
+        words = [at for at, cell in enumerate(first) if cell not in ("", "-")]
+        if first[self.outcome] not in ("", "-" if words else ""):  # with no unit beside it, "-" is a label
+            return False
+        below = [cells.row(place) for place in places[1:]]
+        return all(
+            not _is_number(first[at]) and _are_numbers([row[at].strip() for row in below]) for at in words
+        )
+
+    def _require_no_totals(self, cells: _Cells, last: int) -> None:
+        for place, cell in enumerate(map(str.strip, cells.row(last))):
+            if _SUMMARY.fullmatch(cell) and (text(cells.column(place)) == cell).sum() == 1:
                 raise InputError(
-                    f"{self.path}: the quote before {last_cell[:40]!r} is never closed: close it"
+                    f"{self.path}, row {cells.rows[last]:,}: {cell!r} looks like a row of totals: "
+                    "remove it, or move it up if it is an episode"
                 )
 
 
-def _joined(blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Blocks in batches that are large enough to be parts."""
-    held, rows, size = [], 0, 0
-    for block in blocks:
-        held, rows, size = [*held, block], rows + block.num_rows, size + block.nbytes
-        if rows >= BATCH_ROWS or size >= BATCH_BYTES:
-            yield pa.Table.from_batches(held)
-            held, rows, size = [], 0, 0
-    if rows:
-        yield pa.Table.from_batches(held)
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
 
 
-def _with_points(cells: pl.Series) -> pl.Series:
-    """Semicolons go with decimal commas. A column in which every comma could mark thousands is left alone."""
-    if not cells.str.contains(r"^ *(-?\d+(,\d+)?([eE][-+]?\d+)?)? *$").all():
-        return cells
-    certain = cells.str.contains(",", literal=True) & ~cells.str.contains(r"^ *-?[1-9]\d{0,2},\d{3} *$")
-    return cells.str.replace(",", ".", literal=True) if certain.any() else cells
-
-
-def open_workbook(path: Path, columns: Columns) -> Table:
-    """The sheet that is named, or else the one that has the columns asked for."""
-    sheets = _sheets(path, columns.sheet)
-    fits = {
-        name: [header_fit(row, columns) for row in cells.head(HEADER_WITHIN).rows()]
-        for name, cells in sheets.items()
-    }
-    best = max((fit for rows in fits.values() for fit in rows), default=None)
-    if best is None:
-        raise InputError(f"{path} is empty: export it again")
-    fitting = [name for name, rows in fits.items() if best in rows]
-    if len(fitting) > 1 and best[0]:
-        raise InputError(
-            f"{path} has a table on each of the sheets {listing(fitting)}: name one with --sheet"
-        )
-    cells, header = sheets[fitting[0]], fits[fitting[0]].index(best)
-    names = [name or "" for name in cells.row(header)]
-    return Table(str(path), names, lambda places: [cells[header + 1 :, places]], is_sheet=True)
-
-
-def _sheets(path: Path, only: str | None) -> dict[str, pl.DataFrame]:
-    import fastexcel
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
-                raise InputError(f"{path} unpacks to over {MOST_WORKBOOK_BYTES >> 30} GiB: save it as CSV")
-        book = fastexcel.read_excel(path)
-        if only is not None and only not in book.sheet_names:
-            raise InputError(f"{path} has no sheet {only!r}: use one of {listing(book.sheet_names)}")
-        return {name: _cells(book, name) for name in book.sheet_names if only in (None, name)}
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        raise ValueError(error) from error
-
-
-def _cells(book: "ExcelReader", sheet: str) -> pl.DataFrame:
-    """fastexcel rounds numbers to nine decimals as text, so those it changes are spelled afresh."""
-    texts = book.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
-    floats = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
-    return pl.DataFrame(
-        number.cast(pl.String)
-        .zip_with((cell.cast(pl.Float64, strict=False) != number).fill_null(False), cell)
-        .str.strip_suffix(" 00:00:00")  # a date, as CSV has it
-        for cell, number in zip(texts, floats, strict=True)
-    )
+def _are_numbers(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell and not MISSING.match(cell)]
+    return bool(filled) and all(map(_is_number, filled))

@@ -1,18 +1,16 @@
-"""What every reader gives, and how the header of a table that people laid out is found."""
+"""What every reader gives, and how a column is found by its name."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from rundelta.base.errors import InputError, listing
 from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
 
 BATCH_ROWS = 250_000
 BATCH_BYTES = 32 * 2**20
-HEADER_WITHIN = 100  # rows of titles and notes above a table
-
-Row = Sequence[str | None]
 
 
 @dataclass(frozen=True)
@@ -22,15 +20,29 @@ class Table:
     origin: str
     names: list[str]
     read: Callable[[list[int]], Iterable[pl.DataFrame]]
-    is_sheet: bool = False  # CSV or a workbook, which may hold rows of units or totals
-    notes: list[str] = field(default_factory=list)  # what reading it has shown so far
+    numbered: bool = False  # it passes over some rows, so its frames end with a column of row numbers
+    notes: dict[str, str] = field(default_factory=dict)  # what reading it has shown so far, one of each kind
 
 
 def batch_rows(row_bytes: float) -> int:
     return int(max(1, min(BATCH_ROWS, BATCH_BYTES // max(row_bytes, 1))))
 
 
-def header_fit(row: Row, columns: Columns) -> tuple[int, int]:
-    """How much a row looks like the header: by the named columns in it, or else by its width."""
-    found = len({name_key(cell) for cell in row if cell} & {name_key(name) for name in columns.named})
-    return found, 0 if found else sum(map(bool, row))
+def named_among(names: Iterable[str | None], columns: Columns) -> int:
+    """How many of the columns that the options name are among these."""
+    return len({name_key(name) for name in names if name} & set(map(name_key, columns.named)))
+
+
+def find_column(origin: str, names: list[str], name: str) -> tuple[int, list[str]]:
+    """A column's place, and the keys to follow within it, as for `config.task`."""
+    outer, *keys = name.split(".")
+    found = [place for place, own in enumerate(names) if own.strip() == name]
+    found = found or [place for place, own in enumerate(names) if name_key(own) == name_key(name)]
+    if len(found) > 1:
+        raise InputError(f"{origin} has {len(found)} columns called {name!r}: rename all but one")
+    if found:
+        return found[0], []
+    if outer in names:
+        return names.index(outer), keys
+    way = "name the column of outcomes with --outcome, from" if name == "outcome" else "use one of"
+    raise InputError(f"{origin} has no column {name!r}: {way} {listing(names, 20)}")
