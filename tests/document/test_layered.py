@@ -34,10 +34,15 @@ def test_the_published_quickstart():
 
 @pytest.mark.parametrize("horizon", [None, 5])
 @pytest.mark.parametrize("paired", [True, False])
-def test_units_are_counted_as_from_the_episodes(paired, horizon):
-    sides = random_runs(0, tasks=40, size=3)
+@pytest.mark.parametrize(
+    ("failures", "renamed"),
+    [(["fell", "hit"], {}), (["fell", "hit"], {"done": "ok"}), (None, {})],
+    ids=["two others", "one other", "inferred"],
+)
+def test_units_are_counted_as_from_the_episodes(paired, horizon, failures, renamed):
+    sides = [side.with_columns(pl.col("outcome").replace(renamed)) for side in random_runs(0, 40, 3)]
     method = "mcnemar_bh" if paired else "fisher_bh"
-    root = compare(*sides, failures=["fell", "hit"], method=method, horizon=horizon).tree.root
+    root = compare(*sides, failures=failures, method=method, horizon=horizon).tree.root
     cut = pl.when(pl.col("t") > (horizon or 99)).then(pl.lit("censored")).otherwise("outcome")
     before, after = (side.drop_nulls("outcome").with_columns(outcome=cut) for side in sides)
     if paired:

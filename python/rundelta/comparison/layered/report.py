@@ -15,6 +15,7 @@ from rundelta.comparison.layered.grouping import Groups, choose_groups
 from rundelta.comparison.layered.leaves import leaves
 from rundelta.comparison.layered.units import Units, units_of
 from rundelta.comparison.part import Part
+from rundelta.comparison.threads import side_by_side
 from rundelta.stats.permutation import Tested, permutation_test
 
 if TYPE_CHECKING:
@@ -29,8 +30,9 @@ class LayeredReport(Part):
 
 def layered_report(analysis: Analysis) -> LayeredReport:
     settings = analysis.settings
-    groups, grouping = choose_groups(analysis)
-    units = units_of(analysis.method)
+    (groups, grouping), units = side_by_side(
+        lambda: choose_groups(analysis), lambda: units_of(analysis.method)
+    )
     whole, each = permutation_test(units.null, groups.member, settings.permutations, settings.seed)
     root = _root(analysis, units, whole)
     fault_lines = _fault_lines(analysis, units, groups, each, root)

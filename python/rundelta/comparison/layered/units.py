@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rundelta.comparison.counting.tally import CUT, outcomes
 from rundelta.comparison.counting.times import both_runs
 from rundelta.comparison.counts import Bools, Floats, Ints
 from rundelta.comparison.methods.mcnemar import McNemar
 from rundelta.comparison.methods.method import Method
 from rundelta.comparison.pairing import Masks, Pairs
+from rundelta.comparison.study import Study
 from rundelta.stats.permutation import Null
 from rundelta.stats.permutation.labels import ArmLabels
 from rundelta.stats.permutation.pairs import Kinds, PairSwaps
@@ -28,15 +30,17 @@ class Units(NamedTuple):
 
 
 def units_of(method: Method) -> Units:
-    mixed = _mixed_conditions(method)
     if not isinstance(method, McNemar):
         labels = ArmLabels(*method.shares)
-        return Units("arm_label", labels, labels.moves | mixed)
+        without_events = labels.pooled.sum(axis=0) == 0
+        several = _among_others("counts/other_outcomes", method, without_events) > 0
+        return Units("arm_label", labels, labels.moves | several)
     pairs = method.pairs
     kinds = _kinds(pairs.masks) if pairs.masks else _kinds_by_event(pairs)
     joint = pairs.masks is not None or len(pairs.n10) == 1
     swaps = PairSwaps(kinds, pairs.n01 - pairs.n10, pairs.n, joint=joint)
-    discordant = swaps.bits + _other_pairs(method, mixed)
+    in_no_event = pairs.n - pairs.events_a.sum(axis=0)
+    discordant = swaps.bits + _among_others("counts/other_pairs", method, in_no_event > 0)
     return Units("pair_swap", swaps, discordant > 0, discordant if joint else None)
 
 
@@ -61,24 +65,22 @@ def _listed(kinds: list[Ints]) -> Kinds:
     return Kinds(*table[:, np.argsort(table[0], kind="stable")])
 
 
-def _mixed_conditions(method: Method) -> Bools:
-    """Those with several outcomes besides the events, which the counts do not tell apart."""
-    hashes = method.counts.conditions["config_hash"]
-    mixed = np.zeros(len(hashes), np.bool_)
-    if method.study.runs:
-        found = both_runs("counts/other_outcomes", method.study, hashes, events=_labels(method))
-        mixed[found["condition"].to_numpy()] = True
-    return mixed
+def _among_others(query: str, method: Method, unsure: Bools) -> Ints:
+    """Counts do not tell apart the outcomes besides the events. This query counts their differences."""
+    differences = np.zeros(len(unsure), np.int64)
+    if unsure.any() and _several_others(method.study):
+        hashes = method.counts.conditions["config_hash"].filter(unsure)
+        events = ", ".join(literal(event.name) for event in method.counts.events)
+        condition, found = both_runs(query, method.study, hashes, events=events)
+        differences[np.flatnonzero(unsure)[condition.to_numpy()]] = found.to_numpy()
+    return differences
 
 
-def _other_pairs(method: Method, mixed: Bools) -> Ints:
-    pairs = np.zeros(len(mixed), np.int64)
-    if mixed.any():
-        hashes = method.counts.conditions["config_hash"].filter(mixed)
-        found = both_runs("counts/other_pairs", method.study, hashes, events=_labels(method))
-        pairs[np.flatnonzero(mixed)[found["condition"].to_numpy()]] = found["pairs"].to_numpy()
-    return pairs
-
-
-def _labels(method: Method) -> str:
-    return ", ".join(literal(event.name) for event in method.counts.events)
+def _several_others(study: Study) -> bool:
+    """Most runs have one outcome besides the events, which a look at their outcomes alone shows."""
+    if study.choice.non_event and not (study.censored or study.truncated):
+        return False
+    others = {CUT} if study.truncated else set()
+    for run in study.runs:
+        others |= {CUT if label == run.manifest.own.censored else label for label in outcomes([run])}
+    return len(others - {event.name for event in study.choice.events}) > 1
