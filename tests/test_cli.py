@@ -1,12 +1,16 @@
 import csv
 import io
 import json
+import pkgutil
 import subprocess
 import sys
+from importlib import import_module
 
+import click
 import polars as pl
 import pytest
 
+from rundelta.cli import commands
 from tests.stores import episodes, failing, snapshot, write_run
 
 HOSTILE = "\x1b[2J[bold]<b>|@team\n=1+1"
@@ -64,6 +68,7 @@ def test_files_and_stored_runs_give_the_same_result(cli, tmp_path):
     (tmp_path / "a").mkdir()
     assert cli("diff", "a", "b").stdout.startswith(cli("diff", "a.csv", "b.csv", *options).stdout)
     assert "import the file first" in cli("diff", "b", "a.csv", code=1).stderr
+    assert "give both the before and the after" in cli("diff", "a.csv", "--store", "none", code=1).stderr
 
 
 def test_sql_prints_and_writes_every_format(cli, store):
@@ -74,6 +79,14 @@ def test_sql_prints_and_writes_every_format(cli, store):
     for ending, read in ("parquet", pl.read_parquet), ("csv", pl.read_csv), ("jsonl", pl.read_ndjson):
         cli("sql", query, "--output", f"out.{ending}")
         assert read(f"out.{ending}").to_dicts() == expected
+
+
+def test_sql_on_a_screen_says_what_does_not_fit(cli, store, monkeypatch):
+    monkeypatch.setattr("rundelta.cli.output.width", lambda: 80)
+    monkeypatch.setenv("COLUMNS", "80")
+    shown = cli("sql", "from episodes").stdout
+    assert max(map(len, shown.splitlines())) <= 80
+    assert "and 6,000 more rows and" in shown and "more columns" in shown
 
 
 def test_runs_lists_a_damaged_run_and_says_why(cli, store):
@@ -109,6 +122,20 @@ def test_a_refusal_is_one_line_and_changes_nothing(cli, store, tmp_path, command
 
 def test_usage_errors_exit_2(cli):
     assert "--margin" in cli("check", "--margin", "x=big", code=2).stderr
+    assert "at most one" in cli("diff", "--json", "--markdown", code=2).stderr
+    for typed in "dif", "compare":
+        assert "Did you mean 'diff'?" in cli(typed, code=2).stderr
+
+
+def test_help_lists_every_command_and_option(cli):
+    for module in pkgutil.iter_modules(commands.__path__):
+        name = module.name.rstrip("_")
+        assert f"\n  {name} " in cli("--help").stdout
+        command, shown = (
+            import_module(f"{commands.__name__}.{module.name}").command,
+            cli(name, "--help").stdout,
+        )
+        assert all(option.opts[0] in shown for option in command.params if isinstance(option, click.Option))
 
 
 def test_help_imports_no_engine():

@@ -183,6 +183,13 @@ def test_under_censoring_the_table_shows_the_rates_that_the_change_lies_between(
     result = rd.compare(before, after, time="days", censored="lost", failures=["died"], method="logrank_bh")
     show(page, result.to_html(), tmp_path)
     assert [column(page, CONDITIONS, place)[0] for place in (2, 3, 4)] == ["50.0%", "75.0%", "+25.0"]
+    assert page.is_visible("#comparison [data-chart=incidence]")
+
+
+def test_with_one_trial_a_task_the_lost_tasks_come_first(page, tmp_path):
+    before, after = ({"task": list("abcdef"), "outcome": list(ends)} for ends in ("nnyynn", "yynyyn"))
+    show(page, rd.compare(before, after, axes="task", success="y").to_html(), tmp_path)
+    assert column(page, CONDITIONS, 4) == ["−100.0", "+100.0", "+100.0", "+100.0", "0.0", "0.0"]
 
 
 def test_a_public_data_set(page, shared, tmp_path):
@@ -194,3 +201,5 @@ def test_a_public_data_set(page, shared, tmp_path):
     page.fill(f"{CONDITIONS} input", "worse")
     assert column(page, CONDITIONS, 2) == ["8", "14", "10"]
     assert page.inner_text(".verdict h2") == "Safer"
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.eval_on_selector(f"{CONDITIONS} .pill", "pill => pill.getBoundingClientRect().right") < 378

@@ -159,6 +159,12 @@ def test_every_shape_of_grid_stays_small_and_shows_what_moved(axes):
             assert ("Showing" in chart.caption) == (len(marks(chart)) < result.cells.height)
 
 
+def test_a_lone_condition_gives_its_word_to_the_overall_chart():
+    result = from_counts({}, {0: 0.4})
+    assert result.verdict == "worse" == result.chart().data["verdict"].item()
+    assert "could be chance" not in texts(result.chart())
+
+
 def test_long_labels_stay_distinct():
     result = from_counts({name: [f"{name * 60}{n}" for n in range(2)] for name in "abcd"})
     labels = [group.findtext(f"{SVG}text") for group in marks(result.chart("differences")).values()]

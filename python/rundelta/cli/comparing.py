@@ -31,16 +31,17 @@ two_runs = together(
 output_options = together(
     click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON."),
     click.option("--markdown", is_flag=True, help="Print Markdown, for a pull-request comment."),
-    click.option("--save", is_flag=True, help="Save the result in the store."),
+    click.option("--save", "saving", is_flag=True, help="Save the result in the store."),
 )
 
 
-def present(
-    result: Comparison, show: Callable[[Comparison], None], as_json: bool, markdown: bool, saving: bool
-) -> None:
-    """Print a result, and save it if asked. Only the document goes to stdout beside JSON or Markdown."""
+def answer(
+    show: Callable[[Comparison], None], as_json: bool, markdown: bool, saving: bool, **options: Any
+) -> Any:
+    """Compare, print the result, and save it if asked. Only the document goes to stdout beside JSON or Markdown."""
     if as_json and markdown:
         raise click.UsageError("give at most one of --json and --markdown")
+    result = compare(**options)
     if saving:
         from rundelta.artifacts.saving import stored_runs
 
@@ -52,7 +53,7 @@ def present(
         where = {"saved": None if saved is None else saved.path} if saving else {}
         for piece in json_pieces(result, True, **where):
             click.echo(piece, nl=False)
-        return
+        return result
     if markdown:
         click.echo(result.to_markdown(), nl=False)
     else:
@@ -60,6 +61,7 @@ def present(
         _show_changes(result)
     if saving:
         save(result, err=markdown)
+    return result
 
 
 def save(result: Comparison, *, err: bool = False) -> SavedResult | None:

@@ -8,7 +8,7 @@ import polars as pl
 from rundelta.comparison.prose.events import worth_telling
 from rundelta.comparison.result import Result
 from rundelta.render import words
-from rundelta.render.picking import BAD_NEWS, CELL_ENDS, FLAGGED, POOLED_ENDS, WORDS, in_turns
+from rundelta.render.picking import BAD_NEWS, CELL_ENDS, FLAGGED, POOLED_ENDS, WORDS, in_turns, totals
 from rundelta.store.schema import axis_label, condition_label
 
 MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
@@ -57,14 +57,11 @@ def digest(result: Result, *, everything: bool = False) -> Digest:
             " · ".join(axes),
         )
 
-    overall = result.overall.filter(told).with_columns(**POOLED_ENDS, where=pl.lit("overall"))
-    if result.cells.height == result.overall.height:  # one condition: its word, and the total's interval
-        lone = result.cells.filter(told).with_columns(*overall["ci_lo", "ci_hi"], **CELL_ENDS)
-        found = [section("", lone, MOST_EVENTS, [])]
-    else:
+    overall = totals(result).filter(told).with_columns(where=pl.lit("overall"))
+    found = [section("", overall, MOST_EVENTS, [])]
+    if result.cells.height > result.overall.height:
         moved = result.cells.filter(told, FLAGGED).with_columns(**CELL_ENDS)
-        found = [
-            section("", overall, MOST_EVENTS, []),
+        found += [
             section("slices", _counting_slices(result).filter(told), MOST_SLICES, []),
             section("conditions", moved, MOST_CONDITIONS, sorted(result.axes) * (len(result.axes) > 1)),
         ]

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from rundelta.comparison.result import Result
+
 WORDS = ("worse", "higher", "lower", "safer")
 FLAGGED = pl.col("verdict") != "unchanged"
 BAD_NEWS = pl.col("verdict").replace_strict(WORDS, range(len(WORDS)), default=len(WORDS))
@@ -12,6 +14,13 @@ CELL_ENDS = {
     end: pl.when(f"share_{arm}_differs").then(f"rate_{arm}").otherwise(f"share_{arm}")
     for end, arm in (("before", "a"), ("after", "b"))
 }
+
+
+def totals(result: Result) -> pl.DataFrame:
+    """A row per event. A lone condition is the whole grid, and its test is then the one that speaks."""
+    overall = result.overall.with_columns(**POOLED_ENDS)
+    lone = result.cells.height == overall.height
+    return overall.with_columns(result.cells["verdict", "counted", "p"]) if lone else overall
 
 
 def in_turns(*sorts: str) -> pl.Expr:

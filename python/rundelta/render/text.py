@@ -7,7 +7,16 @@ from rundelta.base.text import printable
 from rundelta.comparison.prose.details import first_and_rest
 from rundelta.comparison.result import Result
 from rundelta.render.digest import Digest, Row, digest
-from rundelta.render.terminal import GAP, column_widths, headline, labelled, line, line_width, shortened
+from rundelta.render.terminal import (
+    GAP,
+    column_widths,
+    headline,
+    labelled,
+    line,
+    line_width,
+    shortened,
+    wrapped,
+)
 from rundelta.render.words import tone
 
 _COLOURS = {"worse": "red", "safer": "green", "doubt": "yellow", "higher": "cyan", "lower": "cyan"}
@@ -21,22 +30,22 @@ def report(result: Result, width: int | None = None, *, everything: bool = False
     """The answer, then what moved, then what could not be seen. Without a width, nothing is wrapped or cut."""
     first, rest = first_and_rest(result.details)
     answer = headline(result.verdict, result.sentence, width, _COLOURS.get(tone(result.verdict), ""))
-    table = _table(digest(result, everything=everything), width, keep_columns=everything)
+    table = _table(digest(result, everything=everything), width)
     blocks = [[answer, *labelled(first, width)], table, labelled(rest, width)]
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
 
 
-def _table(shown: Digest, width: int | None, *, keep_columns: bool) -> list[Text]:
+def _table(shown: Digest, width: int | None) -> list[Text]:
     body = [_printable(row) for section in shown.sections for row in section.rows]
     if not body:
         return []
     everywhere = column_widths([_printable(shown.header), *body])
     widths = [size if used else 0 for size, used in zip(everywhere, column_widths(body), strict=True)]
     if width:
-        widths = _fitted(widths, width - GAP, keep_columns)
+        widths = _fitted(widths, width - GAP)
     lines = [Text(_draw(shown.header, widths, width), "dim")]
     for section in shown.sections:
-        lines += [Text(section.title, "bold")] if section.title else []
+        lines += [Text(wrapped(section.title, width, GAP), "bold")] if section.title else []
         lines += [Text(_draw(Row("", section.axes, *[""] * 6), widths, width), "dim")] if section.axes else []
         for row in section.rows:
             lines.append(text := Text(_draw(row, widths, width)))
@@ -49,10 +58,10 @@ def _printable(row: Row) -> Row:
     return Row(*map(printable, row))
 
 
-def _fitted(widths: list[int], room: int, keep_columns: bool) -> list[int]:
+def _fitted(widths: list[int], room: int) -> list[int]:
     """`p`, the interval or both give way to the labels, as far as those are of a usual length."""
     widths = [min(size, _LONG_LABEL) if place == _EVENT else size for place, size in enumerate(widths)]
-    for dropped in [()] if keep_columns else [(), (_P,), (_INTERVAL,), (_P, _INTERVAL)]:
+    for dropped in (), (_P,), (_INTERVAL,), (_P, _INTERVAL):
         kept = [0 if place in dropped else size for place, size in enumerate(widths)]
         left = room - line_width(kept) + widths[_WHERE]
         if left >= min(widths[_WHERE], _LONG_LABEL):

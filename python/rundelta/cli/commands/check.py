@@ -17,13 +17,11 @@ from rundelta.cli.helping import Sectioned
 )
 @comparing.output_options
 @click.pass_context
-def command(context: click.Context, as_json: bool, markdown: bool, save: bool, **options: Any) -> None:
+def command(context: click.Context, **options: Any) -> None:
     """Gate a change: exit 0 if it passed, 4 if it failed, 5 if it is inconclusive.
 
     \b
     rundelta check before.csv after.csv --axis task --success pass --margin 0.05
     rundelta check baseline latest --markdown > comment.md
     """
-    result: Any = comparing.compare(**options)
-    comparing.present(result, output.show, as_json, markdown, save)
-    context.exit(result.exit_code)
+    context.exit(comparing.answer(output.show, **options).exit_code)

@@ -21,9 +21,7 @@ if TYPE_CHECKING:
     "--full", is_flag=True, help="Show every condition that moved, fragility and the layered report."
 )
 @click.option("--methods", type=click.Choice(["all"]), help="Show the three tests side by side.")
-def command(
-    as_json: bool, markdown: bool, save: bool, full: bool, methods: str | None, **options: Any
-) -> None:
+def command(as_json: bool, markdown: bool, full: bool, methods: str | None, **options: Any) -> None:
     """Compare two runs, or two result files.
 
     A run is an id, a name, latest, previous or #1; the default is previous against latest.
@@ -37,8 +35,7 @@ def command(
         raise click.UsageError("--methods prints text: for JSON or Markdown, name one test with --method")
     if full and markdown:
         raise click.UsageError("--full prints text: leave out --markdown, or use --json")
-    result = comparing.compare(**options)
-    comparing.present(result, partial(_show, full=full, methods=bool(methods)), as_json, markdown, save)
+    comparing.answer(partial(_show, full=full, methods=bool(methods)), as_json, markdown, **options)
 
 
 def _show(result: Comparison, *, full: bool, methods: bool) -> None:

@@ -93,10 +93,8 @@ def _investigate(analysis: Analysis) -> str | None:
     gate = analysis.gate
     if gate is None and not harms(analysis).all():
         return "to learn if this is worse, name the good outcome with --success, or bad ones with --failure"
-    bad = {
-        level: gate.failing(signs) if gate else signs * harms(analysis) > 0
-        for level, signs in analysis.levels.signs.items()
-    }
+    against = gate.failing if gate else lambda signs: signs * harms(analysis) > 0
+    bad = {level: against(signs) for level, signs in analysis.levels.signs.items()}
     if bad["conditions"].any() and not analysis.axes:
         return "to learn where, name the columns that make the conditions with --axis"
     if bad["conditions"].any():
@@ -105,11 +103,11 @@ def _investigate(analysis: Analysis) -> str | None:
         return f"read the episodes of {worst}{why}"
     if bad["slices"].any():
         return "read the episodes of the slices that moved: no single condition stands out"
-    return (
-        "look for a cause that the conditions share: no single one stands out"
-        if bad["overall"].any()
-        else None
-    )
+    if not bad["overall"].any():
+        return None
+    if suspects := int(against(analysis.family.direction).any(axis=0).sum()):
+        return f"read the episodes of the {counted(suspects, 'flagged condition')} first"
+    return "look for a cause that the conditions share: no single one stands out"
 
 
 def _complete(analysis: Analysis) -> str | None:

@@ -101,12 +101,14 @@ def _where(analysis: Analysis, event: int) -> str:
         return f", and came {'sooner' if present[0] > 0 else 'later'}" if soon else ""
     lo, hi = (bound[event] for bound in overall_bounds(analysis.levels))
     by_interval = 0 if analysis.method.about_time else int(lo > 0) - int(hi < 0)
-    if present == [signs["overall"][0] or by_interval]:
-        return _source_of_overall(analysis, event, present[0])
-    present.sort(key=lambda sign: -sign * analysis.events[event].harm)
+    total = int(signs["overall"][0] or by_interval)
+    source = _source_of_overall(analysis, event, total) if total in present else ""
+    others = sorted(
+        (sign for sign in present if sign != total), key=lambda s: -s * analysis.events[event].harm
+    )
     verbs = ("came sooner", "came later") if analysis.method.about_time else ("rose", "fell")
-    moves = [f"{verbs[sign < 0]} {places}" for sign in present if (places := _places(analysis, event, sign))]
-    return f" overall, but {', and '.join(moves)}" if moves else ""
+    moves = [f"{verbs[sign < 0]} {_places(analysis, event, sign)}" for sign in others]
+    return f"{source or ' overall'}, but {', and '.join(moves)}" if moves else source
 
 
 def _source_of_overall(analysis: Analysis, event: int, sign: int) -> str:

@@ -22,7 +22,7 @@ def overall(subject: Subject) -> Chart:
     name = subject.event.name
     if subject.result.overall.is_empty():
         raise InputError("this result was saved without an overall change: draw 'differences' instead")
-    total, slices = subject.pooled(subject.result.overall), subject.pooled(subject.result.slices)
+    total, slices = subject.total, subject.slices
     caption = "The change over all conditions, with its 95% interval."
     if slices.height:
         caption = (

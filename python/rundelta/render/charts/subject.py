@@ -10,7 +10,7 @@ import polars as pl
 from rundelta.base.canonical import digest
 from rundelta.comparison.events import Event
 from rundelta.comparison.result import Result
-from rundelta.render.picking import CELL_ENDS, POOLED_ENDS
+from rundelta.render.picking import CELL_ENDS, POOLED_ENDS, totals
 
 _ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
 _KEPT = (
@@ -72,9 +72,13 @@ class Subject:
         alone = (key for key in self.varying if self.cells[key].n_unique() == self.cells.height)
         return next(({key: self.axes[key]} for key in alone), self.varying)
 
-    def pooled(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """This event's rows of `overall` or `slices`, with the rates that their change lies between."""
-        return frame.filter(event=self.event.name).with_columns(**POOLED_ENDS)
+    @cached_property
+    def total(self) -> pl.DataFrame:
+        return totals(self.result).filter(event=self.event.name)
+
+    @cached_property
+    def slices(self) -> pl.DataFrame:
+        return self.result.slices.filter(event=self.event.name).with_columns(**POOLED_ENDS)
 
     def values(self, keys: list[str]) -> pl.Expr:
         """A short label: the values of these axes without their names."""

@@ -69,8 +69,7 @@ def comparison_page(result: Result, **place: Any) -> str:
 
 
 def _panel(subject: Subject, curves: list[Chart], drawn: bool) -> Panel:
-    result, event = subject.result, subject.event
-    overall, slices = subject.pooled(result.overall), subject.pooled(result.slices)
+    result, event, slices = subject.result, subject.event, subject.slices
     flags = (
         result.cells.select("event", "verdict").filter(FLAGGED, event=event.name)["verdict"].value_counts()
     )
@@ -78,7 +77,7 @@ def _panel(subject: Subject, curves: list[Chart], drawn: bool) -> Panel:
     leading = [chart for chart in curves if chart.event == event.name] if drawn and about_time(result) else []
     return Panel(
         event,
-        next(iter(overall.to_dicts()), None),
+        next(iter(subject.total.to_dicts()), None),
         flags.sort("verdict", descending=True).rows(),
         _charts(subject) if drawn else {},
         leading[:MOST_CURVES],
@@ -91,10 +90,9 @@ def _charts(subject: Subject) -> dict[str, Chart]:
     charts, cells = {chart.kind: chart for chart in event_charts(subject)}, subject.cells
     if cells.height <= MOST_CONDITIONS and len(subject.varying) <= 1:
         del charts["heatmap"]
-    if cells.height > MOST_CONDITIONS and not cells.select((FLAGGED | pl.col("flaggable")).any()).item():
+    mute = cells.height > MOST_CONDITIONS and not cells.select((FLAGGED | pl.col("flaggable")).any()).item()
+    if mute or (cells.height == 1 and "overall" in charts):
         del charts["differences"]
-    if cells.height == 1 and "overall" in charts:
-        del charts["differences" if cells["verdict"][0] == "unchanged" else "overall"]
     return charts
 
 
