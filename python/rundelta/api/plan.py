@@ -104,12 +104,8 @@ def plan(
         settings = _settings(Settings(), q, power)
         design = _stated(rate, conditions, slices, bool(paired), discordance, settings.q, **options)
     else:
-        if (
-            rate is not None
-            or conditions is not None
-            or slices
-            or isinstance(options.get("events"), Integral)
-        ):
+        counts_events = isinstance(options.get("events"), Integral)
+        if rate is not None or conditions is not None or slices or counts_events:
             raise InputError(
                 "a run gives the rate, the conditions, the slices and the number of events: leave them out"
             )
@@ -144,17 +140,14 @@ def _share(name: str, value: Any) -> float:
 
 
 def _replicates(replicates: int | None, budget: int | None, conditions: int) -> int | None:
-    if budget is None:
-        return (
-            None
-            if replicates is None
-            else whole_between(1, MOST_EPISODES // conditions)("replicates", replicates)
-        )
-    if replicates is not None:
+    if replicates is not None and budget is not None:
         raise InputError("--replicates and --budget both set the size: leave one out")
-    return (
-        whole_between(conditions, MOST_EPISODES)("a budget that covers every condition", budget) // conditions
-    )
+    if replicates is not None:
+        return whole_between(1, MOST_EPISODES // conditions)("replicates", replicates)
+    if budget is None:
+        return None
+    episodes = whole_between(conditions, MOST_EPISODES)("a budget that covers every condition", budget)
+    return episodes // conditions
 
 
 def _stated(
