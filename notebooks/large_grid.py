@@ -70,9 +70,8 @@ def _(mo):
 
 @app.cell
 def _(result):
-    result.slices.sort("p").select("axis", "value", "conditions", "delta", "ci_lo", "ci_hi", "counted").head(
-        5
-    )
+    clearest = result.slices.sort("p").head(5)
+    clearest.select("axis", "value", "conditions", "delta", "ci_lo", "ci_hi", "counted")
 
 
 @app.cell
@@ -92,9 +91,8 @@ def _(mo):
 @app.cell
 def _(counts, rd):
     foggy = counts.filter(fog=9)
-    rd.plan(
-        rate=foggy["events_b"].sum() / foggy["n_b"].sum(), conditions=len(foggy), change=0.01, slices=True
-    )
+    crash_rate = foggy["events_b"].sum() / foggy["n_b"].sum()
+    rd.plan(rate=crash_rate, conditions=len(foggy), change=0.01, slices=True)
 
 
 @app.cell(hide_code=True)

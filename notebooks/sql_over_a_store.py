@@ -37,8 +37,8 @@ def _(TemporaryDirectory, np, pl, rd):
 
     for name, slip in {"v1": 0.05, "v2": 0.05, "v3": 0.3}.items():
         risk = 0.05 + 0.01 * trials["load"] + slip * (trials["ground"] == "ice")
-        outcome = np.where(rng.random(len(trials)) < risk.to_numpy(), "fell", "walked")
-        store.add(trials.with_columns(outcome=outcome), name, axes=["ground", "load"], failures="fell")
+        outcome = np.where(rng.random(len(trials)) < risk.to_numpy(), "tripped", "walked")
+        store.add(trials.with_columns(outcome=outcome), name, axes=["ground", "load"], failures="tripped")
 
     store.runs().select("name", "status", "axes")
     return (store,)
@@ -56,7 +56,7 @@ def _(mo):
 @app.cell
 def _(store):
     store.sql("""
-        SELECT run_name, ground, unnest(wilson(count_if(outcome = 'fell'), count(*)))
+        SELECT run_name, ground, unnest(wilson(count_if(outcome = 'tripped'), count(*)))
         FROM episodes
         GROUP BY run_name, ground
         ORDER BY ground, run_name
@@ -79,7 +79,7 @@ def _(pl, store):
         """
         SELECT run_name, sum(cost) AS repairs
         FROM episodes JOIN repairs USING (ground)
-        WHERE outcome = 'fell'
+        WHERE outcome = 'tripped'
         GROUP BY ALL
         ORDER BY ALL
         """,
@@ -129,9 +129,8 @@ def _(mo):
 
 @app.cell
 def _(pl, store):
-    store.episodes("v3").group_by("load").agg(fell=(pl.col("outcome") == "fell").mean()).sort(
-        "load"
-    ).collect()
+    by_load = store.episodes("v3").group_by("load").agg(tripped=(pl.col("outcome") == "tripped").mean())
+    by_load.sort("load").collect()
 
 
 @app.cell(hide_code=True)
