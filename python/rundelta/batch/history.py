@@ -22,6 +22,7 @@ from rundelta.comparison.events import Event
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
+from rundelta.store.held import held
 from rundelta.store.manifest import Declared
 from rundelta.store.run import Run, Source
 
@@ -109,7 +110,7 @@ class _Against:
         return replace(self.baseline, manifest=manifest), replace(self.settings, events=named)
 
     def _compare(self, run: Run, baseline: Run, settings: Settings) -> None:
-        study = count_runs(baseline, run, settings, self._scan)
+        study = count_runs(baseline, held(run), settings, self._scan)
         analysis = Analysis(self.where.of(study), settings)
         if run.id != self.baseline.id:
             columns = zip(analysis.events, _rates(analysis.grid.b), _changes(analysis), strict=True)

@@ -14,6 +14,7 @@ from rundelta.base.canonical import canonical_json, digest
 from rundelta.base.durable import locked, make_folders, write_file
 from rundelta.comparison.counting.tally import Tally, tally
 from rundelta.store.descriptor import staging_folder
+from rundelta.store.held import held
 from rundelta.store.run import Run, Source
 
 
@@ -31,7 +32,7 @@ class SharedTallies(NamedTuple):
         conditions, blocks = place / "conditions.arrow", place / "blocks.arrow"
         with locked(place):
             if not conditions.exists():
-                found = tally(run, labels, paired)
+                found = tally(held(run), labels, paired)
                 if found.blocks is not None:
                     _write(blocks, found.blocks)
                 _write(conditions, found.conditions)  # last, as it says that both are there
@@ -53,12 +54,12 @@ def scratch_folder(root: Path) -> Generator[Path]:
     """A folder in the store for one batch. Those of batches that were killed are removed."""
     make_folders(staging := staging_folder(root))
     folder = staging / f"batch-{secrets.token_hex(6)}"
-    with ExitStack() as held:
+    with ExitStack() as stack:
         with locked(staging):  # so that no one sees the new folder before it is held
             for other in staging.glob("batch-*"):
                 with suppress(OSError), locked(other, wait=False):
                     shutil.rmtree(other)
             folder.mkdir()
-            held.enter_context(locked(folder))
-        held.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(locked(folder))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder

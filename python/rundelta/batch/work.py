@@ -10,6 +10,7 @@ from rundelta.batch.tallies import SharedTallies
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.store.engine import cursor
+from rundelta.store.held import held
 
 COMPUTED, UP_TO_DATE, REFUSED, FAILED = "computed", "up to date", "refused", "failed"
 
@@ -37,7 +38,10 @@ def work(job: Job, scan: SharedTallies, threads: int | None) -> Ending:
         if threads:
             with cursor() as connection:
                 connection.execute(f"SET threads = {threads}")
-        saved = save(Analysis(count_runs(*job.runs, job.settings, scan), job.settings), root, full=job.full)
+        before, after = (run if run.id in scan.runs else held(run) for run in job.runs)
+        saved = save(
+            Analysis(count_runs(before, after, job.settings, scan), job.settings), root, full=job.full
+        )
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))
     return Ending.of(COMPUTED, saved)
