@@ -34,9 +34,9 @@ def limits(subject: Subject) -> Chart:
         caption = "A change inside a condition's bar would often go unflagged. "
         caption += f"The dashed lines mark {setting_points(threshold)}."
         if (cells["mde_rise_verdict"] > cells["mde_rise"]).any():
-            caption += " A whisker reaches the change that would count beyond doubt."
+            caption += " A whisker reaches the change that a stricter test, Holm's, would flag."
     else:
-        caption = f"All {cells.height:,} conditions, grouped by the change that it takes for one to count by "
+        caption = f"All {cells.height:,} conditions, grouped by the change that it takes to flag one by "
         caption += "itself. Smaller changes can still show overall or in a slice."
 
     def tabulate() -> pl.DataFrame:
