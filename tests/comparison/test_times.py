@@ -79,3 +79,11 @@ def test_refusals(options, message):
     frame = timed(np.random.default_rng(0), 3).with_columns(gaps=pl.when(pl.col("task") != "a").then("s"))
     with pytest.raises(rd.InputError, match=message):
         rd.compare(frame, frame, failures="fail", **options)
+
+
+@pytest.mark.parametrize("endings", [["died"], ["died", "died", "left"], ["died", "left"]])
+def test_beside_a_censored_label_every_outcome_is_compared(endings):
+    run = pl.DataFrame({"outcome": [*endings, "alive"], "days": range(1, len(endings) + 2)})
+    assert rd.compare(run, run, time="days", censored="alive").overall["event"].to_list() == sorted(
+        set(endings)
+    )

@@ -1,7 +1,7 @@
 """Which outcomes are compared, and whether more of each is good or bad."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from rundelta.base.errors import InputError, listing
@@ -42,8 +42,13 @@ class Choice(NamedTuple):
     must_occur: tuple[str, ...] = ()  # labels that only the caller vouches for
 
 
-def choose(settings: Settings, declared: Sequence[Declared], outcomes: Callable[[], Counter[str]]) -> Choice:
-    """The events named, else those declared, else every outcome but the most frequent."""
+def choose(
+    settings: Settings,
+    declared: Sequence[Declared],
+    outcomes: Callable[[], Counter[str]],
+    censored: Collection[str] = (),
+) -> Choice:
+    """The events named, else those declared, else every outcome but the censored or the most frequent."""
     named = [_parse(text) for text in settings.events]
     asked = _with_kinds(settings.failures, settings.success)
     recorded = [event for run in declared for event in _with_kinds(run.failures, run.successes)]
@@ -56,7 +61,7 @@ def choose(settings: Settings, declared: Sequence[Declared], outcomes: Callable[
             f"{len(names)} events are more than the limit of {MOST_EVENTS}: name fewer with --event"
         )
     if not names:
-        return _infer(outcomes())
+        return _infer(outcomes(), censored)
     return Choice(tuple(Event(name, kinds.get(name)) for name in names), not named, None, must_occur)
 
 
@@ -77,18 +82,21 @@ def _kinds(events: Iterable[Event]) -> dict[str, Kind]:
     return kinds
 
 
-def _infer(outcomes: Counter[str]) -> Choice:
+def _infer(endings: Counter[str], censored: Collection[str]) -> Choice:
+    outcomes = {label: count for label, count in endings.items() if label not in censored}
     if not outcomes:
         raise InputError("neither run has an episode with an outcome: there is nothing to compare yet")
     for yes, no in ("true", "false"), ("1", "0"):
         if outcomes.keys() <= {yes, no}:
             return Choice((Event(yes),), inferred=True)
     first, *rest = sorted(outcomes, key=lambda name: (-outcomes[name], name))
+    if censored and len(outcomes) <= MOST_INFERRED:  # the censored episodes are those where nothing happened
+        return Choice(tuple(map(Event, (first, *rest))), inferred=True)
     if not rest:
         cause = f"every episode ended in {first!r}"
     elif outcomes[rest[0]] == outcomes[first]:
         cause = f"{first!r} and {rest[0]!r} are equally frequent"
-    elif len(rest) > MOST_INFERRED:
+    elif censored or len(rest) > MOST_INFERRED:
         cause = f"there are {len(outcomes):,} outcomes ({listing([first, *rest])})"
     else:
         return Choice(tuple(map(Event, rest)), inferred=True, non_event=first)

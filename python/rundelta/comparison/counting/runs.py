@@ -1,8 +1,8 @@
 """Two runs, lined up condition by condition."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -58,12 +58,8 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
 
 def _choose_events(runs: Sequence[Source], settings: Settings) -> Choice:
     declared = [run.manifest.declared for run in runs if run.manifest.declared]
-    censored = {run.manifest.own.censored for run in runs}
-
-    def endings() -> Counter[str]:
-        return Counter({label: count for label, count in outcomes(runs).items() if label not in censored})
-
-    choice = choose(settings, declared, endings)
+    censored = {label for run in runs if (label := run.manifest.own.censored)}
+    choice = choose(settings, declared, partial(outcomes, runs), censored)
     for label in censored & {event.name for event in choice.events}:
         raise InputError(f"{label!r} marks censored episodes, so it cannot be an event: name another outcome")
     return choice
