@@ -1,10 +1,13 @@
-"""The kernels alone: everything a comparison computes from its counts, and Fisher's p against exact-tests."""
+"""The kernels: all that a comparison computes from counts, Fisher's p against exact-tests, and the front ends."""
 
+import duckdb
 import numpy as np
+import polars as pl
 from exact_tests import fisher_exact
 
 from benchmarks.timing import best_of, fresh, print_table
-from rundelta import stats
+from rundelta import expr, stats
+from rundelta.store.functions import FUNCTIONS, register
 
 # name: (conditions, replicates in A, replicates in B, share errored, budget in ms)
 SHAPES = {
@@ -19,6 +22,11 @@ SHAPES = {
     "200 × 20 against 2,000": (200, 20, 2_000, 0.03, None),
     "200 × 2,000 against 20": (200, 2_000, 20, 0.03, None),
     "1 × 10 million": (1, 10**7, 10**7, 0.03, None),
+}
+SQL_ARGUMENTS = {
+    "fisher_p": ["a", "n_a", "b", "n_b"],
+    "wilson": ["a", "n_a"],
+    "fisher_mde": ["a", "n_a", "n_b"],
 }
 
 
@@ -65,13 +73,36 @@ def comparison_row(name):
     return name, *(1000 * run.seconds for run in runs), budget or "", max(run.peak_mb for run in runs)
 
 
-def fisher_row(size, errored):
-    columns = cells(100_000, size, size, errored, paired=False)
+def fisher_row(size, errored, changed):
+    events_a, n_a, events_b, n_b = cells(100_000, size, size, errored, paired=False)
+    if changed:
+        events_b = np.roll(events_b / n_b, 1) * n_b // 1  # another cell's rate
+    columns = events_a, n_a, events_b.astype(np.int64), n_b
     # The loop's cost is the same for every table, so a tenth of them times it.
     tables = [[[a, n_a - a], [b, n_b - b]] for a, n_a, b, n_b in np.transpose(columns)[:30_000].tolist()]
     loop = 10 * best_of(lambda: [fisher_exact(table) for table in tables], 2)
     ours = best_of(lambda: stats.fisher(*columns), 2)
-    return size, f"{errored:.0%}", 1000 * ours, 1000 * loop, loop / ours, 2 if size <= 200 else ""
+    return size, f"{errored:.0%}", "all" if changed else "few", 1000 * ours, 1000 * loop, loop / ours, 2
+
+
+def front_end_row(function, columns, rows):
+    """Each SQL query is on a new connection, which remembers no earlier one."""
+    name = FUNCTIONS[function].kernel
+    frame = pl.DataFrame(cells(rows // 3 + 1, 50, 50, 0.03, paired=False), ["a", "n_a", "b", "n_b"]).head(
+        rows
+    )
+    arrays, expression = [frame[column].to_numpy() for column in columns], getattr(expr, name)(*columns)
+    ways = (
+        lambda: getattr(stats, name)(*arrays),
+        lambda: frame.select(expression),
+        lambda: frame.lazy().select(expression).collect(),
+    )
+    times = [best_of(way, 2) for way in ways]
+    with duckdb.connect() as connection:
+        register(connection)
+        connection.from_arrow(frame.to_arrow()).create("cells")
+        query = connection.sql(f"SELECT {function}({', '.join(columns)}) FROM cells")
+        return function, f"{rows:,}", *(1000 * seconds for seconds in (*times, best_of(query.pl, 1)))
 
 
 if __name__ == "__main__":
@@ -79,6 +110,22 @@ if __name__ == "__main__":
         ["cold process", "paired ms", "unpaired ms", "budget ms", "peak MB"], map(comparison_row, SHAPES)
     )
     print_table(
-        ["300,000 tables, a side", "errored", "fisher ms", "exact-tests ms", "times faster", "target"],
-        (fisher_row(size, errored) for size in (50, 200, 5_000) for errored in (0, 0.03)),
+        [
+            "300,000 tables, a side",
+            "errored",
+            "changed",
+            "fisher ms",
+            "exact-tests ms",
+            "times faster",
+            "target",
+        ],
+        (
+            fisher_row(size, *kind)
+            for size in (50, 200, 5_000)
+            for kind in [(0, False), (0.03, False), (0.03, True)]
+        ),
+    )
+    print_table(
+        ["function", "rows", "NumPy ms", "Polars ms", "lazy Polars ms", "SQL ms"],
+        (front_end_row(*call, rows) for call in SQL_ARGUMENTS.items() for rows in (10, 10**6)),
     )

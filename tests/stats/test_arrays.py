@@ -58,6 +58,12 @@ def test_missing_and_empty_arguments(name):
         assert np.shape(kernel(*row[:i], [], *row[i + 1 :]))[-1] == 0
 
 
+def test_numpy_is_left_as_it_was_found():
+    before = np.geterr(), np.getbufsize()
+    stats.fisher(1, 5, 2, 9)
+    assert (np.geterr(), np.getbufsize()) == before
+
+
 def test_arguments_broadcast_whatever_their_type():
     grid = stats.fisher(np.array([[0], [100]], np.uint8), 200, np.array([1, 2, 120], np.int8), np.uint64(200))
     assert_array_equal(grid, [[stats.fisher(a, 200, b, 200) for b in (1, 2, 120)] for a in (0, 100)])

@@ -9,8 +9,9 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
-from rundelta.stats.exact.fisher_summed import summed_p
 from rundelta.stats.exact.fisher_listed import LARGEST_ARM
+from rundelta.stats.exact.fisher_summed import summed_p
+from rundelta.stats.factorials import TABULATED, log_mass
 from tests.stats import slow_kernels as slow
 
 
@@ -38,6 +39,34 @@ def test_fisher_over_whole_margins_of_unequal_arms():
         events = int(rng.integers(n + m + 1))
         tables += [(a, n, events - a, m) for a in slow.fisher_margin(n, m, events)]
     assert_allclose(stats.fisher(*np.transpose(tables)), exact_fisher(tables), rtol=1e-12, atol=1e-320)
+
+
+@pytest.mark.parametrize(
+    "margins", [(5000, 5000, 700), (4851, 4870, 1203), (400, 9000, 150), (16_000, 16_767, 90)]
+)
+def test_a_large_p_keeps_its_digits_though_it_is_a_difference(margins):
+    n, m, events = margins
+    exact = {a: float(p) for a, p in slow.fisher_margin(*margins).items() if p > 1e-4}
+    a = np.array(list(exact))
+    assert_allclose(stats.fisher(a, n, events - a, m), list(exact.values()), rtol=1e-13)
+
+
+def test_a_table_has_its_chance_on_both_sides_of_the_tabulated_sizes():
+    rng = np.random.default_rng(2)
+    for size, error in (30, 2e-15), (3000, 2e-15), (TABULATED - 1, 2e-15), (TABULATED, 1e-13), (10**6, 1e-12):
+        cells = rng.multinomial(size, [0.03, 0.63, 0.07, 0.27], 20)
+        exact = [
+            slow.mp.log(
+                slow.mp.binomial(a + b, a) * slow.mp.binomial(c + d, c) / slow.mp.binomial(size, a + c)
+            )
+            for a, d, b, c in cells.tolist()
+        ]
+        assert_allclose(log_mass(cells.T.astype(float)), np.array(exact, float), rtol=0, atol=error)
+
+
+def test_small_draws_from_large_arms_get_the_float_nearest_their_exact_p():
+    tables = [(a, n, b, m) for n, m in [(3, 999), (2, 49_999)] for a in range(n + 1) for b in (0, 1, 7, 49)]
+    assert_array_equal(stats.fisher(*np.transpose(tables)), exact_fisher(tables))
 
 
 def test_fisher_finds_ties_that_no_symmetry_explains():

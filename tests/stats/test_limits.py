@@ -54,6 +54,18 @@ def test_mcnemar_limits_against_the_whole_grid(problem):
     assert_array_equal(stats.mcnemar_mde(*problem), slow.mcnemar_mde(*problem))
 
 
+def test_a_limit_is_the_first_step_with_the_power():
+    rng = np.random.default_rng(2)
+    n, m = np.exp(rng.uniform(2, 7, (2, 400))).astype(int)
+    events, alpha, target = rng.integers(n // 2), rng.choice([0.05, 1e-5], 400), rng.uniform(0.3, 0.95, 400)
+    a, back = events / n, np.array([[0], [1e-4]])
+    b = np.minimum(a + stats.fisher_mde(events, n, m, alpha, target)[0] - back, 1)
+    by_fisher = stats.fisher_power(a, b, n, m, alpha)
+    b = np.minimum(a + stats.mcnemar_mde(events, n, alpha, target)[0] - back, 1)
+    for at, before in by_fisher, stats.mcnemar_power(a * (1 - b), (1 - a) * b, n, alpha):
+        assert ((before < target) & (at >= target)).sum() == np.isfinite(at).sum() > 250
+
+
 def test_power_against_sums_over_every_table():
     rng = np.random.default_rng(0)
     for n, m in [

@@ -8,7 +8,7 @@ are the same tables, facing the other way.
 import numpy as np
 
 from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.columns import accumulate, blocks, total
+from rundelta.stats.arrays.columns import accumulate, blocks, keep, total
 from rundelta.stats.factorials import log_mass
 
 STEP = np.array([[-1.0], [-1], [1], [1]])
@@ -31,9 +31,9 @@ def ratio(cells: Floats) -> Floats:
 
 def walk(cells: Floats, steps: Floats) -> tuple[Floats, Floats]:
     """The chances of the next `steps` tables over the table's own: their sum, and the last. `steps` ≥ 1."""
-    sums, last = np.empty((2, len(steps)))
+    steps, (sums, last) = steps.astype(np.intp), np.empty((2, len(steps)))
     for rows in blocks(steps):
-        (a, d, b, c), ends = cells.take(rows, axis=1, mode="clip"), steps.take(rows).astype(np.intp)
+        (a, d, b, c), ends = keep(rows, cells, steps)
         k = np.arange(ends.max() + 1.0)[:, None]
         terms, other = a - k, d - k
         terms *= other
@@ -43,7 +43,7 @@ def walk(cells: Floats, steps: Floats) -> tuple[Floats, Floats]:
         ends = ends * len(rows) + np.arange(len(rows))
         terms.put(ends, 0)
         sums[rows] = total(accumulate(np.multiply, terms[:-1]))
-        last[rows] = terms.take(ends - len(rows))
+        last[rows] = terms.take(ends - len(rows), mode="clip")
     return sums, last
 
 
@@ -64,7 +64,7 @@ def rounded(chance: Floats, drawn: Floats, size: Floats) -> Floats:
     Small draws so get the float nearest their exact chance, and 1/500 is not below 0.002.
     """
     drawn = np.minimum(drawn, size - drawn)
-    rows = np.flatnonzero(drawn * np.log2(size / drawn) < 43)
+    rows = np.flatnonzero(drawn <= 43)
     cells = np.zeros((4, len(rows)))
     cells[0], cells[1] = drawn[rows], size[rows] - drawn[rows]
     ways = np.rint(np.exp(-log_mass(cells)))

@@ -1,14 +1,12 @@
 """Score intervals for a rate and for a change in rate. Counts may be fractional."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, inner_share, per_distinct
-from rundelta.stats.arrays.columns import clip
-from rundelta.stats.arrays.roots import find_root
+from rundelta.stats.arrays.columns import clip, keep
+from rundelta.stats.arrays.roots import Curves, find_root
 
 Interval = tuple[Floats, Floats]
 
@@ -17,7 +15,7 @@ def wilson(events: ArrayLike, n: ArrayLike, level: ArrayLike = 0.95) -> Interval
     """Wilson's (1927) interval `(lo, hi)` for a rate. No trials give (0, 1)."""
     events, n = counts(events=events, n=n, whole=False)
     at_most("events", events, "n", n)
-    return per_distinct(_wilson, events, n, _quantile(level), outputs=2)
+    return per_distinct(_wilson, events, n, inner_share("level", level), outputs=2)
 
 
 def miettinen_nurminen(
@@ -30,7 +28,9 @@ def miettinen_nurminen(
     events_a, n_a, events_b, n_b = counts(events_a=events_a, n_a=n_a, events_b=events_b, n_b=n_b, whole=False)
     at_most("events_a", events_a, "n_a", n_a)
     at_most("events_b", events_b, "n_b", n_b)
-    return per_distinct(_miettinen_nurminen, events_a, n_a, events_b, n_b, _quantile(level), outputs=2)
+    return per_distinct(
+        _miettinen_nurminen, events_a, n_a, events_b, n_b, inner_share("level", level), outputs=2
+    )
 
 
 def tango(n10: ArrayLike, n01: ArrayLike, pairs: ArrayLike, level: ArrayLike = 0.95) -> Interval:
@@ -40,7 +40,7 @@ def tango(n10: ArrayLike, n01: ArrayLike, pairs: ArrayLike, level: ArrayLike = 0
     """
     n10, n01, pairs = counts(n10=n10, n01=n01, pairs=pairs, whole=False)
     at_most("n10 + n01", n10 + n01, "pairs", pairs)
-    return per_distinct(_tango, n10, n01, pairs, _quantile(level), outputs=2)
+    return per_distinct(_tango, n10, n01, pairs, inner_share("level", level), outputs=2)
 
 
 def constrained_variance(
@@ -87,47 +87,57 @@ def _paired_variance(delta: Floats, n10: Floats, n01: Floats, pairs: Floats) -> 
     return ((np.sqrt(w * w + 8 * pairs * against * spread) - w) / (2 * pairs) + spread) / pairs
 
 
-def _quantile(level: ArrayLike) -> Floats:
-    return np.asarray(-ndtri((1 - inner_share("level", level)) / 2))
+def quantile(level: Floats | float) -> Floats:
+    """The standard errors that an interval at this level reaches on each side."""
+    return np.asarray(-ndtri((1 - np.float64(level)) / 2))
 
 
-def _wilson(events: Floats, n: Floats, z: Floats) -> Interval:
+def _wilson(events: Floats, n: Floats, level: Floats) -> Interval:
+    z = quantile(level)
     reach = events + z * z / 2 + z * np.sqrt(events * np.maximum(n - events, 0) / n + z * z / 4)
     # The two bounds multiply to events² / (n (n + z²)), which gives the lower without cancellation.
     low, high = events * events / (n * reach), np.minimum(reach / (n + z * z), 1)
     return np.where(events > 0, low, 0), np.where(events < n, high, 1)
 
 
-def _miettinen_nurminen(events_a: Floats, n_a: Floats, events_b: Floats, n_b: Floats, z: Floats) -> Interval:
+def _miettinen_nurminen(
+    events_a: Floats, n_a: Floats, events_b: Floats, n_b: Floats, level: Floats
+) -> Interval:
     rate_a, rate_b = events_a / n_a, events_b / n_b
-    (low_a, high_a), (low_b, high_b) = _wilson(events_a, n_a, z), _wilson(events_b, n_b, z)
+    (low_a, high_a), (low_b, high_b) = _wilson(events_a, n_a, level), _wilson(events_b, n_b, level)
     # Newcombe's hybrid interval is a close first guess.
     squares = (high_a - rate_a) ** 2 + (rate_b - low_b) ** 2, (rate_a - low_a) ** 2 + (high_b - rate_b) ** 2
     estimate = np.where(n_a + n_b > 1, rate_b - rate_a, np.nan)
-    return _invert(estimate, constrained_variance, (events_a, n_a, events_b, n_b), z, np.sqrt(squares))
+
+    def variance(delta: Floats, rows: Array) -> Floats:
+        return constrained_variance(delta, *keep(rows, events_a, n_a, events_b, n_b))
+
+    return score_interval(estimate, variance, quantile(level), np.sqrt(squares))
 
 
-def _tango(n10: Floats, n01: Floats, pairs: Floats, z: Floats) -> Interval:
-    estimate = (n01 - n10) / pairs
+def _tango(n10: Floats, n01: Floats, pairs: Floats, level: Floats) -> Interval:
+    estimate, z = (n01 - n10) / pairs, quantile(level)
     guess = z * np.sqrt(n10 + n01 - pairs * estimate**2 + z * z) / (pairs + z * z)
-    return _invert(estimate, _paired_variance, (n10, n01, pairs), z, np.array([guess, guess]))
+
+    def variance(delta: Floats, rows: Array) -> Floats:
+        return _paired_variance(delta, *keep(rows, n10, n01, pairs))
+
+    return score_interval(estimate, variance, z, guess)
 
 
-def _invert(
-    estimate: Floats, variance: Callable[..., Floats], table: tuple[Floats, ...], z: Floats, reach: Floats
-) -> Interval:
+def score_interval(estimate: Floats, variance: Curves, z: Floats, reach: Floats) -> Interval:
     """The changes within `z` standard errors of the estimate, or all of them where that is NaN.
 
-    `reach` guesses how far the interval goes down and up.
+    `variance` is the estimate's, given a true change. `reach` guesses how far the interval goes down and up.
     """
-    side = np.repeat([-1.0, 1.0], len(z))
-    estimate, z, *columns = np.tile([clip(estimate, -1, 1), z, *table], 2)
+    # One search for each problem's way down, then one for its way up.
+    problems = np.broadcast_arrays([[-1], [1]], np.arange(len(estimate)), clip(estimate, -1, 1), z, reach)
+    side, problem, estimate, z, reach = (both.ravel() for both in problems)
 
     def excess(distance: Floats, rows: Array) -> Floats:
-        delta = estimate[rows] + side[rows] * distance
-        return distance / np.sqrt(variance(delta, *(column[rows] for column in columns))) - z[rows]
+        return distance / np.sqrt(variance(estimate[rows] + side[rows] * distance, problem[rows])) - z[rows]
 
     room = 1 - side * estimate
-    distance = find_root(excess, np.zeros_like(z), -z, room, reach.ravel())
+    distance = find_root(excess, np.zeros_like(z), -z, room, reach)
     low, high = np.where(distance < room, estimate + side * distance, side).reshape(2, -1)
     return low, high

@@ -27,12 +27,10 @@ def baseline_flips(lattice: Lattice, budget: int) -> list[Flips] | None:
             return None
         for to_event, room in (False, lattice.events[0]), (True, lattice.free[0]):
             able = cells[room[cells] >= count]
-            moved = able[
-                lattice.can_tell(able, lattice.events[0, able] + (count if to_event else -count)) != all_tell
-            ]
-            found += [
-                Flips(cell, 0, to_event, count, partner) for cell in moved[: 1 if all_tell else None].tolist()
-            ]
+            baselines = lattice.events[0, able] + (count if to_event else -count)
+            moved = able[lattice.can_tell(able, baselines) != all_tell]
+            needed = moved[:1] if all_tell else moved
+            found += [Flips(cell, 0, to_event, count, partner) for cell in needed.tolist()]
             cells = np.setdiff1d(cells, moved, assume_unique=True)
             if found and (all_tell or not len(cells)):
                 return found

@@ -32,10 +32,8 @@ def named(method: Method, plan: list[Flips], *, errors_fail: bool) -> pl.DataFra
     rows = []
     for flips, chosen in zip(plan, replicates, strict=True):
         event, condition = divmod(flips.cell, len(hashes))
-        where, to = (
-            (hashes[condition], events[event].name, "ab"[flips.run]),
-            "event" if flips.to_event else "not event",
-        )
+        where = hashes[condition], events[event].name, "ab"[flips.run]
+        to = "event" if flips.to_event else "not event"
         rows += [(*where, replicate, to) for replicate in chosen]
     return pl.DataFrame(rows, FLIP_COLUMNS, orient="row").sort(list(FLIP_COLUMNS))
 

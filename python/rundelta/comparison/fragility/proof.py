@@ -17,10 +17,11 @@ def is_least(space: Space, word: Word, flips: int) -> bool:
         return True
     if not isinstance(space, Lattice) or len(space.family.counts.events) > 1:
         return False
-    affordable = 2 * flips**2 * np.sqrt(space.n[0] + 1).sum() <= _MOST_WORK
-    return bool(affordable and (word.present or flips - 1 <= baseline_reach(space))) and _stands(
-        space, word, flips - 1
-    )
+    if 2 * flips**2 * np.sqrt(space.n[0] + 1).sum() > _MOST_WORK:
+        return False
+    if not word.present and flips - 1 > baseline_reach(space):
+        return False
+    return _stands(space, word, flips - 1)
 
 
 def _stands(lattice: Lattice, word: Word, budget: int) -> bool:

@@ -1,9 +1,9 @@
 """Flips under log-rank. A flip keeps its time, so the risk sets stay, and only U and V move."""
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from rundelta.comparison.cells import Cells
 from rundelta.comparison.counts import Bools, Floats, Ints
@@ -27,7 +27,7 @@ class Times(Space):
     def __init__(self, family: Cells, method: LogRank) -> None:
         super().__init__(family)
         self.table, self.u, self.v = method.times, method.scores.u.ravel(), method.scores.v.ravel()
-        self.z = -NormalDist().inv_cdf(family.level / family.size / 2)
+        self.z = -ndtri(np.float64(family.level / family.size / 2))
         self.paths: dict[tuple[int, int, bool], _Path] = {}
 
     def promising(self, cells: Ints, sign: Ints, level: float, weaken: bool) -> Bools:

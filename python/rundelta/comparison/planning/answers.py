@@ -9,9 +9,9 @@ from rundelta.comparison.planning.design import Design
 from rundelta.comparison.planning.power import chance, in_play, margin, rooms
 from rundelta.comparison.prose.numbers import rounded_up
 from rundelta.stats.arrays.arguments import MOST_TRIALS
+from rundelta.stats.limits.grid import STEPS
 
 MOST_EPISODES = MOST_TRIALS
-_STEPS = 10_000  # a change is a multiple of 0.0001, like a comparison's limits
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def _least_replicates(design: Design, level: str, change: float, power: float) -
 
 
 def _least_change(design: Design, level: str, replicates: int, power: float) -> float | None:
-    steps = range(floor(_most_room(design, level) * _STEPS + 1e-6) + 1)
+    steps = range(floor(_most_room(design, level) * STEPS + 1e-6) + 1)
     least = bisect_left(
-        steps, True, 1, key=lambda step: chance(design, level, replicates, step / _STEPS).power >= power
+        steps, True, 1, key=lambda step: chance(design, level, replicates, step / STEPS).power >= power
     )
-    return least / _STEPS if least < len(steps) else None
+    return least / STEPS if least < len(steps) else None

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 MOST_TRIALS = 10**9  # keeps a product of two margins inside int64
 LEAST_ALPHA = 1e-20
-_ROWS = 2**14  # at a time, so that a kernel's temporaries stay in the cache
+_ROWS = 2**15  # at a time, so that a kernel's temporaries stay in the cache
 _FEW = 32  # rows, among which looking for repeats costs more than it saves
 
 
@@ -91,7 +91,7 @@ def kernel_settings() -> Generator[None]:
 def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -> Any:
     """Broadcast the arrays, run a kernel on their distinct complete rows, and scatter its results back.
 
-    No value may be negative. The kernel gets float64 columns of one length, a few thousand rows at a time.
+    No value may be negative. The kernel gets float64 columns of one length, some thousands of rows at a time.
     """
     shape = broadcast_shape(*arrays)
     columns, inverse = (_distinct_rows if math.prod(shape) > _FEW else _every_row)(arrays, shape)

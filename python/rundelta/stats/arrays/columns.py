@@ -39,8 +39,8 @@ def clip(values: Array, low: Array | float, high: Array | float) -> Array:
 
 
 def keep(rows: Array, *arrays: Array) -> list[Array]:
-    """The same rows of several arrays."""
-    return [array[rows] for array in arrays]
+    """The problems with these indices, from the last axis of several arrays."""
+    return [array.take(rows, axis=-1, mode="clip") for array in arrays]  # clipping is quicker than checking
 
 
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:

@@ -27,9 +27,11 @@ def distinct(*columns: NDArray[np.integer]) -> tuple[tuple[Ints, ...], Ints]:
             least, base = 0, len(examples)
         if base > 1:
             # In place, to spare the copies. A sum that wraps around wraps back.
-            key *= base
+            if span > 1:
+                key *= base
             key += digits
-            key -= least
+            if least:
+                key -= least
             span *= base
     inverse, examples = _ranks(key, span)
     return tuple(

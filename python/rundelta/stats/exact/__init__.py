@@ -61,9 +61,9 @@ def _least_p(n_a: Floats, n_b: Floats) -> Floats:
 
 def _fisher(events: Floats, smaller: Floats, larger: Floats, in_smaller: Floats) -> Floats:
     p, small = np.empty(len(events)), larger <= LARGEST_ARM
-    for rows, method in ((small, listed_p), (~small, summed_p)):
-        if rows.all():
+    for chosen, method in ((small, listed_p), (~small, summed_p)):
+        if chosen.all():
             return method(events, smaller, larger, in_smaller)
-        if rows.any():
+        if len(rows := np.flatnonzero(chosen)):
             p[rows] = method(*keep(rows, events, smaller, larger, in_smaller))
     return p

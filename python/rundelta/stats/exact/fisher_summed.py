@@ -9,6 +9,7 @@ import numpy as np
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import clip, keep
 from rundelta.stats.factorials import TABULATED, log_mass
 from rundelta.stats.hypergeometric import STEP
 
@@ -25,11 +26,11 @@ def summed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floa
 
     # Subtracting from 1 is as accurate only for a large p, and with a chance that is right to the last digits.
     rows = np.flatnonzero(unsolved & (mode * mode < 6 * variance) & (n_a + n_b < TABULATED))
-    p[rows] = found = 1 - np.exp(seen[rows]) * _likelier(cells.take(rows, axis=1), mirror[rows])
+    p[rows] = found = 1 - np.exp(seen[rows]) * _likelier(*keep(rows, cells, mirror))
     unsolved[rows] = ~(found > 0.01)
 
     if len(rows := np.flatnonzero(unsolved)):
-        p[rows] = _both_tails(cells.take(rows, axis=1), seen[rows], mode[rows], mirror[rows])
+        p[rows] = _both_tails(*keep(rows, cells, seen, mode, mirror))
     return hypergeometric.rounded(p, cells[0] + cells[2], n_a + n_b)
 
 
@@ -58,7 +59,7 @@ def _symmetric(cells: Floats) -> Array:
 
 def _likelier(cells: Floats, mirror: Floats) -> Floats:
     """The chance of the tables before `mirror` over the table's own; NaN unless they are the likelier ones."""
-    steps = np.clip(mirror - 1, 1, cells[0])
+    steps = clip(mirror - 1, 1, cells[0])
     between, last = hypergeometric.walk(cells, steps)
     beyond = last * hypergeometric.ratio(cells + STEP * steps)
     return np.where(((last > 1 + 1e-12) & (beyond < 1 - 1e-12)) | _symmetric(cells), between, np.nan)
@@ -67,7 +68,7 @@ def _likelier(cells: Floats, mirror: Floats) -> Floats:
 def _both_tails(cells: Floats, seen: Floats, mode: Floats, mirror: Floats) -> Floats:
     symmetric, visible = _symmetric(cells), seen > -760  # any lower, p underflows
     near, far = np.flatnonzero(visible), np.flatnonzero(visible & ~symmetric)
-    start, chance = _far_start(cells.take(far, axis=1), seen[far], mode[far], mirror[far])
+    start, chance = _far_start(*keep(far, cells, seen, mode, mirror))
     tails = hypergeometric.tail_ratio(np.hstack([cells[::-1].take(near, axis=1), start]))
     ratio = 1.0 + symmetric
     ratio[near] *= tails[: len(near)]
@@ -81,7 +82,7 @@ def _far_start(cells: Floats, seen: Floats, mode: Floats, guess: Floats) -> tupl
     low, high = np.maximum(np.rint(mode), 1), cells[0] + 1
     far, rows = np.full(len(seen), -np.inf), np.flatnonzero(high - low > 1)
     while len(rows):
-        at = np.clip(guess[rows], low[rows] + 1, high[rows] - 1)
+        at = clip(guess[rows], low[rows] + 1, high[rows] - 1)
         there = cells.take(rows, axis=1) + STEP * at
         mass = log_mass(there)
         gap = mass - seen[rows]

@@ -9,7 +9,8 @@ from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.columns import clip
 from rundelta.stats.arrays.roots import Curves
 
-STEP = 1e-4
+STEPS = 10_000  # candidates in a change of 1
+STEP = 1 / STEPS
 
 
 def last_step(room: Floats) -> Floats:

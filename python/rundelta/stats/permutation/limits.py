@@ -5,9 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.distinct import Ints
-from rundelta.stats.limits.grid import STEP, last_step
-
-_STEPS = round(1 / STEP)
+from rundelta.stats.limits.grid import STEP, STEPS, last_step
 
 
 def group_mde(events_a: Ints, n_a: Ints, n_b: Ints, group: Ints, q: float, power: float) -> Floats:
@@ -42,7 +40,7 @@ class _Rise:
         self.last = np.zeros(size, np.int64)
         np.maximum.at(self.last, group, steps)
 
-        keys = group * (_STEPS + 1) + steps
+        keys = group * (STEPS + 1) + steps
         order = np.argsort(keys, kind="stable")
         self.keys, self.edges = keys[order], np.searchsorted(group[order], np.arange(size + 1))
         terms = np.array([1 - rate, spread / n_b, (1 - 2 * rate) / n_b, 1 / n_b])[:, order]
@@ -51,7 +49,7 @@ class _Rise:
     def least_power(self, groups: Ints, low: Ints, high: Ints) -> Floats:
         """A lower bound over these steps, which at a single step is the power itself."""
         t, start, stop = low * STEP, self.edges[groups], self.edges[groups + 1]
-        rising = np.searchsorted(self.keys, groups * (_STEPS + 1) + low)
+        rising = np.searchsorted(self.keys, groups * (STEPS + 1) + low)
         mean = self.room[rising] - self.room[start] + t * (stop - rising)
         constant, linear, square = (sums[stop] - sums[rising] for sums in self.variance)
         growth = (high - low) * STEP * np.maximum(1 - 2 * t, 0) * square
@@ -73,4 +71,4 @@ class _Rise:
             stride = np.where(holds, stride + stride // 4 + 1, (high - low + 1) // 2)
             going = (top[groups] > 0) & (stride > 0)
             groups, stride = groups[going], stride[going]
-        return np.where(top < self.last, (top + 1) / _STEPS, 1.0)
+        return np.where(top < self.last, (top + 1) / STEPS, 1.0)

@@ -5,15 +5,14 @@ strata 0…G−1, all used and in any order, and results have one entry per grou
 """
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings
 from rundelta.stats.arrays.distinct import Ints, distinct
-from rundelta.stats.arrays.roots import find_root
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.factorials import log_mass
 from rundelta.stats.hypergeometric import table
-from rundelta.stats.intervals import constrained_variance
+from rundelta.stats.intervals import constrained_variance, quantile, score_interval
 from rundelta.stats.stratified.tail import Strata, tail_chance
 
 _ROUNDING = 1e-12  # differences of shares closer than this are equal
@@ -69,23 +68,17 @@ def stratified_interval(
     estimate = mantel_haenszel(*(tables * copies), group)
     weight = n_a * n_b / (n_a + n_b)
     square = copies * (weight / groups.total(copies * weight)[group]) ** 2
-    # One problem for each group's way down, then one for its way up.
-    side, owner = np.repeat([-1.0, 1.0], len(estimate)), np.tile(np.arange(len(estimate)), 2)
-    estimate, z = np.clip(estimate, -1, 1)[owner], ndtri(np.float64(1 + level) / 2)
 
-    def excess(distance: Floats, rows: Array) -> Floats:
-        delta, variance = estimate[rows] + side[rows] * distance, np.empty(len(rows))
-        for part, strata, entries in groups.blocks(owner[rows]):
+    def variance(delta: Floats, rows: Array) -> Floats:
+        sums = np.empty(len(rows))
+        for part, strata, entries in groups.blocks(rows):
             own = constrained_variance(strata.spread(delta[part]), *tables.take(entries, axis=1))
-            variance[part] = strata.total(square[entries] * own)
-        return distance / np.sqrt(variance) - z
+            sums[part] = strata.total(square[entries] * own)
+        return sums
 
-    pooled = (events_a + events_b + 0.1) / (n_a + n_b + 0.2)
-    guess = z * np.sqrt(groups.total(square * pooled * (1 - pooled) / weight))[owner]
-    room = 1 - side * estimate
-    distance = find_root(excess, np.zeros_like(room), np.full_like(room, -z), room, guess)
-    lo, hi = np.where(distance < room, estimate + side * distance, side).reshape(2, -1)
-    return lo, hi
+    pooled, z = (events_a + events_b + 0.1) / (n_a + n_b + 0.2), quantile(level)
+    guess = z * np.sqrt(groups.total(square * pooled * (1 - pooled) / weight))
+    return score_interval(estimate, variance, z, guess)
 
 
 def _distinct_tables(group: Ints, *columns: Array) -> tuple[Floats, Ints, Ints]:

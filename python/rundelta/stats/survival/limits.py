@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, ndtri
 
-from rundelta.stats.arrays.arguments import Array, Floats, per_distinct
+from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings, per_distinct
 from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.roots import first_true
 from rundelta.stats.limits import grid
@@ -23,6 +23,7 @@ class Limits(NamedTuple):
     fall_room: Floats
 
 
+@kernel_settings()
 def logrank_mde(a: Arm, n_b: Ints, at_horizon: Array, alpha: float = 0.05, power: float = 0.8) -> Limits:
     """The least changes in each event's share from which the test keeps this `power` at `alpha`.
 

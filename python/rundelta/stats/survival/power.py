@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.columns import clip, keep
 from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.survival import Arm
@@ -33,8 +34,7 @@ class Hazards:
         n_a, self.n_b = a.n[self.cells[1]], n_b[self.cells[1]]
         self.events, self.allocation = self.times.total(ends), self.n_b / n_a
         self.share = self.events / n_a
-        with np.errstate(divide="ignore"):
-            hazard = -np.log1p(-ends / at_risk)
+        hazard = -np.log1p(-ends / at_risk)
         # The hazard is infinite only when nobody is left, and so never before another time.
         earlier = self.times.before(np.where(ends < at_risk, hazard, 0))
         self.first_hazard = hazard[self.times.starts]
@@ -72,58 +72,51 @@ class Search:
             # Past this ratio the whole after run ends at the first time, and nothing changes any more.
             flat = np.log(np.maximum(40 / hazards.first_hazard, 2)) / STEP
             self.last = np.minimum(self.last, flat.astype(np.int64))
-        score, self.room = hazards.expected(np.arange(len(self.last)), sign * STEP * self.last)
-        self.last_margin = self._margin_of(score, self.room)
+        self.last_margin, self.room = self._margin(np.arange(len(self.last)), self.last)
 
     def limits(self) -> tuple[Floats, Floats]:
         """That step and the change in share that it brings, or NaN where there is none."""
         steps, change = np.full((2, len(self.last)), np.nan)
-        detectable = cells = np.flatnonzero(self.last_margin >= 0)
+        cells = np.flatnonzero(self.last_margin >= 0)
         failing = np.zeros_like(cells)
         while len(cells):
-            steps[cells] = first = self._crossing(cells, failing)
-            dip = self._dip(cells, first)
+            first, change[cells] = self._crossing(cells, failing)
+            steps[cells], dip = first, self._dip(cells, first)
             cells, failing = cells[dip > 0], dip[dip > 0]
-        _, change[detectable] = self.hazards.expected(detectable, self.sign * STEP * steps[detectable])
         return steps, change
 
-    def _margin(self, cells: Ints, steps: Ints) -> Floats:
-        return self._margin_of(*self.hazards.expected(cells, self.sign * STEP * steps))
+    def _margin(self, cells: Ints, steps: Ints) -> tuple[Floats, Floats]:
+        """By how much each step passes, on a log scale (negative if it fails), and its change in share."""
+        score, change = self.hazards.expected(cells, self.sign * STEP * steps)
+        return np.log(np.maximum(np.minimum(score / self.needed, change / LEAST_CHANGE), _TINY)), change
 
-    def _margin_of(self, score: Floats, change: Floats) -> Floats:
-        """By how much a step passes, on a log scale: negative if it fails."""
-        return np.log(np.maximum(np.minimum(score / self.needed, change / LEAST_CHANGE), _TINY))
-
-    def _crossing(self, cells: Ints, failing: Ints) -> Ints:
-        """A passing step that follows a failing one, above `failing`: by secants within a bracket.
+    def _crossing(self, cells: Ints, failing: Ints) -> tuple[Ints, Floats]:
+        """A passing step that follows a failing one, above `failing`, and its change: by secants in a bracket.
 
         The score is nearly proportional to the step at first, so the secants are drawn on log scales.
         """
-        found, place = np.empty_like(cells), np.arange(len(cells))
-        lo, hi = failing, self.last[cells]
-        allocation = self.hazards.allocation[cells]
-        guess = self.needed / STEP * np.sqrt((1 + 1 / allocation) / self.hazards.events[cells])
-        past = None
+        found, change, place = self.last[cells], self.room[cells], np.arange(len(cells))
+        lo, hi, guess = failing, found.copy(), self._guess(cells)
+        x = y = np.full(len(cells), np.nan)
         for attempt in count():
-            step = np.clip(np.ceil(guess), lo + 1, np.maximum(hi - 1, lo + 1)).astype(np.int64)
-            x, y = np.log(step), self._margin(cells[place], step)
-            lo, hi = np.where(y < 0, step, lo), np.where(y < 0, hi, step)
-            found[place] = hi
-            slope = 1.0 if past is None else (y - past[1]) / (x - past[0])
-            with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-                guess = np.exp(x - y / slope)
-            guess = np.where((guess > lo - 1) & (guess < hi + 1) & (attempt < 8), guess, (lo + hi) / 2)
-            open_ = np.flatnonzero(hi - lo > 1)
-            if not len(open_):
+            left = np.flatnonzero(hi - lo > 1)
+            if not len(left):
                 break
-            place, lo, hi, guess, past = (
-                place[open_],
-                lo[open_],
-                hi[open_],
-                guess[open_],
-                (x[open_], y[open_]),
-            )
-        return found
+            place, lo, hi, guess, last_x, last_y = keep(left, place, lo, hi, guess, x, y)
+            trusted = (guess > lo - 1) & (guess < hi + 1) & (attempt < 8 or attempt % 2 == 1)
+            step = clip(np.where(trusted, np.rint(guess), (lo + hi) // 2), lo + 1, hi - 1).astype(np.int64)
+            x, (y, moved) = np.log(step), self._margin(cells[place], step)
+            lo, hi = np.where(y < 0, (step, hi), (lo, step))
+            found[place], change[place] = hi, np.where(y < 0, change[place], moved)
+            guess = np.exp(x - y * ((x - last_x) / (y - last_y) if attempt else 1))
+        return found, change
+
+    def _guess(self, cells: Ints) -> Floats:
+        """The step at which two Poisson counts, in the ratio of the hazards, would give the score needed."""
+        events, allocation = self.hazards.events[cells], self.hazards.allocation[cells]
+        half = self.needed**2 / (2 * events)
+        excess = half + self.sign * np.sqrt(half * (half + 2 + 2 / allocation))
+        return np.abs(np.log(np.maximum(1 + excess, 0.01))) / STEP
 
     def _dip(self, cells: Ints, first: Ints) -> Ints:
         """A failing step between `first` and the last, or 0 if there is none.
@@ -139,12 +132,12 @@ class Search:
         lo_root, hi_root = np.zeros(len(cells)), np.sqrt(self.last_margin[cells])
         while True:
             unsure = (hi - lo > 1) & (lo_root + hi_root < STEP * (hi - lo) * np.sqrt(curvature[place] / 2))
-            keep = np.flatnonzero(unsure & (hi > dip[place]))
-            if not len(keep):
+            left = np.flatnonzero(unsure & (hi > dip[place]))
+            if not len(left):
                 return dip
-            place, lo, hi, lo_root, hi_root = place[keep], lo[keep], hi[keep], lo_root[keep], hi_root[keep]
+            place, lo, hi, lo_root, hi_root = keep(left, place, lo, hi, lo_root, hi_root)
             middle = (lo + hi) // 2
-            margin = self._margin(cells[place], middle)
+            margin, _ = self._margin(cells[place], middle)
             np.maximum.at(dip, place[margin < 0], middle[margin < 0])
             root = np.sqrt(np.maximum(margin, 0))
             place, lo, hi = np.tile(place, 2), np.append(lo, middle), np.append(middle, hi)
