@@ -9,6 +9,8 @@ import rundelta as rd
 from rundelta.artifacts.reading import list_artifacts
 from rundelta.artifacts.views import DamagedArtifactWarning
 from tests.artifacts.stores import as_proves, edit_json, episodes, reseal, snapshot
+from tests.stores import episodes as rows_of
+from tests.stores import write_run
 
 VIEWS = ("artifacts", "conditions", "cells", "overall", "slices")
 
@@ -48,6 +50,16 @@ def test_proves_result_reads_the_same(store):
     assert saved.overall.equals(fresh.overall.clear()) and saved.slices.schema == fresh.slices.schema
     assert all(saved.chart(kind).svg for kind in ("heatmap", "differences", "limits", "incidence"))
     assert all("worse" in shown.lower() for shown in (repr(saved), saved.to_html(), saved.to_markdown()))
+
+
+def test_proves_events_keep_their_names_and_order(tmp_path):
+    store, labels = rd.Store(tmp_path), ["a.b", "*", "A.b", "^a$", "config"]
+    for run_id in "r1", "r2":
+        write_run(tmp_path, run_id, rows_of({"task": "a"}, [*labels, "ok"]))
+    due = store.compare("r1", "r2", events=labels)
+    saved = store.load(as_proves(store, before="r1", after="r2", events=labels).name)
+    assert saved.events == due.events
+    assert saved.cells["event"].to_list() == labels
 
 
 def test_finding_by_the_start_of_an_id(store, saved):
@@ -135,7 +147,15 @@ def test_a_damaged_table_is_never_shown(store, saved):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"schema": "poisson-prove.comparison/2"}, "upgrade"), ({"by_event": 3}, "shape")]
+    ("change", "cause"),
+    [
+        ({"schema": "poisson-prove.comparison/2"}, "upgrade"),
+        ({"by_event": 3}, "shape"),
+        ({"by_event": {"crash": {"kind": "odd", "cells": []}}}, "shape"),
+        ({"by_event": {"crash": {}}}, "shape"),
+        ({"coverage": [{}]}, "shape"),
+        ({"coverage": [{"config": 3}]}, "shape"),
+    ],
 )
 def test_a_result_of_another_shape_is_refused(store, change, cause):
     folder = as_proves(store)
