@@ -1,12 +1,10 @@
 """The kernels: all that a comparison computes from counts, Fisher's p against exact-tests, and the front ends."""
 
-import duckdb
 import numpy as np
-import polars as pl
 from exact_tests import fisher_exact
 
 from benchmarks.timing import best_of, fresh, print_table
-from rundelta import expr, stats
+from rundelta import stats
 from rundelta.store.functions import FUNCTIONS, register
 
 # name: (conditions, replicates in A, replicates in B, share errored, budget in ms)
@@ -87,6 +85,12 @@ def fisher_row(size, errored, changed):
 
 def front_end_row(function, columns, rows):
     """Each SQL query is on a new connection, which remembers no earlier one."""
+    # Imported here to keep them out of the cold processes' peak memory.
+    import duckdb
+    import polars as pl
+
+    from rundelta import expr
+
     name = FUNCTIONS[function].kernel
     frame = pl.DataFrame(cells(rows // 3 + 1, 50, 50, 0.03, paired=False), ["a", "n_a", "b", "n_b"]).head(
         rows

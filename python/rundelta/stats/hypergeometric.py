@@ -7,7 +7,7 @@ are the same tables, facing the other way.
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.arguments import Array, Floats
 from rundelta.stats.arrays.columns import accumulate, blocks, keep, total
 from rundelta.stats.factorials import log_mass
 
@@ -29,9 +29,9 @@ def ratio(cells: Floats) -> Floats:
     return cells[0] * cells[1] / ((cells[2] + 1) * (cells[3] + 1))
 
 
-def walk(cells: Floats, steps: Floats) -> tuple[Floats, Floats]:
-    """The chances of the next `steps` tables over the table's own: their sum, and the last. `steps` ≥ 1."""
-    steps, (sums, last) = steps.astype(np.intp), np.empty((2, len(steps)))
+def tail_ratio(cells: Floats) -> Floats:
+    """The chance of a table and all beyond it, over its own. It must not lie before the likeliest."""
+    steps, result = _steps_that_matter(cells), np.empty(cells.shape[1])
     for rows in blocks(steps):
         (a, d, b, c), ends = keep(rows, cells, steps)
         k = np.arange(ends.max() + 1.0)[:, None]
@@ -40,22 +40,19 @@ def walk(cells: Floats, steps: Floats) -> tuple[Floats, Floats]:
         np.add(b, k + 1, out=other)
         other *= c + (k + 1)
         terms /= other
-        ends = ends * len(rows) + np.arange(len(rows))
-        terms.put(ends, 0)
-        sums[rows] = total(accumulate(np.multiply, terms[:-1]))
-        last[rows] = terms.take(ends - len(rows), mode="clip")
-    return sums, last
+        terms[ends, np.arange(len(rows))] = 0  # so that the height of the block has no effect
+        result[rows] = 1 + total(accumulate(np.multiply, terms))
+    return result
 
 
-def tail_ratio(cells: Floats) -> Floats:
-    """The chance of a table and all beyond it, over its own. It must not lie before the likeliest."""
+def _steps_that_matter(cells: Floats) -> Array:
+    """Until chances fall by 1e-16. Bernstein's inequality bounds that, and more tightly given a bound."""
     a, d, b, c = cells
     slope, steps = -np.log(ratio(cells)), np.minimum(a, d)
-    # Bernstein's inequality bounds the steps until terms fall under 1e-16, and more tightly given a bound.
     for _ in range(2):
         bend = 1 / a + 1 / d + 3 / (3 * b + 3 + steps) + 3 / (3 * c + 3 + steps)
         steps = np.fmin(steps, 74 / (slope + np.sqrt(slope * slope + 74 * bend)) + 1)
-    return 1 + walk(cells, np.maximum(steps, 1))[0]
+    return np.maximum(steps, 0).astype(np.intp)
 
 
 def rounded(chance: Floats, drawn: Floats, size: Floats) -> Floats:

@@ -43,14 +43,17 @@ def keep(rows: Array, *arrays: Array) -> list[Array]:
     return [array.take(rows, axis=-1, mode="clip") for array in arrays]  # clipping is quicker than checking
 
 
+def order_of(counts: Array) -> Array:
+    """A stable argsort of whole numbers from 0, which NumPy does by radix in a short enough type."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0)))).argsort(kind="stable")
+
+
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:
     """The indices of problems, in groups of like height that each fill about one block."""
-    tallest = int(heights.max(initial=0))
-    if len(heights) * tallest <= cells:
+    if len(heights) * heights.max(initial=0) <= cells:
         yield from [np.arange(len(heights))] if len(heights) else []
         return
-    # NumPy sorts short integers by radix.
-    order = heights.astype(np.min_scalar_type(tallest)).argsort(kind="stable")[::-1].copy()
+    order = order_of(heights)[::-1].copy()
     while len(order):
         width = max(cells // max(int(heights[order[0]]), 1), 1)
         yield order[:width]

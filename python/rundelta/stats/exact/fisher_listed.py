@@ -34,7 +34,8 @@ def listed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floa
     events, n_a, n_b = (column[bounds[:-1]].astype(np.intp) for column in (events, n_a, n_b))
     least = np.maximum(events - n_b, 0)
     heights, quiet_b = np.minimum(events, n_a) - least + 3, n_b - events + least
-    peak = (events + 1) * (n_a + 1) // (n_a + n_b + 2) - least + 1
+    # The rows of the likeliest count: the same one twice, unless two tie.
+    peaks = ((events + 1) * (n_a + 1) - [[1], [0]]) // (n_a + n_b + 2) - least + 1
     p, width = np.empty(len(new)), 2 * CELLS // heights.max()
     for start in range(0, len(events), width):
         part, runs = slice(start, start + width), bounds[start : start + width + 1]
@@ -44,27 +45,32 @@ def listed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floa
         ways *= ways_from[n_b[part], quiet_b[part]]
         column, tables = np.repeat(np.arange(len(ways)), np.diff(runs)), slice(runs[0], runs[-1])
         row = events_a[tables].astype(np.intp) - least[part][column] + 1
-        p[tables] = _no_likelier(ways.T.copy(), row, peak[part][column], column)
+        p[tables] = _no_likelier(ways.T.copy(), peaks[:, part], row, column)
     return p
 
 
-def _no_likelier(ways: Floats, row: Array, peak: Array, column: Array) -> Floats:
+def _no_likelier(ways: Floats, peaks: Array, row: Array, column: Array) -> Floats:
     """The share of a column's ways in the rows that have no more than a given one."""
     height, width = ways.shape
-    seen, inside = row * width + column, peak * width + column
+    low, high = peaks * width + np.arange(width)
+    seen, inside = row * width + column, high.take(column)
     limit = ways.take(seen) * (1 + 1e-14)
     likeliest = ways.take(inside) <= limit
     # Bisect away from the peak, on its far side, for the last likelier row. Beyond the block all is zero.
-    away = np.where(row < peak, width, -width)
-    for bit in reversed(range(int(height - 3).bit_length())):
+    away = np.where(seen < inside, width, -width)
+    for bit in reversed(range((height - 3).bit_length())):
         stride = away << bit
         stride *= ways.take(inside + stride, mode="clip") > limit
         inside += stride
     outside = inside + away
-    from_bottom = accumulate(np.add, ways[::-1].copy())
-    from_top = accumulate(np.add, ways)
-    mirrored = (height - 1) * width + 2 * column - np.maximum(seen, outside)
-    tails = from_top.take(np.minimum(seen, outside)) + from_bottom.take(mirrored)
-    # Both orders of summing give the same whole for a margin and for its mirror image.
-    whole = (from_top[-1] + from_bottom[-1]) / 2
-    return np.where(likeliest, 1, tails / whole[column])
+
+    # Each side is summed from its end to the peak, so a margin and its mirror image give the same bytes.
+    middle, first = ways.take(low) + ways.take(high) * (high > low), peaks.min()
+    upper = ways[first:].copy()
+    accumulate(np.add, upper[::-1])
+    lower = accumulate(np.add, ways[: peaks.max()])
+    whole = lower.take(low - width) + upper.take(high + (1 - first) * width) + middle
+    tails = lower.take(np.minimum(seen, outside), mode="clip") + upper.take(
+        np.maximum(seen, outside) - first * width
+    )
+    return np.where(likeliest, 1, tails / whole.take(column))

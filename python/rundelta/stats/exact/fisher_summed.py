@@ -9,7 +9,7 @@ import numpy as np
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.columns import clip, keep
+from rundelta.stats.arrays.columns import clip, keep, order_of
 from rundelta.stats.factorials import TABULATED, log_mass
 from rundelta.stats.hypergeometric import STEP
 
@@ -25,9 +25,12 @@ def summed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floa
     unsolved = hypergeometric.ratio(cells) > 1 + 1 / _TIE
 
     # Subtracting from 1 is as accurate only for a large p, and with a chance that is right to the last digits.
-    rows = np.flatnonzero(unsolved & (mode * mode < 6 * variance) & (n_a + n_b < TABULATED))
-    p[rows] = found = 1 - np.exp(seen[rows]) * _likelier(*keep(rows, cells, mirror))
-    unsolved[rows] = ~(found > 0.01)
+    near = unsolved & (mode * mode < 6 * variance) & (n_a + n_b < TABULATED)
+    if count := np.count_nonzero(near):
+        steps = np.where(near, clip(mirror - 1, 1, cells[0]), 0)
+        rows = order_of(steps)[::-1][:count].copy()
+        p[rows] = 1 - np.exp(seen[rows]) * _likelier(*keep(rows, cells, steps))
+        unsolved &= ~(near & (p > 0.01))
 
     if len(rows := np.flatnonzero(unsolved)):
         p[rows] = _both_tails(*keep(rows, cells, seen, mode, mirror))
@@ -57,12 +60,28 @@ def _symmetric(cells: Floats) -> Array:
     return cells[1] - cells[0] == cells[3] - cells[2]
 
 
-def _likelier(cells: Floats, mirror: Floats) -> Floats:
-    """The chance of the tables before `mirror` over the table's own; NaN unless they are the likelier ones."""
-    steps = clip(mirror - 1, 1, cells[0])
-    between, last = hypergeometric.walk(cells, steps)
-    beyond = last * hypergeometric.ratio(cells + STEP * steps)
-    return np.where(((last > 1 + 1e-12) & (beyond < 1 - 1e-12)) | _symmetric(cells), between, np.nan)
+def _likelier(cells: Floats, steps: Floats) -> Floats:
+    """The chance of the next `steps` tables over the table's own; NaN unless they are just the likelier ones.
+
+    All tables step together, so `steps` must be in falling order.
+    """
+    a, d, b, c = cells
+    # A step's ratio is of two quadratics, which their differences carry exactly.
+    above, fall, below, rise = a * d, a + d - 1, (b + 1) * (c + 1), b + c + 3
+    term, between = np.ones(len(a)), np.zeros(len(a))
+    for going in np.searchsorted(-steps, -np.arange(steps[0])).tolist():
+        top, less, bottom, more, chance, total = (
+            row[:going] for row in (above, fall, below, rise, term, between)
+        )
+        chance *= top
+        chance /= bottom
+        total += chance
+        top -= less
+        less -= 2
+        bottom += more
+        more += 2
+    sure = (term > 1 + 1e-12) & (term * above < (1 - 1e-12) * below)
+    return np.where(sure | _symmetric(cells), between, np.nan)
 
 
 def _both_tails(cells: Floats, seen: Floats, mode: Floats, mirror: Floats) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rundelta.stats.arrays.arguments import Floats
+from rundelta.stats.arrays.columns import order_of
 from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.hypergeometric import step_up
 from rundelta.stats.stratified.saddlepoint import upper_tail
@@ -114,7 +115,7 @@ def _inverted(strata: Strata, observed: Floats, tilt: Floats, series: Floats) ->
     distributions, place = strata.tilted(tilt)
     half = int(max(reach(series[2]).max(), distributions.reach.max())) + 4
     spectrum = distributions.spectrum(2 * half)
-    order = np.argsort(strata.group, kind="stable")
+    order = order_of(strata.group)
     factors, starts = place[order], np.searchsorted(strata.group[order], np.arange(len(observed)))
     block = _BLOCK // len(factors) + 1
     product = [
