@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 import rundelta as rd
-from rundelta.batch import history as module
+from rundelta.comparison.counting import scans as module
 from tests.batch.stores import add_stranger, episodes, folder_of, store_of
 
 BROKEN = {"search": 4, "refund": 30}

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 import rundelta as rd
-from rundelta.batch import tallies, work
+from rundelta.batch import work
+from rundelta.comparison.counting import scans as counting
 from tests.batch.stores import add_stranger, artifact_folders, contents, episodes, folder_of, store_of
 
 QUICK = {"tables_only": True, "workers": 1}
@@ -21,8 +22,8 @@ def store(tmp_path):
 
 @pytest.fixture
 def scans(monkeypatch):
-    counts, real = Counter(), tallies.tally
-    monkeypatch.setattr(tallies, "tally", lambda run, *rest: counts.update([run.name]) or real(run, *rest))
+    counts, real = Counter(), counting.tally
+    monkeypatch.setattr(counting, "tally", lambda run, *rest: counts.update([run.name]) or real(run, *rest))
     return counts
 
 
@@ -81,6 +82,17 @@ def test_counts_each_run_once_across_workers(tmp_path, scans, columns):
     for before, after, artifact in jobs["before_id", "after_id", "artifact_id"].rows():
         assert store.load(artifact).cells.equals(store.compare(before, after).cells)
     assert not list((store.root / ".poisson/rundelta-staging").iterdir())
+
+
+def test_a_baseline_is_read_once_to_infer_events_and_once_to_cut(tmp_path, scans, monkeypatch):
+    store, real, read = rd.Store(tmp_path / "runs"), counting.outcomes, Counter()
+    for number in range(4):
+        store.add(episodes(5 + number), f"v{number}", axes=["task", "load"], time="trial")
+    monkeypatch.setattr(counting, "outcomes", lambda run: read.update([run.name]) or real(run))
+    jobs = store.recompute("v0", horizon=20, **QUICK)
+    assert (read["v0"], scans["v0"]) == (1, 2)
+    for after, artifact in jobs["after_id", "artifact_id"].rows():
+        assert store.load(artifact).cells.equals(store.compare("v0", after, horizon=20).cells)
 
 
 def test_a_question_asked_twice_is_answered_once(store, scans):

@@ -244,7 +244,7 @@ def test_the_command_suggested_for_censored_runs_runs(cli):
 
 
 def test_one_run_is_scanned_once(monkeypatch):
-    module, scans = import_module("rundelta.api.plan"), []
+    module, scans = import_module("rundelta.comparison.counting.scans"), []
     real = module.tally
     monkeypatch.setattr(module, "tally", lambda *run, **how: scans.append(run) or real(*run, **how))
     rd.plan(tables(World(8, 20, 2))[0], **COLUMNS)

@@ -2,9 +2,7 @@
 
 import os
 from dataclasses import asdict, replace
-from functools import cache, partial
 from numbers import Integral, Real
-from threading import Lock
 from typing import Any
 
 import orjson
@@ -14,7 +12,7 @@ from rundelta.api.tables import compare, split_options
 from rundelta.base.errors import InputError, listing
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.counting.tally import Tally, tally
+from rundelta.comparison.counting.scans import KeptScans
 from rundelta.comparison.events import MOST_EVENTS
 from rundelta.comparison.planning import prose
 from rundelta.comparison.planning.answers import MOST_EPISODES, answer, margins
@@ -201,14 +199,8 @@ def _analysis(before: Any, after: Any, store: Any, options: dict[str, Any]) -> t
 
 def _alone(run: Source, options: dict[str, Any]) -> Analysis:
     """A run set against itself, from one scan."""
-    settings, in_turn = Settings.of(options), Lock()  # the two sides are scanned in threads
-    counted = cache(partial(tally, run, paired=False))
-
-    def scan(run: Source, labels: tuple[str, ...], paired: bool) -> Tally:
-        with in_turn:
-            return counted(labels)
-
+    settings = Settings.of(options)
     by_time = settings.method == "logrank_bh" or (run.manifest.own.censored and not settings.method)
-    study = count_runs(run, run, settings, scan)
+    study = count_runs(run, run, settings, KeptScans(run))
     study = replace(study, counts=replace(study.counts, pairs=None))
     return Analysis(study, replace(settings, method="logrank_bh" if by_time else "fisher_bh"))

@@ -16,7 +16,7 @@ from rundelta.batch.slicing import Slice
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL
 from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.counting.tally import Tally, tally
+from rundelta.comparison.counting.scans import KeptScans
 from rundelta.comparison.counts import Arm
 from rundelta.comparison.events import Event
 from rundelta.comparison.settings import Settings
@@ -24,7 +24,7 @@ from rundelta.comparison.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
 from rundelta.store.held import held
 from rundelta.store.manifest import Declared
-from rundelta.store.run import Run, Source
+from rundelta.store.run import Run
 
 BASELINE, REFUSED, NOT_COMPARED = "baseline", "refused", "not compared"
 COLUMNS = {
@@ -84,7 +84,7 @@ class _Against:
         self.baseline, self.where, self.settings = baseline, where, settings
         self.rows: dict[str, _Rows] = {baseline.id: {}}
         self.events: dict[str, Event] = {}
-        self._tallies: dict[tuple[tuple[str, ...], bool], Tally] = {}
+        self._scans = KeptScans(baseline)
 
     def compare_all(self, runs: list[Run]) -> dict[str, str]:
         """Returns why each refused run was refused."""
@@ -110,7 +110,7 @@ class _Against:
         return replace(self.baseline, manifest=manifest), replace(self.settings, events=named)
 
     def _compare(self, run: Run, baseline: Run, settings: Settings) -> None:
-        study = count_runs(baseline, held(run), settings, self._scan)
+        study = count_runs(baseline, held(run), settings, self._scans)
         analysis = Analysis(self.where.of(study), settings)
         if run.id != self.baseline.id:
             columns = zip(analysis.events, _rates(analysis.grid.b), _changes(analysis), strict=True)
@@ -118,13 +118,6 @@ class _Against:
         for event, rate in zip(analysis.events, _rates(analysis.grid.a), strict=True):
             self.rows[self.baseline.id].setdefault(event.name, rate | {"verdict": BASELINE})
         self.events = {event.name: event for event in study.choice.events} | self.events
-
-    def _scan(self, run: Source, labels: tuple[str, ...], paired: bool) -> Tally:
-        if not (isinstance(run, Run) and run.id == self.baseline.id):
-            return tally(run, labels, paired)
-        if (labels, paired) not in self._tallies:
-            self._tallies[labels, paired] = tally(run, labels, paired)
-        return self._tallies[labels, paired]
 
     def row(self, run: str, event: str | None, problems: Mapping[str, str]) -> dict[str, Any]:
         if run in problems:

@@ -5,39 +5,38 @@ import secrets
 import shutil
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
-from rundelta.base.canonical import canonical_json, digest
+from rundelta.base.canonical import digest
 from rundelta.base.durable import locked, make_folders, write_file
-from rundelta.comparison.counting.tally import Tally, tally
+from rundelta.comparison.counting.scans import Answer, Count, Scans
 from rundelta.store.descriptor import staging_folder
 from rundelta.store.held import held
 from rundelta.store.run import Run, Source
 
 
-class SharedTallies(NamedTuple):
-    """A `scan` for `count_runs`. The folder lasts for one batch, in which a run's list of parts is fixed."""
+@dataclass(frozen=True)
+class SharedTallies(Scans):
+    """The folder lasts for one batch, in which a run's list of parts is fixed."""
 
     folder: Path
     runs: frozenset[str]  # the ids worth keeping
 
-    def __call__(self, run: Source, labels: tuple[str, ...], paired: bool) -> Tally:
+    def answer(self, run: Source, question: str, count: Count) -> Answer:
         if not (isinstance(run, Run) and run.id in self.runs):
-            return tally(run, labels, paired)
-        place = self.folder / digest(canonical_json([run.id, labels, paired], escape=True))
+            return count(run)
+        place = self.folder / digest(f"{run.id!a} {question}")
         place.mkdir(exist_ok=True)
-        conditions, blocks = place / "conditions.arrow", place / "blocks.arrow"
         with locked(place):
-            if not conditions.exists():
-                found = tally(held(run), labels, paired)
-                if found.blocks is not None:
-                    _write(blocks, found.blocks)
-                _write(conditions, found.conditions)  # last, as it says that both are there
-                return found
-        return Tally(_read(conditions), _read(blocks) if paired else None)
+            if not (place / "0.arrow").exists():
+                frames = count(held(run))
+                for number in reversed(range(len(frames))):  # so the first says that all are there
+                    _write(place / f"{number}.arrow", frames[number])
+                return frames
+        return list(map(_read, sorted(place.glob("[0-9].arrow"))))
 
 
 def _write(path: Path, frame: pl.DataFrame) -> None:

@@ -1,15 +1,17 @@
 """Two runs, lined up condition by condition."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.comparison.counting.tally import CUT, Tally, event_columns, outcomes, tally
+from rundelta.comparison.counting.scans import Scans
+from rundelta.comparison.counting.tally import CUT, Tally, event_columns
 from rundelta.comparison.counts import Arm, Counts, Floats
 from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
@@ -21,24 +23,25 @@ from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.store.schema import condition_label
 
-Scan = Callable[[Source, tuple[str, ...], bool], Tally]
 
-
-def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = tally) -> Study:
-    """Read each run once, or twice if episodes must be cut. A batch passes a `scan` that remembers."""
-    runs = before, after
+def count_runs(before: Source, after: Source, settings: Settings, scans: Scans | None = None) -> Study:
+    """Read each run once, or twice if episodes must be cut. A batch passes `scans` that remember."""
+    runs, scans = (before, after), scans or Scans()
     _refuse_unlike(before, after, settings)
-    choice = _choose_events(runs, settings)
+    choice = _choose_events(runs, settings, scans)
     labels = tuple(event.name for event in choice.events)
     paired = before.manifest.run_salt == after.manifest.run_salt
 
-    tallies = side_by_side(lambda: scan(before, labels, paired), lambda: scan(after, labels, paired))
+    def tally_both(*question: Any) -> tuple[Tally, Tally]:
+        return side_by_side(partial(scans.tally, before, *question), partial(scans.tally, after, *question))
+
+    tallies = tally_both(labels, paired)
     sides = _line_up(tallies)
     stored = np.array([side["horizon"].to_numpy() for side in sides])
     horizon, each = _horizons(runs, stored, settings)
     horizons, cut = pl.DataFrame({"config_hash": sides[0]["config_hash"], "horizon": each}), Cut()
     if (stored > each).any():
-        tallies = [tally(run, (*labels, CUT), paired, horizons) for run in runs]
+        tallies = tally_both((*labels, CUT), paired, horizons)
         sides = _line_up(tallies)
         cut_a, cut_b = (int(side[f"event_{len(labels)}"].sum()) for side in sides)
         one_sided = ((stored > each).sum(axis=0) == 1).any() and horizon != settings.horizon
@@ -47,7 +50,7 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     counts = Counts(
         sides[0][["config_hash", "config"]], choice.events, _arm(sides[0], labels), _arm(sides[1], labels)
     )
-    _refuse_unknown_labels(runs, choice, counts)
+    _refuse_unknown_labels(runs, choice, counts, scans)
     _refuse_changed_cases(sides, counts)
     if cut.total and cut.total == counts.a.n.sum() + counts.b.n.sum():
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
@@ -56,10 +59,10 @@ def count_runs(before: Source, after: Source, settings: Settings, scan: Scan = t
     return Study(counts, choice, axes, runs, horizon, horizons, cut)
 
 
-def _choose_events(runs: Sequence[Source], settings: Settings) -> Choice:
+def _choose_events(runs: Sequence[Source], settings: Settings, scans: Scans) -> Choice:
     declared = [run.manifest.declared for run in runs if run.manifest.declared]
     censored = {label for run in runs if (label := run.manifest.own.censored)}
-    choice = choose(settings, declared, partial(outcomes, runs), censored)
+    choice = choose(settings, declared, partial(scans.outcomes, runs), censored)
     for label in censored & {event.name for event in choice.events}:
         raise InputError(f"{label!r} marks censored episodes, so it cannot be an event: name another outcome")
     return choice
@@ -150,10 +153,10 @@ def _refuse_unlike(before: Source, after: Source, settings: Settings) -> None:
         )
 
 
-def _refuse_unknown_labels(runs: Sequence[Source], choice: Choice, counts: Counts) -> None:
+def _refuse_unknown_labels(runs: Sequence[Source], choice: Choice, counts: Counts, scans: Scans) -> None:
     counted = {event.name for event, occurs in zip(counts.events, counts.occurring, strict=True) if occurs}
     if unseen := [label for label in choice.must_occur if label not in counted]:
-        seen = outcomes(runs)
+        seen = scans.outcomes(runs)
         for label in unseen:
             if label not in seen:
                 raise InputError(

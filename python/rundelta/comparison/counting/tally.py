@@ -1,6 +1,5 @@
 """One scan of one run."""
 
-from collections import Counter
 from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ class Tally(NamedTuple):
     """The columns `event_0`, `event_1` and so on follow the labels asked for."""
 
     conditions: pl.DataFrame  # sql/counts/tally.sql
-    blocks: pl.DataFrame | None  # sql/counts/blocks.sql, for pairing
+    blocks: pl.DataFrame | None = None  # sql/counts/blocks.sql, for pairing
 
 
 def event_columns(events: Sized) -> list[str]:
@@ -47,18 +46,14 @@ def tally(run: Source, labels: Sequence[str], paired: bool, cut_at: pl.DataFrame
             events=events,
         )
         scanned = connection.sql(text).pl()
-        found = Tally(_per_condition(scanned), scanned) if paired else Tally(scanned, None)
+        found = Tally(_per_condition(scanned), scanned) if paired else Tally(scanned)
         _refuse_repeated_keys(connection, run, found.conditions)
     return found
 
 
-def outcomes(runs: Sequence[Source]) -> Counter[str]:
-    pooled: Counter[str] = Counter()
-    for run in runs:
-        with cursor() as connection:
-            text = query("counts/outcomes", episodes=run.relation(connection))
-            pooled.update(dict(connection.sql(text).fetchall()))
-    return pooled
+def outcomes(run: Source) -> pl.DataFrame:
+    with cursor() as connection:
+        return connection.sql(query("counts/outcomes", episodes=run.relation(connection))).pl()
 
 
 def _per_condition(blocks: pl.DataFrame) -> pl.DataFrame:

@@ -82,5 +82,5 @@ def _several_others(study: Study) -> bool:
         return False
     others = {CUT} if study.truncated else set()
     for run in study.runs:
-        others |= {CUT if label == run.manifest.own.censored else label for label in outcomes([run])}
+        others |= {CUT if label == run.manifest.own.censored else label for label in outcomes(run)["outcome"]}
     return len(others - {event.name for event in study.choice.events}) > 1
