@@ -2,9 +2,10 @@
 
 import subprocess
 import sys
+import tempfile
+from operator import attrgetter
 
 import duckdb
-import polars as pl
 
 import rundelta as rd
 from benchmarks import workloads
@@ -57,30 +58,33 @@ def queries():
 
 
 def frames():
-    for name in ("medium", "wide"):
+    """Frames and CSV files, beside the same runs in a store."""
+    for name, with_csv in ("500x1", True), ("medium", True), ("deep", False), ("wide", False):
         store = rd.Store(workloads.store(name))
         runs = [
             store.episodes(run).select("load", "task_id", "replicate_index", "outcome").collect()
             for run in ("before", "after")
         ]
-        bare = best_of(
-            lambda runs=runs: [run.group_by(pl.exclude("replicate_index")).len() for run in runs], 3
-        )
-        for design, pair_by in ("unpaired", None), ("paired", "replicate_index"):
+        with tempfile.TemporaryDirectory() as folder:
+            sources = {"frames": runs}
+            if with_csv:
+                sources["CSV"] = [f"{folder}/before.csv", f"{folder}/after.csv"]
+                for run, path in zip(runs, sources["CSV"], strict=True):
+                    run.write_csv(path)
+            for design, pair_by in ("unpaired", None), ("paired", "replicate_index"):
+                stored = comparing(rd.Store(workloads.store(name, paired=bool(pair_by))).compare)
+                options = {
+                    "axes": ["load", "task_id"],
+                    "failures": workloads.FAILURES[:3],
+                    "pair_by": pair_by,
+                }
+                for kind, sides in sources.items():
+                    seconds = comparing(rd.compare, *sides, **options)
+                    yield f"rd.compare, {name} {kind}, {design}", seconds, "the store", seconds / stored, ""
 
-            def ask(runs=runs, pair_by=pair_by):
-                result = rd.compare(
-                    *runs, axes=["load", "task_id"], failures=workloads.FAILURES[:3], pair_by=pair_by
-                )
-                return result.cells, result.verdict
 
-            yield (
-                f"rd.compare, {name}, {design}",
-                (seconds := best_of(ask, 2)),
-                "counting the frames",
-                seconds / bare,
-                "",
-            )
+def comparing(compare, *runs, **options):
+    return best_of(lambda: attrgetter("cells", "verdict")(compare(*runs, **options)), 2)
 
 
 if __name__ == "__main__":

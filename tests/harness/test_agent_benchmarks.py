@@ -117,3 +117,11 @@ def test_harbor_trials_make_a_run_for_each_agent(tmp_path):
             write(tmp_path / f"job/t__{agent}{index}/result.json", fields)
     assert len(read_logs([tmp_path], {})) == 2
     assert tally(read(tmp_path, agent="y")) == {"resolved": 1, "unresolved": 1, "agent_timeout": 1, None: 2}
+
+
+def test_a_patch_that_was_never_evaluated_is_no_failure(tmp_path):
+    ids = [f"a__b-{number}" for number in range(4)]
+    lists = {"generated": ids, "with_logs": ids[:3], "no_apply": ids[2:3], "resolved": ids[:1]}
+    log = read(write(tmp_path / "results.json", {"no_generation": []} | lists))
+    assert outcomes(log) == ["resolved", "unresolved", "unresolved", None]
+    assert log.frame["error"][3] == "no logs"

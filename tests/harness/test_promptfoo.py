@@ -90,3 +90,8 @@ def test_version_2_has_no_failure_reason(tmp_path):
     ]
     log = read(write(tmp_path / "a.json", {"version": 2, "results": rows, "stats": {}}))
     assert log.frame.select("test", "outcome").rows() == [("a=1", "fail"), ("a=2", None), ("a=3", "fail")]
+
+
+def test_a_providers_error_whose_reason_was_left_unset(tmp_path):
+    rows = [row(0, 2) | {"failureReason": 0}, row(1, 1) | {"failureReason": 0, "error": "No output"}]
+    assert outcomes(read(output(tmp_path / "a.json", rows))) == [None, "fail"]

@@ -223,3 +223,13 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name):
     with pytest.raises(InputError, match=re.escape(cause)) as refusal:
         read(write(tmp_path / name, text), **COLUMNS)
     assert name in str(refusal.value) and "\n" not in str(refusal.value)
+
+
+def test_thousands_beside_decimal_commas(tmp_path):
+    def times(*cells):
+        text = "outcome;s\n" + "".join(f"ok;{cell}\n" for cell in cells)
+        return read(write(tmp_path / "a.csv", text), time="s")["t"].to_list()
+
+    assert times("1,5", "1.234,5", "1 234", "1\u202f234\xa0567,25") == [1.5, 1234.5, 1234, 1234567.25]
+    with pytest.raises(InputError, match="not a plain number"):
+        times("1,5", "1.234")

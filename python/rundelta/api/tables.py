@@ -9,6 +9,9 @@ from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.counting.table import count_columns, count_table
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
+from rundelta.comparison.threads import side_by_side
+from rundelta.store.engine import shared_database
+from rundelta.store.run import Source
 
 
 def compare(before: Any, after: Any, **options: Any) -> Comparison:
@@ -55,7 +58,11 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
 
 
 def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings) -> Study:
-    from rundelta.ingest.tables import Columns, load_pair, pair_notes
+    def read() -> tuple[Source, Source, tuple[str, ...]]:
+        from rundelta.ingest.tables import Columns, load_pair, pair_notes
 
-    a, b = load_pair(before, after, Columns(**columns))
-    return replace(count_runs(a, b, settings), notes=pair_notes(a, b))
+        a, b = load_pair(before, after, Columns(**columns))
+        return a, b, pair_notes(a, b)
+
+    (a, b, notes), _ = side_by_side(read, shared_database)
+    return replace(count_runs(a, b, settings), notes=notes)

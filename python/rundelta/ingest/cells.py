@@ -125,7 +125,9 @@ def encode(column: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
         examples = np.empty(len(values), np.int64)
         examples[codes] = np.arange(len(codes))
         values = column.gather(examples)
-    return text(values).str.normalize("NFC"), codes
+    values = text(values)
+    is_ascii = (values.str.len_bytes() == values.str.len_chars()).all()
+    return values if is_ascii else values.str.normalize("NFC"), codes
 
 
 def arrow_dictionary(codes: NDArray[np.integer] | pl.Series, values: list[str] | pl.Series) -> pa.Array:

@@ -108,9 +108,8 @@ def listed(value: Any) -> list[Any]:
     """None, one value or several, as a list without repeats."""
     if value is None:
         return []
-    return (
-        list(dict.fromkeys(value)) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    )
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(dict.fromkeys(value)) if several else [value]
 
 
 def options_of(function: Callable[..., Any]) -> list[str]:

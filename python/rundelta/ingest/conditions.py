@@ -4,8 +4,11 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import filterfalse
+from json.encoder import encode_basestring_ascii as _quoted
 
 import numpy as np
 import polars as pl
@@ -18,12 +21,15 @@ from rundelta.store.manifest import AxisType
 
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+")
+# How a program would print a number, unlike `1.10`, `+5` or `12e3`.
+_PLAIN = re.compile(r"-?\d+(\.0|\.\d*[1-9])?|-?\d(\.\d*[1-9])?e[-+]\d+")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
-_quoted = json.JSONEncoder().encode
+_WORDS = {"nan": "null", "true": "true", "false": "false"}
 
 
 def _number(text: str) -> float | None:
     """The float that holds this text's value, unless that would lose digits, as of `007` or 2^53 + 1."""
+    text = text if text.isascii() else text.translate(_FULL_WIDTH)
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
         return None
     if len(text) < 16 and "e" not in text.lower():
@@ -33,13 +39,6 @@ def _number(text: str) -> float | None:
     # 17 digits and more are a float written out in full, as NumPy and C do.
     exact, digits = Decimal(text), len(Decimal(text).as_tuple().digits)
     return number if exact in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}")) else None
-
-
-def _is_plain(text: str, number: float) -> bool:
-    """Whether a program would print the number this way, unlike `1.10`, `+5` or `12e3`."""
-    return text == repr(number) or bool(
-        re.fullmatch(r"-?\d+(\.0|\.\d*[1-9])?|-?\d(\.\d*[1-9])?e[-+]\d+", text)
-    )
 
 
 def _in_key_order(text: str) -> str:
@@ -67,8 +66,8 @@ class Axis:
     has_text: bool = False
 
     def spell(self, values: list[str | None]) -> list[str]:
-        self.spelled |= {value: self._json(value) for value in values if value not in self.spelled}
-        return [self.spelled[value] for value in values]
+        spelled = self.spelled
+        return [spelled.get(value) or spelled.setdefault(value, self._json(value)) for value in values]
 
     def spell_whole(self, values: list[str | None]) -> list[str]:
         """For a column with no more values to come, whose ids can be told at once."""
@@ -83,14 +82,11 @@ class Axis:
             del self.spelled[text], self.numbers[text]
 
     def _json(self, text: str | None) -> str:
-        if text is None or text.lower() == "nan":
+        if text is None:
             return "null"
-        if text.lower() in ("true", "false"):
-            return text.lower()
-        if (
-            text in self.ids
-            or (number := _number(text if text.isascii() else text.translate(_FULL_WIDTH))) is None
-        ):
+        if word := _WORDS.get(text.lower()):
+            return word
+        if (number := _number(text)) is None or text in self.ids:
             self.has_text = True
             return _quoted(_in_key_order(text) if text.startswith('{"') else text)
         self.numbers[text] = number
@@ -98,7 +94,7 @@ class Axis:
 
     def find_ids(self) -> None:
         """Take `1.10` for an id beside `1.1`, `1.9` or text, and for a number in a column like 1.10, 1.25."""
-        odd = [text for text, number in self.numbers.items() if not _is_plain(text, number)]
+        odd = list(filterfalse(_PLAIN.fullmatch, self.numbers))
         if not odd:
             return
         spellings, shortest = Counter(self.numbers.values()), {}
@@ -113,22 +109,18 @@ class Axis:
             if (padded and beside) or (self.has_text and (padded or not fraction)):
                 self.ids.add(text)
 
-    def notes(self, name: str) -> list[str]:
-        notes = (
-            [f"Some rows have no {name!r}, and are a condition of their own."] if None in self.spelled else []
-        )
+    def notes(self, name: str) -> Iterator[str]:
+        if None in self.spelled:
+            yield f"Some rows have no {name!r}, and are a condition of their own."
         if padded := next(
-            (text for text in self.numbers if _PADDED.fullmatch(text) and float(text) > 1), None
+            (text for text in filter(_PADDED.fullmatch, self.numbers) if float(text) > 1), None
         ):
-            notes.append(f"Read {name!r} as numbers, so {padded} is {float(padded)}.")
+            yield f"Read {name!r} as numbers, so {padded} is {float(padded)}."
         first: dict[str, str] = {}
         for text, spelled in self.spelled.items():
-            if text and spelled[0] == '"' and (other := first.setdefault(text.casefold(), text)) != text:
-                return [
-                    *notes,
-                    f"Kept {other!r} and {text!r} apart in {name!r}, though only their case differs.",
-                ]
-        return notes
+            if spelled[0] == '"' and text and (other := first.setdefault(text.casefold(), text)) != text:
+                yield f"Kept {other!r} and {text!r} apart in {name!r}, though only their case differs."
+                return
 
 
 class Conditions:

@@ -42,12 +42,10 @@ class Labels:
 
     def learn(self, counts: Counter[str], columns: Columns) -> None:
         declared = {label_key(label): tidy(label) for label in declared_labels(columns)}
-        preferred = {
-            key: label for key, label in declared.items() if key not in BINARY.values()
-        } | self.earlier
-        if any(
-            label.isdigit() and label not in BINARY.values() for label in counts
-        ):  # codes, so 1 is not true
+        preferred = {key: label for key, label in declared.items() if key not in BINARY.values()}
+        preferred |= self.earlier
+        are_codes = any(label.isdigit() and label not in BINARY.values() for label in counts)
+        if are_codes:  # so 1 is not true
             preferred |= {"0": "0", "1": "1"}
         for label in sorted(counts, key=lambda label: (-counts[label], label)):
             self.spellings.setdefault(key := label_key(label), preferred.get(key) or tidy(label))

@@ -1,7 +1,7 @@
 """Episodes as a frame: axes, outcome and error, then the metadata that could serve as axes."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -34,7 +34,7 @@ def to_frame(axes: Sequence[str], episodes: Sequence[Episode]) -> tuple[pl.DataF
     }
     columns["outcome"] = [episode.outcome for episode in episodes]
     columns["error"] = [None if episode.outcome else _summary(episode.error) for episode in episodes]
-    for name in _names([episode.facts for episode in episodes]):
+    for name in keys_of([episode.facts for episode in episodes]):
         columns[name] = [episode.facts.get(name) for episode in episodes]
     own = len(columns)
     taken = {name.lower() for name in columns}
@@ -47,12 +47,13 @@ def to_frame(axes: Sequence[str], episodes: Sequence[Episode]) -> tuple[pl.DataF
     return pl.DataFrame([_series(*column) for column in columns.items()]), list(columns)[own:]
 
 
-def _names(rows: list[Mapping[str, Any]]) -> list[str]:
+def keys_of(rows: Iterable[Iterable[str]]) -> list[str]:
+    """Every key that any of the rows has, in the order met."""
     return list({name: None for row in rows for name in row})
 
 
 def _labels(rows: list[Mapping[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
-    for name in _names(rows)[:MAX_METADATA_COLUMNS]:
+    for name in keys_of(rows)[:MAX_METADATA_COLUMNS]:
         values = [row.get(name) for row in rows]
         if all(is_label(name, value) for value in values) and any(value is not None for value in values):
             yield name, values

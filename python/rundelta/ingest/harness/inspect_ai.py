@@ -9,11 +9,9 @@ from typing import Any
 from rundelta.base.text import counted
 from rundelta.ingest.harness.archive import Archive, opened
 from rundelta.ingest.harness.choices import Choices
-from rundelta.ingest.harness.frame import OMITTED
+from rundelta.ingest.harness.frame import OMITTED, keys_of
 from rundelta.ingest.harness.log import Episode, Harness, Part
-from rundelta.ingest.harness.source import Source, has
-
-Json = dict[str, Any]
+from rundelta.ingest.harness.source import Json, Source, has
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -106,10 +104,10 @@ def _scores(samples: list[Json], choices: Choices, source: Source) -> tuple[list
     """Each sample's value under the chosen scorer and, if it has several parts, the chosen part."""
     # The earliest logs have a single `score`.
     scores = [{"score": s["score"]} if s.get("score") else s.get("scores") or {} for s in samples]
-    scorer = choices.one("scorer", list({name: None for row in scores for name in row}), source.path)
+    scorer = choices.one("scorer", keys_of(scores), source.path)
     values = [(row.get(scorer) or {}).get("value") for row in scores]
     values = [{str(i): part for i, part in enumerate(v)} if isinstance(v, list) else v for v in values]
-    if parts := list({name: None for value in values if isinstance(value, dict) for name in value}):
+    if parts := keys_of(value for value in values if isinstance(value, dict)):
         metric = choices.one("metric", parts, f"scorer {scorer!r} of {source.path}")
         return [v.get(metric) if isinstance(v, dict) else None for v in values], f"{scorer}, metric {metric}"
     return values, scorer

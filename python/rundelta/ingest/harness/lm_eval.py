@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rundelta.ingest.harness.choices import Choices
-from rundelta.ingest.harness.frame import OMITTED, is_label
+from rundelta.ingest.harness.frame import OMITTED, is_label, keys_of
 from rundelta.ingest.harness.log import Episode, Harness, Part
-from rundelta.ingest.harness.source import Source, beside, has
-
-Json = dict[str, Any]
+from rundelta.ingest.harness.source import Json, Source, beside, has
 
 _FILE = re.compile(r"samples_(?P<task>.+?)(?:_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+))?")
 _NOT_METRICS = {"doc_id", "target", "bypass"}
@@ -43,8 +41,8 @@ def read(source: Source, choices: Choices) -> list[Part]:
     chosen = choices.one("filter", list(by_filter), where)
     rows = by_filter[chosen or next(iter(by_filter))]
     rising = (totals.get("higher_is_better") or {}).get(task) or {}
-    names = {name: None for scores, _ in rows.values() for name in scores if rising.get(name) is not False}
-    metric = choices.one("metric", list(names), where)
+    names = [name for name in keys_of(scores for scores, _ in rows.values()) if rising.get(name) is not False]
+    metric = choices.one("metric", names, where)
     if chosen is None or metric is None:
         return [
             Part(source.path, model, [], ["it has no metric that scores a document, higher being better."])

@@ -60,9 +60,7 @@ class Part:
         # These come straight from the file, and will be hashed and compared.
         names = [self.name, self.launch, *self.subject.values()]
         ids = (value for episode in self.episodes for value in episode.condition)
-        if not all(isinstance(value, str) for value in names) or not all(
-            isinstance(v, str | int) for v in ids
-        ):
+        if not (all(isinstance(n, str) for n in names) and all(isinstance(i, str | int) for i in ids)):
             raise TypeError("a name or an id is neither text nor an integer")
 
 

@@ -8,9 +8,7 @@ from rundelta.base.canonical import digest
 from rundelta.ingest.harness.choices import Choices
 from rundelta.ingest.harness.frame import MAX_LABEL, is_label
 from rundelta.ingest.harness.log import Episode, Harness, Part
-from rundelta.ingest.harness.source import Source, has
-
-Json = dict[str, Any]
+from rundelta.ingest.harness.source import Json, Source, has
 
 _ERRORED = 2  # ResultFailureReason.ERROR
 _RUNTIME_VARS = {"__evalId", "__evalStepId", "__repeatIndex", "_conversation", "sessionId", "sessionIds"}
@@ -98,16 +96,16 @@ def _identity(row: Json) -> tuple[str, str, str]:
     return str(description), spelled, f"assert {_short_digest(test.get('assert') or [])}"
 
 
+def _errored(row: Json) -> bool:
+    """Older logs have no `failureReason`, and the first that do leave it at 0 for a provider's error."""
+    if reason := row.get("failureReason"):
+        return reason == _ERRORED
+    # `error` also holds the message of a failed assertion, which has a grading result.
+    return not (row["success"] or row.get("gradingResult")) and row.get("error") not in (None, "No output")
+
+
 def _episode(row: Json, test: str) -> Episode:
-    # `error` also holds the message of a failed assertion, so it decides only in logs without the reason.
-    if "failureReason" in row:
-        errored = row["failureReason"] == _ERRORED
-    else:
-        errored = not (row["success"] or row.get("gradingResult")) and row.get("error") not in (
-            None,
-            "No output",
-        )
-    outcome = None if errored else "pass" if row["success"] else "fail"
+    outcome = None if _errored(row) else "pass" if row["success"] else "fail"
     facts = {"score": row.get("score"), "latency_ms": row.get("latencyMs"), "cost": row.get("cost")}
     metadata = _variables(row) | ((row.get("testCase") or {}).get("metadata") or {})
     return Episode((test,), outcome, row.get("error") or "error", facts, metadata)

@@ -11,6 +11,8 @@ from typing import Any
 
 from rundelta.base.errors import InputError, first_line
 
+Json = dict[str, Any]
+
 SUFFIXES = {".eval", ".json", ".jsonl"}
 MAX_BYTES = 2 << 30
 """The most that one JSON document may hold: a file, a line of JSONL or a member of an archive."""
@@ -96,7 +98,7 @@ class Source:
         return (generic and self.path.absolute().parent.name) or self.path.stem
 
 
-def beside(path: Path, name: str) -> dict[str, Any]:
+def beside(path: Path, name: str) -> Json:
     """The JSON object in a neighbouring file that describes the run, or an empty one."""
     neighbour = path.with_name(name)
     document = Source(neighbour).document if neighbour.is_file() else {}

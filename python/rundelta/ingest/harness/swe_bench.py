@@ -8,9 +8,7 @@ from typing import Any
 from rundelta.base.errors import InputError
 from rundelta.ingest.harness.choices import Choices, option
 from rundelta.ingest.harness.log import Episode, Harness, Part
-from rundelta.ingest.harness.source import Source, check_size, has
-
-Json = dict[str, Any]
+from rundelta.ingest.harness.source import Json, Source, check_size, has
 
 _ID = r"[\w.-]{1,100}__[\w.-]{1,200}"
 _VERDICTS = re.compile(rf'"{_ID}"\s*:\s*\{{[^{{}}]{{0,1000}}"resolved"'.encode())
@@ -52,20 +50,9 @@ def read(source: Source, choices: Choices) -> list[Part]:
     if "no_generation" in document:
         return [_leaderboard_entry(source, choices)]
     if any(has(verdict, "resolved") for verdict in document.values()):
-        if source.path.name != "report.json":
-            return [Part(source.path, source.name, _verdicts(document))]
-        run = source.path.absolute().parent.parent  # MODEL/INSTANCE/report.json
-        note = "Instance reports omit empty patches and errors; the run report has them."
+        is_report = source.path.name == "report.json"
         return [
-            Part(
-                source.path,
-                run.name,
-                _verdicts(document),
-                [note],
-                {"model": run.name},
-                str(run),
-                fragment=True,
-            )
+            _instance_report(source) if is_report else Part(source.path, source.name, _verdicts(document))
         ]
     if "leaderboards" in document:
         entries = [entry for board in document["leaderboards"] for entry in board["results"]]
@@ -82,9 +69,19 @@ def _episode(instance: str, status: str, facts: Mapping[str, Any]) -> Episode:
 
 def _listed(document: Json, others: Collection[str] = ()) -> list[Episode]:
     statuses = dict.fromkeys(others, "unresolved")
+    if "with_logs" in document:  # the earliest entries do not list the patches that were never evaluated
+        unevaluated = set(document.get("generated") or ()) - set(document["with_logs"])
+        document = {"no_logs": unevaluated} | document
     for key, status in _LISTS.items():
         statuses |= dict.fromkeys(document.get(key) or (), status)
     return [_episode(instance, status, {}) for instance, status in sorted(statuses.items())]
+
+
+def _instance_report(source: Source) -> Part:
+    run = source.path.absolute().parent.parent  # MODEL/INSTANCE/report.json
+    notes = ["Instance reports omit empty patches and errors; the run report has them."]
+    episodes = _verdicts(source.document)
+    return Part(source.path, run.name, episodes, notes, {"model": run.name}, str(run), fragment=True)
 
 
 def _run_report(source: Source) -> Part:

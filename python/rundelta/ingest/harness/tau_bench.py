@@ -1,12 +1,11 @@
 """tau-bench and tau2-bench: a reward for each trial of each task."""
 
 import math
-from typing import Any
 
 from rundelta.base.text import counted
 from rundelta.ingest.harness.choices import Choices
 from rundelta.ingest.harness.log import Episode, Harness, Part
-from rundelta.ingest.harness.source import Source, has
+from rundelta.ingest.harness.source import Json, Source, has
 
 # These endings are faults of the set-up or of the simulated user, and say nothing of the agent.
 _BROKEN = {"infrastructure_error", "unexpected_error", "user_error"}
@@ -54,7 +53,7 @@ def read_tau2(source: Source, choices: Choices) -> list[Part]:
     return [Part(source.path, source.name, episodes, notes, {"model": model})]
 
 
-def _simulation(domain: str, run: dict[str, Any], choices: Choices, source: Source) -> Episode:
+def _simulation(domain: str, run: Json, choices: Choices, source: Source) -> Episode:
     ending = run.get("termination_reason")
     error = "skipped after an error" if run.get("skipped") else ending if ending in _BROKEN else None
     outcome = None if error else _outcome((run.get("reward_info") or {}).get("reward"), choices, source)

@@ -6,9 +6,7 @@ from typing import Any
 from rundelta.base.text import counted
 from rundelta.ingest.harness.choices import Choices
 from rundelta.ingest.harness.log import Episode, Harness, Part
-from rundelta.ingest.harness.source import Source, beside, has
-
-Json = dict[str, Any]
+from rundelta.ingest.harness.source import Json, Source, beside, has
 
 
 def recognises(source: Source) -> bool:
@@ -44,11 +42,9 @@ def _episode(task: str, resolved: bool | None, mode: str | None, start: Any, end
         outcome = "agent_timeout"
     else:
         outcome = None if resolved is None else "unresolved"
-    seconds = (
-        (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
-        if start and end
-        else None
-    )
+    seconds = None
+    if start and end:
+        seconds = (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
     return Episode((task,), outcome, mode, {"failure_mode": mode, "agent_s": seconds})
 
 

@@ -49,7 +49,8 @@ class Input:
 def _episodes(table: Table, columns: Columns, everything: bool, after: int = 0) -> Iterator[Batch]:
     """The rows that are not wholly blank, from a given one on."""
     for batch in _read(table, columns, everything):
-        empty = throughout(batch.frame, blank)
+        # Most columns rule out every row at once: numbers for next to nothing, the outcomes least often.
+        empty = throughout(sorted(batch.frame[:, ::-1], key=lambda column: column.dtype == pl.String), blank)
         if empty.any() and not everything:  # only the other columns tell an errored episode from no episode
             yield from _episodes(table, columns, True, batch.rows[0] - 1)
             return

@@ -93,11 +93,9 @@ class Outcomes:
         return Coded([PASS, FAIL, None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
 
     def _is_absent(self, value: str | None) -> bool:
-        if value is None or label_key(value) in map(label_key, listed(self.columns.errored)):
+        if value is None or (key := label_key(value)) in map(label_key, listed(self.columns.errored)):
             return True
-        return bool(MISSING.match(value)) and label_key(value) not in map(
-            label_key, declared_labels(self.columns)
-        )
+        return bool(MISSING.match(value)) and key not in map(label_key, declared_labels(self.columns))
 
     def _require_label(self, batch: Batch, coded: Coded, value: str) -> None:
         name = self.columns.outcome_column

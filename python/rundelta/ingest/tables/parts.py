@@ -100,6 +100,5 @@ def _typed(column: pl.Series) -> pl.Series:
     for kind, pattern in [(pl.Int64, _WHOLE), (pl.Float64, _SHORTEST), (pl.Float64, fixed)]:
         if column.head(16).str.contains(pattern).all() and column.str.contains(pattern).all():
             return column.cast(kind)
-    return (
-        column == "true" if first in ("true", "false") and column.is_in(["true", "false"]).all() else column
-    )
+    is_boolean = first in ("true", "false") and column.is_in(["true", "false"]).all()
+    return column == "true" if is_boolean else column

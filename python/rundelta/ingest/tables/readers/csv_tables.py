@@ -22,6 +22,8 @@ from rundelta.ingest.tables.readers.table import BATCH_BYTES, BATCH_ROWS, Table
 # Arrow reads 32 blocks ahead, and a row must fit in one. So blocks are large only where rows are.
 _SMALL_BLOCK, _LARGE_BLOCK = 2 * 2**20, 16 * 2**20
 _HEAD_CHARACTERS = 130_000  # just under the longest cell that the csv module takes
+# `12,5`, `1 234` and `1.234,5`, but not `1.234`.
+_EUROPEAN = r"^ *(-?((\d+|[1-9]\d{0,2}(\p{Zs}\d{3})+)(,\d+)?|[1-9]\d{0,2}(\.\d{3})+,\d+)([eE][-+]?\d+)?)? *$"
 
 
 def open_csv(path: Path, columns: Columns) -> Table:
@@ -135,7 +137,7 @@ def _joined(blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def _with_points(cells: pl.Series) -> pl.Series:
     """Semicolons go with decimal commas. A column in which every comma could mark thousands is left alone."""
-    if not cells.str.contains(r"^ *(-?\d+(,\d+)?([eE][-+]?\d+)?)? *$").all():
+    if not cells.str.contains(_EUROPEAN).all():
         return cells
     certain = cells.str.contains(",", literal=True) & ~cells.str.contains(r"^ *-?[1-9]\d{0,2},\d{3} *$")
-    return cells.str.replace(",", ".", literal=True) if certain.any() else cells
+    return cells.str.replace_all(r"[.\s]", "").str.replace(",", ".", literal=True) if certain.any() else cells

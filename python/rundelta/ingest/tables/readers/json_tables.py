@@ -14,7 +14,7 @@ from rundelta.ingest.cells import name_key
 from rundelta.ingest.columns import Columns
 from rundelta.ingest.tables.readers.records import as_text, columns_of
 from rundelta.ingest.tables.readers.table import Table, batch_rows, named_among
-from rundelta.store.engine import connect, literal, query
+from rundelta.store.engine import literal, query, shared_database
 
 MOST_RECORD_BYTES = 16 * 2**20
 MOST_DOCUMENT_BYTES = 256 * 2**20
@@ -29,7 +29,7 @@ def open_json(path: Path, columns: Columns) -> Table:
         file=literal(glob.escape(str(path.absolute()))),
         most=MOST_DOCUMENT_BYTES if may_be_document else MOST_RECORD_BYTES,  # DuckDB's buffers are this large
     )
-    with connect() as connection:
+    with shared_database().cursor() as connection:
         shapes = connection.sql(query("ingest/json_shapes", records=records)).fetchall()
     count, size = sum(shape[2] for shape in shapes), sum(shape[3] for shape in shapes)
     if count == 1 and (inner := _table_within(path, columns)):
@@ -42,7 +42,7 @@ def open_json(path: Path, columns: Columns) -> Table:
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         pointers = ", ".join(literal("/" + names[p].replace("~", "~0").replace("/", "~1")) for p in places)
         cells = ", ".join(f'cells[{at}] AS "{at}"' for at in range(1, len(places) + 1))
-        with connect() as connection:
+        with shared_database().cursor() as connection:
             rows = connection.sql(query("ingest/json_cells", records=records, pointers=pointers, cells=cells))
             yield from map(pl.DataFrame, rows.to_arrow_reader(batch_rows(size / count)))
 

@@ -37,8 +37,8 @@ class _Cells:
         self.table, self.rows = table, rows
         self.column = cache(lambda place: pl.Series(str(place), table.column(place)).rechunk())
 
-    def columns(self, first: int) -> Iterator[pl.Series]:
-        return map(self.column, dict.fromkeys([first, *range(self.table.num_columns)]))
+    def columns(self) -> Iterator[pl.Series]:
+        return map(self.column, range(self.table.num_columns))
 
     def row(self, place: int) -> list[str]:
         return [column[place].as_py() or "" for column in self.table.columns]
@@ -68,7 +68,7 @@ class Sheet:
         done, last = 0, None
         for table in tables:
             cells = _Cells(table, np.arange(done, done + len(table)) + 1)
-            passed_over = throughout(cells.columns(self.outcome), blank) | self._repeated_headers(cells)
+            passed_over = throughout(cells.columns(), blank) | self._repeated_headers(cells)
             passed_over |= self._comments(cells)
             kept = np.flatnonzero(~passed_over)
             if not done and len(kept) > 1 and self._is_units(cells, kept[:_UNITS_CHECKED]):
@@ -89,7 +89,7 @@ class Sheet:
         name = self.names[self.outcome].strip()
         named = cells.column(self.outcome).str.contains_any([name], ascii_case_insensitive=True).any()
         if named and len(self.names) > 1:
-            return throughout(cells.columns(self.outcome), is_name)
+            return throughout(cells.columns(), is_name)
         return np.zeros(len(cells.rows), np.bool_)
 
     def _comments(self, cells: _Cells) -> Mask:
@@ -97,7 +97,7 @@ class Sheet:
         if not mask.any():
             return mask
         places, worded = np.flatnonzero(mask), pl.Series(mask)
-        rows = pl.DataFrame([column.filter(worded) for column in cells.columns(0)])
+        rows = pl.DataFrame([column.filter(worded) for column in cells.columns()])
         others = text(cells.column(self.outcome).filter(~worded).unique()).drop_nulls()
         if len(others) or self.outcome == 0:
             found = comments.judge(rows, self.outcome, self._outcome_test(others), spaced=self.is_spaced)
@@ -125,7 +125,8 @@ class Sheet:
         if self.columns.pass_mark is not None or self.columns.passed is not None:
             return lambda cell: _is_number(cell) or bool(MISSING.match(cell))
         known = set(map(label_key, [*others, *declared_labels(self.columns), *listed(self.columns.errored)]))
-        return lambda cell: label_key(cell) in known or bool(MISSING.match(cell))
+        # An object is where `--outcome result.ok` looks.
+        return lambda cell: label_key(cell) in known or bool(MISSING.match(cell)) or cell.startswith("{")
 
     def _is_units(self, cells: _Cells, places: Ints) -> bool:
         """Whether the first of some rows has no outcome, and words only where the others have numbers."""
@@ -135,7 +136,7 @@ class Sheet:
             return False
         below = [cells.row(place) for place in places[1:]]
         return all(
-            not _is_number(first[at]) and _are_numbers([row[at].strip() for row in below]) for at in words
+            not _is_number(first[at]) and _mostly_numbers([row[at].strip() for row in below]) for at in words
         )
 
     def _require_no_totals(self, cells: _Cells, last: int) -> None:
@@ -151,6 +152,6 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def _are_numbers(cells: list[str]) -> bool:
+def _mostly_numbers(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell and not MISSING.match(cell)]
-    return bool(filled) and all(map(_is_number, filled))
+    return 2 * sum(map(_is_number, filled)) > len(filled)
