@@ -1,7 +1,6 @@
 """Small stores with known rates, and ways to look at what a batch left in them."""
 
 import json
-import time
 
 import polars as pl
 
@@ -55,13 +54,6 @@ def contents(store):
         undated = json.loads(data) | {"created_at": None} if path.name == "artifact.json" else data
         found[str(path.relative_to(store.root))] = undated
     return found
-
-
-def wait_until(happened, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not happened():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
 
 
 def thread_counts():

@@ -46,7 +46,7 @@ def test_named_tuples_and_dataclasses_are_records():
 
     rows = Episode("pass"), namedtuple("Row", "outcome")("fail"), {"outcome": "pass"}
     assert outcomes(rows) == {"pass": 2, "fail": 1}
-    with pytest.raises(InputError, match="lists a DataFrame: give one frame"):
+    with pytest.raises(InputError, match="is a list of DataFrame: give one frame"):
         outcomes([pl.DataFrame({"outcome": ["pass"]})])
 
 

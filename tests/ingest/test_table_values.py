@@ -49,7 +49,7 @@ def test_an_id_in_one_run_is_an_id_in_the_other():
     assert (axis_values(before), axis_values(after)) == (["1.10"], [1.1, "1.10"])
 
 
-@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@settings(max_examples=25)
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20))
 def test_numbers_are_spelled_and_hashed_as_the_format_says(values):
     expected = [config_json({"x": value + 0.0}) for value in values]

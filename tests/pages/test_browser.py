@@ -89,6 +89,7 @@ def test_filtering_and_choosing_an_event(page, site):
     assert page.locator("[data-chart=heatmap] h3:visible").all_inner_texts() == ["Where slow changed"]
 
     page.click("nav >> text=Comparisons")
+    page.wait_for_url("**/index.html")
     page.select_option("select", "check")
     assert column(page, "table", 1) == ["passed"]
 
@@ -101,6 +102,7 @@ def test_one_condition_has_an_address_of_its_own(page, site):
     page.locator(f"{CONDITIONS} tbody td.number").first.click()
     page.wait_for_selector("#condition")
     page.reload()
+    page.wait_for_selector("#condition")
     assert page.is_hidden("#comparison")
     fail, slow = page.locator(".cell").all_inner_texts()
     assert all(part in fail for part in ("worse", "+70.0", "4 of 40", "32 of 40", "after: 80.0%"))

@@ -80,7 +80,7 @@ def _records(source: Any, origin: str) -> list[Mapping[str, Any]]:
     for record in records:
         if not isinstance(record, Mapping):
             raise InputError(
-                f"{origin} lists a {type(record).__name__}: give one frame, a list of dicts, or a list of files"
+                f"{origin} is a list of {type(record).__name__}: give one frame, a list of dicts, or a list of files"
             )
     return records
 
