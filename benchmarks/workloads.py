@@ -24,6 +24,7 @@ class Shape(NamedTuple):
     axes: int = 2
     continuous: bool = False  # times
     trace_bytes: int = 0
+    hashed_keys: bool = False  # when paired, as an import stores a `pair_by` column of text
 
 
 WORKLOADS = {
@@ -44,6 +45,7 @@ UNTUNED = {
     "continuous": Shape(1_000, 200, 50_000, continuous=True),
     "64-row-parts": Shape(1_000, 50, 64),
     "traces": Shape(1_000, 50, 5_000, trace_bytes=4_000),
+    "text-keys": Shape(1_000, 500, 250_000, hashed_keys=True),
 }
 FAILURES = ["timeout", "violated", "crashed", "looped", "refused", "wrong"]
 HORIZON = 20.0
@@ -107,6 +109,8 @@ def write(root, shape, *, paired=True, changed=0.05, effect=0.7, seed=0):
     shift = after[moved, -1] * effect
     after[moved, 0] += shift
     after[moved, -1] -= shift
+    keyed = paired and shape.hashed_keys
+    keys = rng.integers(0, 2**63, shape.replicates) if keyed else np.arange(shape.replicates)
 
     for arm, (name, rates) in enumerate({"before": before, "after": after}.items()):
         replicates = (arm and shape.after_replicates) or shape.replicates
@@ -115,6 +119,8 @@ def write(root, shape, *, paired=True, changed=0.05, effect=0.7, seed=0):
         folder = root / run_id / "episodes"
         folder.mkdir(parents=True)
         record = manifest(run_id, name, f"{seed * 2 + stream:016x}", arm + 1, shape)
+        if keyed:
+            record["environment"] = {"rundelta": {"pair_by": "case"}}
         (folder.parent / "manifest.json").write_text(json.dumps(record, indent=2))
         edges = rates.cumsum(axis=1)[:, :-1]
         for part, start in enumerate(range(0, count * replicates, part_rows)):
@@ -137,8 +143,8 @@ def write(root, shape, *, paired=True, changed=0.05, effect=0.7, seed=0):
                     "run_id": pa.repeat(run_id, size),
                     "config_hash": hashes.take(cell),
                     "config": texts.take(cell),
-                    "seed": seeds,
-                    "replicate_index": row % replicates,
+                    "seed": keys[row % replicates] if keyed else seeds,
+                    "replicate_index": keys[row % replicates],
                     "outcome": pa.array([*FAILURES[:events], "success"]).take(
                         pa.array(outcome, mask=errored)
                     ),

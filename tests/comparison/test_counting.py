@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import rundelta as rd
+from rundelta.comparison import pairing
 from tests.stores import episodes, failing, write_part, write_run
 
 LABELS = ["ok", "ok", "fail", "slow", "odd", None]
@@ -30,15 +31,17 @@ def random_run(rng, keys):
 
 
 @pytest.mark.parametrize("errors", ["drop", "fail"])
+@pytest.mark.parametrize("pair_by", [None, "case"])
 @pytest.mark.parametrize("seed", range(4))
-def test_every_count_matches_a_loop_over_episodes(tmp_path, seed, errors):
+def test_every_count_matches_a_loop_over_episodes(tmp_path, seed, pair_by, errors):
     rng = random.Random(seed)
-    keys = range(150) if seed % 2 else [rng.getrandbits(62) for _ in range(40)]
+    keys = range(150) if seed % 2 else [rng.getrandbits(62) for _ in range(90)]
     horizon = 7 if seed > 1 else 10
-    runs = [random_run(rng, keys) for _ in "ab"]
+    runs = random_run(rng, keys[5:]), random_run(rng, keys[:-5])
+    manifest = {"run_salt": "s", "environment": {"rundelta": {"pair_by": pair_by}}}
     for name, rows in zip("ab", runs, strict=True):
         write_run(
-            tmp_path, name, rng.sample(rows, len(rows)), part_rows=97, run_salt="s", failures=["fail", "slow"]
+            tmp_path, name, rng.sample(rows, len(rows)), part_rows=97, failures=["fail", "slow"], **manifest
         )
 
     def ending(row):
@@ -278,3 +281,25 @@ for method in ("fisher_bh", "mcnemar_bh", "logrank_bh"):
             subprocess.run(command, env=os.environ | limits, capture_output=True, check=True).stdout
         )
     assert printed[0] == printed[1]
+
+
+@pytest.mark.parametrize("at_once", [1, 100, 2**16])
+def test_the_design_effect_matches_a_loop_over_keys(monkeypatch, at_once):
+    monkeypatch.setattr(pairing, "_AT_ONCE", at_once)
+    rng = random.Random(0)
+    cases = [
+        (task, f"case {key}", key % 3 / 3) for task in "abcd" for key in range(150) if rng.random() < 0.8
+    ]
+    before = [{"task": task, "case": case, "outcome": rng.random() < 0.5} for task, case, _ in cases]
+    after = [{"task": task, "case": case, "outcome": rng.random() < rate} for task, case, rate in cases]
+    method = rd.compare(before, after, axes="task", pair_by="case").method
+    group = (method.counts.conditions["config"].str.contains('"[ab]"')).to_numpy().astype(np.int64)
+    for number, tasks in enumerate(("cd", "ab")):
+        both = zip(before, after, strict=True)
+        pairs = [(a["case"], b["outcome"] - a["outcome"]) for a, b in both if a["task"] in tasks]
+        mean, totals = np.mean([d for _, d in pairs]), Counter()
+        for case, d in pairs:
+            totals[case] += d - mean
+        between = sum(total**2 for total in totals.values()) * len(totals) / (len(totals) - 1)
+        expected = between / sum((d - mean) ** 2 for _, d in pairs)
+        assert method.design_effect(group)[0, number] == pytest.approx(expected, rel=1e-12) != 1

@@ -3,16 +3,15 @@
 import io
 import secrets
 import shutil
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from rundelta.base.canonical import digest
 from rundelta.base.durable import locked, make_folders, write_file
-from rundelta.comparison.counting.scans import Answer, Count, Scans
+from rundelta.comparison.counting.scans import Answer, Count, Scans, key_of
 from rundelta.store.descriptor import staging_folder
 from rundelta.store.held import held
 from rundelta.store.run import Run, Source
@@ -25,10 +24,10 @@ class SharedTallies(Scans):
     folder: Path
     runs: frozenset[str]  # the ids worth keeping
 
-    def answer(self, run: Source, question: str, count: Count) -> Answer:
+    def answer(self, run: Source, question: Sequence[object], count: Count) -> Answer:
         if not (isinstance(run, Run) and run.id in self.runs):
             return count(run)
-        place = self.folder / digest(f"{run.id!a} {question}")
+        place = self.folder / key_of([run.id, *question])
         place.mkdir(exist_ok=True)
         with locked(place):
             if not (place / "0.arrow").exists():

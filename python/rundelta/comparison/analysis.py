@@ -61,7 +61,8 @@ class Analysis:
     @cached_property
     def compared_conditions(self) -> pl.DataFrame:
         """`config_hash`, the axes and `config`, in the order of the arrays."""
-        return self._all_conditions.filter(self.grid.comparable)
+        compared = self.grid.comparable
+        return self._all_conditions if compared.all() else self._all_conditions.filter(compared)
 
     @cached_property
     def _all_conditions(self) -> pl.DataFrame:

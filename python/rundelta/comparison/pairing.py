@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
 
 FEW_KEYS = 30
+_AT_ONCE = 2**16  # bits unpacked, which then stay in the cache
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
@@ -33,7 +34,7 @@ class Masks:
 
     size: int  # how many conditions there are
     condition: Ints
-    block: Ints  # replicate_index // 64
+    block: Ints  # of 64 replicates, or of 64 of the study's keys
     a: Side
     b: Side
 
@@ -43,41 +44,11 @@ class Masks:
 
     def count(self, bits: Bits) -> Ints:
         """Per condition, how many of these bits belong to a matched pair."""
-        ones = np.bitwise_count(bits & self.matched)
-        totals = [np.bincount(self.condition, row, self.size) for row in np.atleast_2d(ones)]
-        return np.array(totals, np.int64).reshape(*ones.shape[:-1], self.size)
+        return _sums(self.condition, np.bitwise_count(bits & self.matched), self.size).astype(np.int64)
 
     def pairs(self) -> "Pairs":
         a, b = self.a.events, self.b.events
         return Pairs(self.count(self.matched), self.count(a), self.count(a & ~b), self.count(b & ~a), self)
-
-    @cached_property
-    def _each_pair(self) -> tuple[Ints, Bits]:
-        """The block and the bit of every pair."""
-        blocks, bits, left = [], [], self.matched
-        index = np.arange(len(left))
-        while len(left):
-            index, left = index[left > 0], left[left > 0]
-            blocks.append(index)
-            bits.append(left & ~(left - np.uint64(1)))
-            left = left ^ bits[-1]
-        return np.concatenate(blocks), np.concatenate(bits)
-
-    @cached_property
-    def _keys(self) -> Ints:
-        """Every pair's key, numbered from 0."""
-        blocks, bits = self._each_pair
-        return distinct(self.block)[1][blocks] * 64 + np.bitwise_count(bits - np.uint64(1))
-
-    @cached_property
-    def _discordant(self) -> list[tuple[Ints, Ints]]:
-        """Per event, the pairs that differ, and their differences."""
-        blocks, bits = self._each_pair
-        found = []
-        for a, b in zip(self.a.events, self.b.events, strict=True):
-            which = np.flatnonzero((a ^ b)[blocks] & bits)
-            found.append((which, np.where(b[blocks[which]] & bits[which], 1, -1)))
-        return found
 
     def design_effect(self, group: Ints) -> NDArray[np.float64]:
         """Per event and group of conditions, how much keys that recur inflate the variance of the total.
@@ -85,20 +56,47 @@ class Masks:
         Rao and Scott (1992), with each key as a cluster; at least 1. Few keys estimate it poorly, and would
         let false alarms through, so there it is widened as Student's t widens a normal interval.
         """
-        size = int(group.max()) + 1
-        (owner, _), cluster = distinct(group[self.condition][self._each_pair[0]], self._keys)
-        members = np.bincount(cluster)
-        keys, pairs = np.bincount(owner, minlength=size), np.bincount(owner, members, size)
+        size, row_group = int(group.max()) + 1, group[self.condition]
+        (owner, _), cluster = distinct(row_group, self.block)
+        gained, lost = (
+            self.matched & self.b.events & ~self.a.events,
+            self.matched & self.a.events & ~self.b.events,
+        )
+        pairs, gains, losses = (
+            _sums(row_group, np.bitwise_count(x), size) for x in (self.matched, gained, lost)
+        )
+        mean = (gains - losses) / np.maximum(pairs, 1)
+        within = gains + losses - pairs * mean**2
+
+        # Per key: its pairs, m, and the sum of their differences, s. Integer sums are the same in any order.
+        keys, mm, ms, ss = np.zeros(size), np.zeros(size), np.zeros(mean.shape), np.zeros(mean.shape)
+        width, step = int(self.matched.max(initial=0)).bit_length(), max(_AT_ONCE // max(len(cluster), 1), 1)
+        for first in range(0, width, step):
+            bits = np.arange(first, min(first + step, width))
+            key = (cluster + len(owner) * (bits - first)[:, None]).ravel()
+            key_group = np.tile(owner, len(bits))
+            m = _sums(key, _unpacked(self.matched, bits), len(key_group))
+            s = _sums(key, _unpacked(gained, bits) - _unpacked(lost, bits), len(key_group))
+            for total, term in (keys, m > 0), (mm, m * m), (ms, m * s), (ss, s * s):
+                total += _sums(key_group, term, size)
+        between = ss - 2 * mean * ms + mean**2 * mm
+
         allowance = np.where(keys < FEW_KEYS, (stdtrit(np.maximum(keys - 1, 1), 0.975) / Z_95) ** 2, 1)
-        effect = np.ones((len(self._discordant), size))
-        for event, (which, differences) in enumerate(self._discordant):
-            sums = np.bincount(cluster[which], differences, len(owner))
-            mean = np.bincount(owner, sums, size) / np.maximum(pairs, 1)
-            between = np.bincount(owner, (sums - members * mean[owner]) ** 2, size)
-            within = np.bincount(owner[cluster[which]], minlength=size) - pairs * mean**2
-            recurs = (keys > 1) & (keys < pairs) & (within > 1e-9)
-            np.divide(allowance * keys * between, (keys - 1) * within, out=effect[event], where=recurs)
+        recurs = (keys > 1) & (keys < pairs) & (within > 1e-9)
+        effect = np.divide(allowance * keys * between, (keys - 1) * within, np.ones(mean.shape), where=recurs)
         return np.maximum(effect, 1)
+
+
+def _sums(group: Ints, values: NDArray[Any], size: int) -> NDArray[np.float64]:
+    """By group, along the last axis."""
+    totals = [np.bincount(group, row, size) for row in np.atleast_2d(values)]
+    return np.array(totals, np.float64).reshape(*values.shape[:-1], size)
+
+
+def _unpacked(masks: Bits, bits: Ints) -> NDArray[np.int8]:
+    """These bits of every mask, bit after bit along the last axis."""
+    chosen = masks[..., None, :] >> bits.astype(np.uint64)[:, None]
+    return (chosen.astype(np.int8) & 1).reshape(*masks.shape[:-1], -1)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Study:
     horizon: float | None = None  # None when the runs have no limit
     horizons: pl.DataFrame | None = None  # how long both runs watched each condition: config_hash, horizon
     cut: Cut = Cut()  # noqa: RUF009
+    keys: pl.DataFrame | None = None  # the `pair_by` keys, in the order of the bits that stand for them
     notes: tuple[str, ...] = ()  # on how files were read
 
     @property

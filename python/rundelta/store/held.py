@@ -10,7 +10,7 @@ from rundelta.store.engine import register
 from rundelta.store.run import Run
 
 # A larger part costs little to open beside reading it, and DuckDB counts it faster from the file.
-MOST_PART_BYTES, MOST_RUN_BYTES = 16 * 2**10, 64 * 2**20
+MOST_PART_BYTES, MOST_RUN_BYTES = 32 * 2**10, 64 * 2**20
 
 _COMPARED = pl.Schema(
     dict.fromkeys(("config_hash", "config", "outcome", "case_id"), pl.String)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,25 +22,28 @@ from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.store.schema import condition_label
 
+_AFRESH = Scans()
 
-def count_runs(before: Source, after: Source, settings: Settings, scans: Scans | None = None) -> Study:
+
+def count_runs(before: Source, after: Source, settings: Settings, scans: Scans = _AFRESH) -> Study:
     """Read each run once, or twice if episodes must be cut. A batch passes `scans` that remember."""
-    runs, scans = (before, after), scans or Scans()
+    runs = before, after
     _refuse_unlike(before, after, settings)
     choice = _choose_events(runs, settings, scans)
     labels = tuple(event.name for event in choice.events)
     paired = before.manifest.run_salt == after.manifest.run_salt
+    keys = scans.keys(before) if paired and before.manifest.own.pair_by else None
 
-    def tally_both(*question: Any) -> tuple[Tally, Tally]:
-        return side_by_side(partial(scans.tally, before, *question), partial(scans.tally, after, *question))
+    def tally_both(labels: tuple[str, ...], cut_at: pl.DataFrame | None) -> tuple[Tally, Tally]:
+        return side_by_side(*(partial(scans.tally, run, labels, paired, cut_at, keys) for run in runs))
 
-    tallies = tally_both(labels, paired)
+    tallies = tally_both(labels, None)
     sides = _line_up(tallies)
     stored = np.array([side["horizon"].to_numpy() for side in sides])
     horizon, each = _horizons(runs, stored, settings)
     horizons, cut = pl.DataFrame({"config_hash": sides[0]["config_hash"], "horizon": each}), Cut()
     if (stored > each).any():
-        tallies = tally_both((*labels, CUT), paired, horizons)
+        tallies = tally_both((*labels, CUT), horizons)
         sides = _line_up(tallies)
         cut_a, cut_b = (int(side[f"event_{len(labels)}"].sum()) for side in sides)
         one_sided = ((stored > each).sum(axis=0) == 1).any() and horizon != settings.horizon
@@ -56,7 +58,7 @@ def count_runs(before: Source, after: Source, settings: Settings, scans: Scans |
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
     counts = replace(counts, pairs=_pairs(runs, tallies, sides, counts))
     axes = shared_axes(run.manifest.axis_types for run in runs)
-    return Study(counts, choice, axes, runs, horizon, horizons, cut)
+    return Study(counts, choice, axes, runs, horizon, horizons, cut, keys)
 
 
 def _choose_events(runs: Sequence[Source], settings: Settings, scans: Scans) -> Choice:

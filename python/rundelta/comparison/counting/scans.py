@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from threading import Lock
+from typing import Any
 
 import polars as pl
 
 from rundelta.base.canonical import digest
-from rundelta.comparison.counting.tally import Tally, outcomes, tally
+from rundelta.comparison.counting.tally import Tally, keys_of, outcomes, tally
 from rundelta.store.run import Run, Source
 
 Answer = Sequence[pl.DataFrame]
@@ -17,22 +18,22 @@ Count = Callable[[Source], Answer]
 class Scans:
     """Reads the run each time. A subclass keeps answers."""
 
-    def tally(
-        self, run: Source, labels: Sequence[str], paired: bool, cut_at: pl.DataFrame | None = None
-    ) -> Tally:
+    def tally(self, run: Source, *question: Any) -> Tally:
         def count(run: Source) -> Answer:
-            return [frame for frame in tally(run, labels, paired, cut_at) if frame is not None]
+            return [frame for frame in tally(run, *question) if frame is not None]
 
-        horizons = None if cut_at is None else digest(cut_at.write_csv())
-        return Tally(*self.answer(run, ascii((tuple(labels), paired, horizons)), count))
+        return Tally(*self.answer(run, question, count))
+
+    def keys(self, run: Source) -> pl.DataFrame:
+        return self.answer(run, ["keys"], lambda run: [keys_of(run)])[0]
 
     def outcomes(self, runs: Sequence[Source]) -> Counter[str]:
         """How often each outcome occurs in these runs together."""
-        answers = (self.answer(run, "outcomes", lambda run: [outcomes(run)]) for run in runs)
+        answers = (self.answer(run, ["outcomes"], lambda run: [outcomes(run)]) for run in runs)
         return sum((Counter(dict(frame.rows())) for (frame,) in answers), Counter())
 
-    def answer(self, run: Source, question: str, count: Count) -> Answer:
-        """`question` is a key for what `count` counts."""
+    def answer(self, run: Source, question: Sequence[object], count: Count) -> Answer:
+        """`question` tells what `count` counts from anything else."""
         return count(run)
 
 
@@ -42,13 +43,17 @@ class KeptScans(Scans):
     def __init__(self, run: Source) -> None:
         self._run, self._answers, self._in_turn = run, dict[str, Answer](), Lock()
 
-    def answer(self, run: Source, question: str, count: Count) -> Answer:
+    def answer(self, run: Source, question: Sequence[object], count: Count) -> Answer:
         if _identity(run) != _identity(self._run):
             return count(run)
         with self._in_turn:  # the run may be on both sides, which are scanned at once
-            if question not in self._answers:
-                self._answers[question] = count(run)
-            return self._answers[question]
+            if (key := key_of(question)) not in self._answers:
+                self._answers[key] = count(run)
+            return self._answers[key]
+
+
+def key_of(question: Sequence[object]) -> str:
+    return digest(ascii([part.write_csv() if isinstance(part, pl.DataFrame) else part for part in question]))
 
 
 def _identity(run: Source) -> object:

@@ -34,17 +34,24 @@ def episodes(connection: DuckDBPyConnection, run: Source, cut_at: pl.DataFrame |
     return f"({query('counts/cut', episodes=run.relation(connection))})"
 
 
-def tally(run: Source, labels: Sequence[str], paired: bool, cut_at: pl.DataFrame | None = None) -> Tally:
+def tally(
+    run: Source,
+    labels: Sequence[str],
+    paired: bool,
+    cut_at: pl.DataFrame | None = None,
+    keys: pl.DataFrame | None = None,
+) -> Tally:
+    """Episodes pair by their place among `keys`, or without those by their replicate."""
     events = ", ".join(
         f"outcome = {literal(label)} AS {name}"
         for label, name in zip(labels, event_columns(labels), strict=True)
     )
     with cursor() as connection:
-        text = query(
-            "counts/blocks" if paired else "counts/tally",
-            episodes=episodes(connection, run, cut_at),
-            events=events,
-        )
+        seen = episodes(connection, run, cut_at)
+        if paired:
+            text = query("counts/blocks", episodes=_positioned(connection, seen, keys), events=events)
+        else:
+            text = query("counts/tally", episodes=seen, events=events)
         scanned = connection.sql(text).pl()
         found = Tally(_per_condition(scanned), scanned) if paired else Tally(scanned)
         _refuse_repeated_keys(connection, run, found.conditions)
@@ -54,6 +61,18 @@ def tally(run: Source, labels: Sequence[str], paired: bool, cut_at: pl.DataFrame
 def outcomes(run: Source) -> pl.DataFrame:
     with cursor() as connection:
         return connection.sql(query("counts/outcomes", episodes=run.relation(connection))).pl()
+
+
+def keys_of(run: Source) -> pl.DataFrame:
+    with cursor() as connection:
+        return connection.sql(query("counts/keys", episodes=run.relation(connection))).pl()
+
+
+def _positioned(connection: DuckDBPyConnection, episodes: str, keys: pl.DataFrame | None) -> str:
+    if keys is None:
+        return f"(SELECT *, replicate_index AS position FROM {episodes})"
+    connection.register("keys", keys.with_row_index("position"))
+    return f"({query('counts/numbered', episodes=episodes)})"
 
 
 def _per_condition(blocks: pl.DataFrame) -> pl.DataFrame:
