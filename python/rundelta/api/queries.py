@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -10,6 +11,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, first_line
+from rundelta.comparison.threads import side_by_side
 from rundelta.store import engine, functions, views
 from rundelta.store.catalog import Catalog
 
@@ -31,12 +33,12 @@ def views_script(catalog: Catalog, names: Iterable[str] = VIEWS) -> str:
     )
 
 
-def connect(catalog: Catalog, query: str | None = None) -> DuckDBPyConnection:
+def connect(root: Path, query: str | None = None) -> DuckDBPyConnection:
     """A connection with every view and function, or only those that `query` mentions."""
     words = {*VIEWS, *functions.FUNCTIONS} if query is None else set(re.findall(r"\w+", query.lower()))
     if words & {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}:
-        return connect(catalog)
-    connection = engine.connect()
+        return connect(root)
+    catalog, connection = side_by_side(lambda: Catalog.read(root), engine.connect)
     with engine.refusals():
         connection.execute(views_script(catalog, [name for name in VIEWS if name in words]))
     if not words.isdisjoint(functions.FUNCTIONS):
@@ -44,8 +46,8 @@ def connect(catalog: Catalog, query: str | None = None) -> DuckDBPyConnection:
     return connection
 
 
-def run(catalog: Catalog, query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
-    with connect(catalog, query) as connection, engine.refusals():
+def run(root: Path, query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
+    with connect(root, query) as connection, engine.refusals():
         for name, frame in frames.items():
             connection.register(name, frame)
         try:

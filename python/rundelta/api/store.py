@@ -58,11 +58,11 @@ class Store:
 
     def sql(self, query: str, /, **frames: Any) -> pl.DataFrame:
         """Run a query over the store's views. Each keyword names a frame that the query can use too."""
-        return queries.run(Catalog.read(self.root), query, frames)
+        return queries.run(self.root, query, frames)
 
     def connect(self) -> DuckDBPyConnection:
         """A DuckDB connection that holds the views, over the runs that exist now, and the functions."""
-        return queries.connect(Catalog.read(self.root))
+        return queries.connect(self.root)
 
     def views_script(self) -> str:
         """SQL that gives plain DuckDB the views."""

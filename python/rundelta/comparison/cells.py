@@ -97,8 +97,11 @@ class Cells:
 
     @cached_property
     def word(self) -> str:
-        counting = one_word(words_of(self.counts.events, self.sign * self.holm))
-        return counting or (NO_CHANGE if self.can_tell.all() else TOO_SMALL)
+        return self.word_for(slice(None))
+
+    def word_for(self, events: slice) -> str:
+        counting = one_word(words_of(self.counts.events[events], (self.sign * self.holm)[events]))
+        return counting or (NO_CHANGE if self.can_tell[events].all() else TOO_SMALL)
 
 
 def limit_at_threshold(limits: Limits, threshold: float) -> Floats:

@@ -26,12 +26,12 @@ def overall_bounds(levels: Levels) -> tuple[Floats, Floats]:
 def decide(levels: Levels, settings: Settings, events: slice = slice(None)) -> str:
     """The word for all the events, or for some of them."""
     cells = levels.cells
+    if settings.scope == "conditions":
+        return cells.word_for(events)
     if word := one_word(
         words_of(cells.counts.events[events], np.hstack(list(levels.signs.values()))[events])
     ):
         return word
-    if settings.scope == "conditions":
-        return NO_CHANGE if cells.can_tell[events].all() else TOO_SMALL
     lo, hi = overall_bounds(levels)
     inside = np.maximum(-lo, hi) <= margins(levels, settings)
     return NO_CHANGE if inside[events].all() and not cells.flagged[events].any() else TOO_SMALL
