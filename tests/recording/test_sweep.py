@@ -1,7 +1,7 @@
 import hashlib
 import json
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
+from functools import partial, wraps
 from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import Mock
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rundelta import stats
+from rundelta import Store, stats
 from rundelta.base.errors import InputError, RundeltaError
 from rundelta.ingest.recording.record import record
 from rundelta.ingest.sweeping.runners import LARGEST_BATCH, Batches
@@ -275,3 +275,38 @@ def test_a_recorded_run_is_neither_resumed_nor_paired_with(tmp_path):
         sweep(tmp_path, agents.coin, TASKS, resume="x")
     with pytest.raises(InputError, match="did not get its seeds from a sweep"):
         sweep(tmp_path, agents.coin, TASKS, pair_with="x")
+
+
+def configured(task="a", seed=0, retries=0, strict=None, limit=float("inf"), key="secret", pin=1):
+    return "pass"
+
+
+def recorded_parameters(run):
+    given = read_attempts(run.folder)[-1].plan.parameters
+    return {one.name: one.value for one in given if not one.name.startswith("sweep.")}
+
+
+def test_a_default_that_is_set_later_shows_as_changed(tmp_path):
+    before = sweep(tmp_path, agents.biased, TASKS, replicates=4, success=True)
+    after = sweep(tmp_path, agents.biased, pair_with=before, parameters={"modulus": 2})
+    changes = Store(tmp_path).compare(before, after).changes
+    assert changes.filter(name="modulus").rows() == [("parameter", "modulus", "changed", "3", "2")]
+
+
+def test_only_defaults_that_stand_and_cannot_be_secrets_are_recorded(tmp_path):
+    @wraps(configured)
+    def decorated(**keywords):
+        return configured(**keywords, retries=5)
+
+    bound = sweep(tmp_path, partial(configured, pin=1234), TASKS, replicates=1)
+    assert recorded_parameters(bound) == {"retries": 0, "strict": None, "pin": None}
+    assert recorded_parameters(sweep(tmp_path, decorated, TASKS, replicates=1)) == {}
+
+
+def test_a_run_stored_without_its_defaults_resumes(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("rundelta.ingest.sweeping.sweep.plain_defaults", lambda function: {})
+        begun = sweep(tmp_path, agents.biased, TASKS, replicates=2, max_rollouts=1)
+    assert recorded_parameters(begun) == {}
+    resumed = sweep(tmp_path, agents.biased, resume=begun)
+    assert (resumed.manifest.status, recorded_parameters(resumed)) == ("complete", {"modulus": 3})

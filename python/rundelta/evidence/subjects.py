@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from rundelta.base.canonical import digest
 from rundelta.base.version import TOOL
 from rundelta.evidence.errors import EvidenceError
-from rundelta.evidence.fields import Capability, Module, Reference, accepts
+from rundelta.evidence.fields import Capability, Module, Name, Reference, accepts
 from rundelta.evidence.notebook import MAX_NOTEBOOK_BYTES
 from rundelta.evidence.records import SourceIdentity
 
@@ -99,3 +99,22 @@ def bound_arguments(function: Any) -> set[str]:
         return set()
     positions = (f"argument {number}" for number in range(1, len(function.args) + 1))
     return {*positions, *function.keywords, *bound_arguments(function.func)}
+
+
+def plain_defaults(function: Callable[..., Any]) -> dict[str, float | None]:
+    """A callable's own defaults that are numbers, booleans or None. Text may be a key from the environment."""
+    try:
+        # A decorator may pass something else to the function that it wraps.
+        parameters = inspect.signature(function, follow_wrapped=False).parameters
+    except ValueError:  # compiled code may not say
+        return {}
+    bound = bound_arguments(function)
+    return {
+        name: one.default
+        for name, one in parameters.items()
+        if name not in bound and accepts(Name, name) and _is_plain(one.default)
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or (type(value) in (bool, int, float) and abs(value) < 2**63)

@@ -15,11 +15,13 @@ from rundelta.base.errors import InputError, listing, require_known
 from rundelta.base.progress import progress
 from rundelta.base.text import counted, printable
 from rundelta.evidence import Capture
+from rundelta.evidence.records import MAX_RECORDS
+from rundelta.evidence.subjects import bound_arguments, plain_defaults
 from rundelta.evidence.watched import Files
 from rundelta.ingest.columns import Labels, options_of
 from rundelta.ingest.recording.setup import Reference, Spellings, run_to_resume
 from rundelta.ingest.sweeping.design import Grid, positive
-from rundelta.ingest.sweeping.episode import Finished, Player, takes_seed
+from rundelta.ingest.sweeping.episode import SEED, Finished, Player, takes_seed
 from rundelta.ingest.sweeping.plan import Plan, make_plan, swept, target_id
 from rundelta.ingest.sweeping.pool import leave_if_starting_worker, pool
 from rundelta.ingest.sweeping.runners import Runner, run_here, run_on
@@ -104,9 +106,8 @@ def sweep(
     player = Player(function, plan.parameters, seeded, plan.declarations.endings())
     with _runner(player, jobs, executor) as runner:
         seeds = {"run_salt": plan.manifest.run_salt} if seeded else None
-        settings = {"sweep.replicates": plan.design.replicates, "sweep.grid": plan.design.fingerprint}
         capture = Capture.of_function(
-            function, kind="sweep", parameters=settings | plan.parameters, seeds=seeds, inputs=inputs
+            function, kind="sweep", parameters=_parameters(function, plan), seeds=seeds, inputs=inputs
         )
         with _writing(root, plan, capture, earlier) as segment:
             if not earlier:
@@ -122,6 +123,16 @@ def sweep(
     for sentence in _summary(run, segment):
         say(sentence)
     return run
+
+
+def _parameters(function: Callable[..., Any], plan: Plan) -> dict[str, Any]:
+    """For the evidence: what the sweep was given, and as many of the defaults left standing as it holds."""
+    given = {"sweep.replicates": plan.design.replicates, "sweep.grid": plan.design.fingerprint}
+    given |= plan.parameters
+    passed = {*given, *plan.design.axes, SEED}
+    standing = [item for item in plain_defaults(function).items() if item[0] not in passed]
+    room = MAX_RECORDS - len(given) - len(bound_arguments(function))
+    return dict(standing[: max(room, 0)]) | given
 
 
 def _summary(run: Run, segment: Segment) -> Iterator[str]:
