@@ -64,3 +64,20 @@ def test_a_task_that_never_ran_changes_nothing(tmp_path):
 def test_real_logs_compare(shared, before, after, choose, event, delta):
     a, b = (sorted((shared / "data/native").glob(pattern)) for pattern in (before, after))
     assert changes(rd.compare(a, b, choose=choose))[event] == pytest.approx(delta)
+
+
+@pytest.mark.parametrize(
+    ("files", "prefixes"),
+    [
+        (("before.json", "after.json"), ("", "")),
+        (("old/run.json", "new/run.json"), ("old/run: ", "new/run: ")),
+    ],
+)
+def test_a_note_on_reading_names_its_run_once(tmp_path, files, prefixes):
+    paths = [tmp_path / file for file in files]
+    for path, resolved in zip(paths, ([1], [1, 2]), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        swe_report(path, resolved, [3])
+    notes = [text for label, text in rd.compare(*paths).details if label == "read"]
+    assert notes[0] == f"{prefixes[0]}Read 2 SWE-bench episodes from {paths[0].name}."
+    assert notes[-1].startswith(f"{prefixes[1]}{paths[1].name} ran 3 of 10 instances")

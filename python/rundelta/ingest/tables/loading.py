@@ -1,5 +1,6 @@
 """A table or harness log as a run in memory, for a comparison that stores nothing."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -100,9 +101,9 @@ def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded
 
 
 def pair_notes(a: Loaded, b: Loaded) -> tuple[str, ...]:
-    """What holds for both runs once, then each one's own under its name."""
+    """What holds for both runs once, then each one's own, under its name unless it names its file."""
     own = [
-        f"{run.name}: {note}"
+        note if re.search(rf"(^| ){re.escape(run.name)}\.[a-z]", note) else f"{run.name}: {note}"
         for run, other in ((a, b), (b, a))
         for note in run.notes
         if note not in other.notes
