@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rundelta as rd
-from rundelta.base.errors import InputError
+from rundelta.base.errors import InputError, StoreError
 from rundelta.ingest.tables import Columns, add, importing, load
 from rundelta.store.catalog import Catalog
 from rundelta.store.evidence import read_attempts
@@ -155,6 +155,21 @@ def test_one_of_several_racing_imports_gets_the_name(root):
         tries = [pool.submit(add, root, {"outcome": ["ok"]}, Columns(), "same") for _ in range(4)]
     assert sum(isinstance(one.exception(), InputError) for one in tries) == 3
     assert [run.name for run in Catalog.read(root).runs] == ["same"]
+
+
+def test_an_import_whose_id_is_taken_meanwhile_stores_none_of_its_runs(root, monkeypatch):
+    ids = iter(["20270101T000000Z-000a", "20270101T000000Z-000b", "20270101T000000Z-000a"])
+    monkeypatch.setattr(importing._Scratch, "new_id", lambda self, run: next(ids))
+    both = pl.DataFrame({"model": ["old", "new"], "outcome": "pass"})
+
+    def overtake(episodes):
+        if episodes == 2:
+            add(root, numbered([1]), BY_X, "rival")
+
+    with pytest.raises(StoreError, match="just taken the run id 20270101T000000Z-000a: import again"):
+        add(root, both, Columns(run_column="model"), progress=overtake)
+    assert [run.name for run in Catalog.read(root).runs] == ["rival"]
+    assert rd.Store(root).verify().is_empty()
 
 
 def test_the_command(cli, tmp_path):

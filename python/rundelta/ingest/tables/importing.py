@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rundelta.base.durable import locked, make_folders
-from rundelta.base.errors import InputError
+from rundelta.base.errors import InputError, StoreError
 from rundelta.base.text import printable
 from rundelta.ingest.columns import Columns, is_finite
 from rundelta.ingest.labels import Labels, require_seen
@@ -161,6 +161,9 @@ def _publish(
     make_folders(root)
     with locked(root), ExitStack() as staged:
         require_free(names, stored_runs(root), root)
+        for draft in drafts:
+            if (root / draft.id).exists():  # its parts hold the id, so it cannot draw another
+                raise StoreError(f"another writer has just taken the run id {draft.id}: import again")
         for draft in drafts:
             folder = staged.enter_context(new_run(root, draft.manifest(threshold)))
             provenance.write(folder, captures[tuple(draft.run.source.paths)])
