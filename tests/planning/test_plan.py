@@ -257,3 +257,12 @@ def test_uneven_conditions_are_said_to_weigh_the_same():
     assert plan.overall.rate_before == pytest.approx(2 / 3)
     assert "given equal weight (it has 10 to 90 episodes in each)" in repr(plan)
     assert "equal weight" not in repr(rd.plan(run.head(20), axes="task"))
+
+
+def test_the_line_about_one_condition_begins_with_its_subject():
+    assert "\nisolated  a change of 5 points in a single condition (58% to 53%) is caught" in repr(
+        rd.plan(rate=0.58, change=0.05, conditions=24)
+    )
+    assert "\nisolated  no change in a single condition" in repr(
+        rd.plan(rate=0.58, budget=400, conditions=80)
+    )

@@ -23,7 +23,7 @@ def details(
     design: Design, overall: Answer, condition: Answer, margins: dict[str, float]
 ) -> list[tuple[str, str]]:
     lines = [
-        ("one only", _one_condition(design, condition) if design.conditions > 1 else ""),
+        ("isolated", _one_condition(design, condition) if design.conditions > 1 else ""),
         ("margin", _margins(design, overall, margins) if margins else ""),
         ("rates", _rates(design, overall)),
         ("pairing", _pairing(design, overall)),
@@ -55,11 +55,11 @@ def _move(answer: Answer) -> str:
 
 def _one_condition(design: Design, answer: Answer) -> str:
     if answer.change is None:
-        return f"with {_size(design, answer)}, no change in a single condition is sure to be caught"
+        return f"no change in a single condition is sure to be caught with {_size(design, answer)}"
     change = f"a change of {setting_points(answer.change)} in a single condition"
     if answer.power is None:
         return f"{change} is out of reach"
-    return f"with {_size(design, answer)}, {change} ({_move(answer)}) is caught {_often(answer.power)}"
+    return f"{change} ({_move(answer)}) is caught {_often(answer.power)} with {_size(design, answer)}"
 
 
 def _margins(design: Design, overall: Answer, margins: dict[str, float]) -> str:
