@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and it names everything public."""
+"""The manual's examples run and print what it shows, its links lead somewhere, and it names everything public."""
 
 import os
 import re
@@ -28,17 +28,29 @@ def shell_script(block):
     return "".join(command for command, _ in commands)
 
 
+def shown_lines(page):
+    """What a page says that its examples print: `output` blocks, and the rest of its console blocks."""
+    lines = [line for block in blocks(page, "output") for line in block.splitlines()]
+    for block in blocks(page, "console"):
+        commands = shell_script(block).splitlines()
+        lines += [line for line in block.splitlines() if line.removeprefix("$ ") not in commands]
+    return lines
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:python|console)")], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     quiet = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
     (tmp_path / "examples.py").write_text("\n".join(blocks(page, "python")))
     shell = "".join(map(shell_script, blocks(page, "console")))
+    printed = []
     for command in [sys.executable, "examples.py"], ["bash", "-e", "-c", shell]:
         done = subprocess.run(
             command, cwd=tmp_path, env=os.environ | quiet | {"PATH": path}, capture_output=True
         )
         assert done.returncode == 0, done.stderr.decode()
+        printed += (done.stdout + b"\n" + done.stderr).decode().splitlines()
+    assert not [line for line in shown_lines(page) if line not in printed]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
