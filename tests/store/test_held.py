@@ -27,7 +27,7 @@ def is_held(result):
     return [isinstance(run, held.HeldRun) for run in result.study.runs]
 
 
-@pytest.mark.parametrize("limit", ["MOST_PART_BYTES", "MOST_RUN_BYTES"])
+@pytest.mark.parametrize("limit", ["MOST_PART_BYTES", "MOST_RUN_BYTES", "MOST_EPISODES"])
 @pytest.mark.parametrize("settings", [{"horizon": 7}, {"method": "fisher_bh"}, {"method": "logrank_bh"}])
 def test_the_same_document_either_way(store, monkeypatch, limit, settings):
     from_memory = store.compare("a", "b", **settings)
@@ -46,6 +46,14 @@ def test_a_part_of_other_types_is_read_from_its_file(store):
     result = store.compare("a", "b")
     assert is_held(result) == [True, False]
     assert result.to_json() == expected
+
+
+@pytest.mark.parametrize(("column", "number"), [("outcome", 0), ("outcome", 1), ("t", 2)])
+def test_a_column_in_other_letter_case_is_not_taken_for_missing(store, column, number):
+    expected = store.compare("a", "b", horizon=7).cells
+    part = store.root / f"b/episodes/part-0000{number}.parquet"
+    pq.write_table(pq.read_table(part, partitioning=None).rename_columns({column: column.upper()}), part)
+    assert store.compare("a", "b", horizon=7).cells.equals(expected)
 
 
 def test_a_torn_part_is_named(store):

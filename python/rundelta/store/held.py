@@ -8,15 +8,13 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.store.engine import register
 from rundelta.store.run import Run
+from rundelta.store.schema import EPISODES
 
 # A larger part costs little to open beside reading it, and DuckDB counts it faster from the file.
 MOST_PART_BYTES, MOST_RUN_BYTES = 32 * 2**10, 64 * 2**20
+MOST_EPISODES = 2_000_000  # of about 100 bytes in memory, however well their parts compress
 
-_COMPARED = pl.Schema(
-    dict.fromkeys(("config_hash", "config", "outcome", "case_id"), pl.String)
-    | dict.fromkeys(("seed", "replicate_index"), pl.Int64)
-    | dict.fromkeys(("t", "horizon"), pl.Float64)
-)
+_COMPARED = ("config_hash", "config", "seed", "replicate_index", "outcome", "t", "horizon", "case_id")
 
 
 @dataclass(frozen=True)
@@ -35,18 +33,19 @@ def held(run: Run) -> Run:
     with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         size = sum(part.st_size for part in run.part_stats)
         if 0 < size <= min(MOST_PART_BYTES * len(run.parts), MOST_RUN_BYTES):
-            episodes = _read(run.parts)
-            return HeldRun(run.root, run.id, run.name, run.manifest, episodes, first_parts=len(run.parts))
+            episodes = _scan(run.parts).head(MOST_EPISODES + 1).collect().rechunk()
+            if episodes.height <= MOST_EPISODES:
+                return HeldRun(run.root, run.id, run.name, run.manifest, episodes, first_parts=len(run.parts))
     return run
 
 
-def _read(parts: list[str]) -> pl.DataFrame:
+def _scan(parts: list[str]) -> pl.LazyFrame:
     scan = pl.scan_parquet(
         parts,
-        schema=_COMPARED,
+        schema=pl.Schema(EPISODES),
         missing_columns="insert",
-        extra_columns="ignore",
+        extra_columns="raise",  # `Outcome` is `outcome` to DuckDB, and here would leave that column null
         glob=False,
         hive_partitioning=False,
     )
-    return scan.collect().rechunk()
+    return scan.select(_COMPARED)
