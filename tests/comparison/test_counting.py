@@ -118,6 +118,25 @@ def test_a_repeated_key_is_refused_even_when_the_sums_agree(tmp_path, salt):
         rd.Store(tmp_path).compare("a", "b")
 
 
+@pytest.mark.parametrize("keyless", [1, 2, 4])
+@pytest.mark.parametrize(("salt", "pair_by"), [("own", None), ("same", None), ("same", "case")])
+def test_an_episode_without_a_key_is_refused(tmp_path, salt, pair_by, keyless):
+    rows, environment = episodes({"task": "x"}, failing(1, 4)), {"rundelta": {"pair_by": pair_by}}
+    write_run(tmp_path, "a", rows, run_salt="same", environment=environment)
+    rows[:keyless] = [row | {"replicate_index": None} for row in rows[:keyless]]
+    write_run(tmp_path, "b", rows, run_salt=salt, environment=environment)
+    with pytest.raises(rd.StoreError, match="'b' has an episode of task x without a replicate_index"):
+        rd.Store(tmp_path).compare("a", "b")
+
+
+def test_a_negative_key_takes_no_other_keys_partner(tmp_path):
+    manifest = {"run_salt": "s", "environment": {"rundelta": {"pair_by": "case"}}}
+    write_run(tmp_path, "a", episodes({"task": "x"}, ["ok"] * 4), **manifest)
+    write_run(tmp_path, "b", episodes({"task": "x"}, failing(3, 9), start=-3), **manifest)
+    cells = rd.Store(tmp_path).compare("a", "b").cells
+    assert cells["n_b", "events_b", "pairs", "n01"].row(0) == (9, 3, 4, 0)
+
+
 @pytest.mark.parametrize("keys", [(0, 1, 1), (0, 1, 2, 1, 1), (-1, -1), (2**63 - 1, 0, 2**63 - 1)])
 def test_the_screen_of_an_unpaired_run_misses_no_repeat(tmp_path, keys):
     write_run(tmp_path, "a", episodes({"task": "x"}, failing(1, 4)))

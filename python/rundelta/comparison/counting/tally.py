@@ -103,9 +103,13 @@ def _refuse_repeated_keys(connection: DuckDBPyConnection, run: Source, condition
     if not conditions["may_repeat"].any():
         return
     connection.register("suspects", conditions.filter("may_repeat").select("config_hash"))
-    for config, replicate in connection.sql(
-        query("counts/repeated_key", episodes=run.relation(connection))
-    ).fetchall():
+    repeated = connection.sql(query("counts/repeated_key", episodes=run.relation(connection)))
+    for config, replicate in repeated.fetchall():
+        if replicate is None:
+            raise StoreError(
+                f"run {run.name!r} has an episode of {condition_label(config)} without a replicate_index: "
+                "restore the part that rundelta verify names"
+            )
         raise StoreError(
             f"run {run.name!r} holds replicate {replicate} of {condition_label(config)} more than once: "
             "remove the part that was copied in twice"
