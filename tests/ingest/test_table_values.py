@@ -44,20 +44,6 @@ def test_axis_values(typed, stored):
     assert json.dumps(axis_values(load(numbered(typed), BY_X))) == json.dumps(stored)
 
 
-def test_infinity_is_one_condition_however_it_is_written(tmp_path):
-    frame = numbered([float("inf"), float("-inf"), 1.0])
-    rows = frame.to_dicts()
-    sources = [
-        frame,
-        write(tmp_path / "a.csv", frame.write_csv()),
-        write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows))),
-        write(tmp_path / "a.json", json.dumps({"rows": rows})),
-    ]
-    assert [axis_values(load(source, BY_X)) for source in sources] == [["inf", "-inf", 1.0]] * 4
-    mixed = load(numbered(["Inf", "inf", "+Infinity", "-INF"]), BY_X)
-    assert (axis_values(mixed), mixed.notes) == (["inf", "inf", "inf", "-inf"], [])
-
-
 def test_an_id_in_one_run_is_an_id_in_the_other():
     before, after = load_pair(numbered(["1.10"]), numbered(["1.1", "1.10"]), BY_X)
     assert (axis_values(before), axis_values(after)) == (["1.10"], [1.1, "1.10"])

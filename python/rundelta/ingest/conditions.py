@@ -25,9 +25,6 @@ _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+")
 _PLAIN = re.compile(r"-?\d+(\.0|\.\d*[1-9])?|-?\d(\.\d*[1-9])?e[-+]\d+")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _WORDS = {"nan": "null", "true": "true", "false": "false"}
-# JSON has no infinity, so it is kept as text, however a program wrote it.
-_WORDS |= dict.fromkeys(("inf", "+inf", "infinity", "+infinity"), '"inf"')
-_WORDS |= dict.fromkeys(("-inf", "-infinity"), '"-inf"')
 
 
 def _number(text: str) -> float | None:
@@ -121,8 +118,7 @@ class Axis:
             yield f"Read {name!r} as numbers, so {padded} is {float(padded)}."
         first: dict[str, str] = {}
         for text, spelled in self.spelled.items():
-            is_text = spelled[0] == '"' and spelled not in _WORDS.values()
-            if is_text and text and (other := first.setdefault(text.casefold(), text)) != text:
+            if spelled[0] == '"' and text and (other := first.setdefault(text.casefold(), text)) != text:
                 yield f"Kept {other!r} and {text!r} apart in {name!r}, though only their case differs."
                 return
 
