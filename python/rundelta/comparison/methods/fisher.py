@@ -1,16 +1,15 @@
 """Independent arms: Fisher's exact test, stratified by condition for groups."""
 
-from functools import cached_property
-
 import numpy as np
 
 from rundelta import stats
 from rundelta.comparison.counts import Floats, Ints
-from rundelta.comparison.methods.method import Interval, Limits, Method, Test, stacked
+from rundelta.comparison.methods.independent import Independent
+from rundelta.comparison.methods.method import Limits, Test
 from rundelta.stats import stratified
 
 
-class Fisher(Method):
+class Fisher(Independent):
     name = "fisher_bh"
     title = "Fisher's exact test"
     mde_test = "fisher"
@@ -26,9 +25,6 @@ class Fisher(Method):
         with np.errstate(divide="ignore", invalid="ignore"):
             return events_a * (n_b - events_b) / ((n_a - events_a) * events_b)
 
-    def interval(self, level: float) -> Interval:
-        return stats.miettinen_nurminen(*self.shares, level)
-
     def limits(self, alpha: Floats | float, power: float) -> Limits:
         events_a, n_a, _, n_b = self.shares
         return self._limits_from_share(*stats.fisher_mde(events_a, n_a, n_b, alpha, power))
@@ -38,20 +34,8 @@ class Fisher(Method):
         return stats.fisher_p_min(n_a, n_b)
 
     def pooled_test(self, group: Ints) -> Test:
-        events = len(self.counts.events)
-        strata = (*self._strata, stacked(group, events))
-        delta = stratified.mantel_haenszel(*strata).reshape(events, -1)
-        return Test(delta, np.sign(delta), stratified.stratified_fisher(*strata).reshape(events, -1))
-
-    def pooled_interval(self, group: Ints) -> Interval:
-        events = len(self.counts.events)
-        lo, hi = stratified.stratified_interval(*self._strata, stacked(group, events))
-        return lo.reshape(events, -1), hi.reshape(events, -1)
+        delta, p = self.pooled_delta(group), stratified.stratified_fisher(*self.strata(group))
+        return Test(delta, np.sign(delta), p.reshape(delta.shape))
 
     def pooled_p_min(self, group: Ints) -> Floats:
         return stratified.stratified_p_min(self.shares.n_a, self.shares.n_b, group)
-
-    @cached_property
-    def _strata(self) -> tuple[Ints, Ints, Ints, Ints]:
-        events_a, n_a, events_b, n_b = (column.ravel() for column in np.broadcast_arrays(*self.shares))
-        return events_a, n_a, events_b, n_b

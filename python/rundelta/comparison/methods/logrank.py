@@ -9,16 +9,16 @@ from rundelta import stats
 from rundelta.comparison.columns import labelled
 from rundelta.comparison.counting.times import outcomes_by_condition
 from rundelta.comparison.counts import Counts, Floats, Ints
-from rundelta.comparison.methods.method import Interval, Limits, Method, Test, stacked
+from rundelta.comparison.methods.independent import Independent
+from rundelta.comparison.methods.method import Limits, Test, stacked
 from rundelta.comparison.study import Study
-from rundelta.stats import stratified
 from rundelta.stats.survival import logrank
 from rundelta.stats.survival.limits import logrank_mde
 
 _AGAINST = "the direction is how soon the event comes; its incidence at the horizon did not move that way"
 
 
-class LogRank(Method):
+class LogRank(Independent):
     name = "logrank_bh"
     title = "log-rank test"
     mde_test = "logrank"
@@ -41,9 +41,6 @@ class LogRank(Method):
     def statistic(self) -> Floats:
         return self.scores.statistic
 
-    def interval(self, level: float) -> Interval:
-        return stats.miettinen_nurminen(*self.effective, level)
-
     def limits(self, alpha: Floats | float, power: float) -> Limits:
         times = self.times
         # Without a horizon, the before run's last ending stands for it.
@@ -58,17 +55,9 @@ class LogRank(Method):
         return logrank.logrank_p_min(n_a, n_b)
 
     def pooled_test(self, group: Ints) -> Test:
-        events = len(self.counts.events)
-        cells = stacked(group, events)
-        scores = self.scores.stratified(cells)
-        delta = stratified.mantel_haenszel(*(part.ravel() for part in self.effective), cells)
-        return Test(*(part.reshape(events, -1) for part in (delta, np.sign(scores.u), scores.p)))
-
-    def pooled_interval(self, group: Ints) -> Interval:
-        events = len(self.counts.events)
-        events_a, n_a, events_b, n_b = (part.ravel() for part in self.effective)
-        lo, hi = stratified.stratified_interval(events_a, n_a, events_b, n_b, stacked(group, events))
-        return lo.reshape(events, -1), hi.reshape(events, -1)
+        delta = self.pooled_delta(group)
+        scores = self.scores.stratified(stacked(group, len(delta)))
+        return Test(delta, np.sign(scores.u).reshape(delta.shape), scores.p.reshape(delta.shape))
 
     def pooled_p_min(self, group: Ints) -> Floats:
         return logrank.stratified_logrank_p_min(self.counts.a.n, self.counts.b.n, group)

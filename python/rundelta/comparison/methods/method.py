@@ -49,8 +49,8 @@ class Method(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     mde_test: ClassVar[str]
-    ci_method: ClassVar[str] = "miettinen-nurminen"
-    ci_basis: ClassVar[str] = "score_rd"
+    ci_method: ClassVar[str]
+    ci_basis: ClassVar[str]
     about_time: ClassVar[bool] = False  # otherwise two events that are each other's complement are one test
 
     def __init__(self, study: Study, counts: Counts) -> None:
