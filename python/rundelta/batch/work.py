@@ -27,10 +27,10 @@ class Ending(NamedTuple):
         return cls(status, saved.id, saved.verdict, saved.sentence)
 
 
-def work(job: Job, scan: SharedTallies, threads: int | None) -> Ending:
+def work(job: Job, scans: SharedTallies, threads: int | None) -> Ending:
     """Safe to repeat, even while an earlier try is still going: both write the same artifact."""
     root = job.runs[0].root
-    if not scan.folder.is_dir():
+    if not scans.folder.is_dir():
         return Ending(
             FAILED, problem=f"a worker cannot see {root}: mount the store at that path on every one"
         )
@@ -38,10 +38,9 @@ def work(job: Job, scan: SharedTallies, threads: int | None) -> Ending:
         if threads:
             with cursor() as connection:
                 connection.execute(f"SET threads = {threads}")
-        before, after = (run if run.id in scan.runs else held(run) for run in job.runs)
-        saved = save(
-            Analysis(count_runs(before, after, job.settings, scan), job.settings), root, full=job.full
-        )
+        before, after = (run if run.id in scans.runs else held(run) for run in job.runs)
+        study = count_runs(before, after, job.settings, scans)
+        saved = save(Analysis(study, job.settings), root, full=job.full)
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))
     return Ending.of(COMPUTED, saved)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, StoreError, listing
@@ -115,7 +114,7 @@ class Analysis:
             return None
         if self.method.about_time:  # errors have no time, so they are tested by their share, and alone
             other = Analysis(self.study, replace(self.settings, errors="fail", method="fisher_bh"))
-            rose = (np.hstack(list(other.levels.signs.values()))[other.events.index(ERRORED)] > 0).any()
+            rose = (other.levels.all_signs[other.events.index(ERRORED)] > 0).any()
             return other if rose else None
         if self.settings.errors == "drop":
             return Analysis(self.study, replace(self.settings, errors="fail", method=self.method.name))

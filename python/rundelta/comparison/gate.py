@@ -19,27 +19,22 @@ class Gate:
     def __init__(self, levels: Levels, grid: Counts, settings: Settings) -> None:
         self.levels, self.grid = levels, grid
         self.margins = margins(levels, settings)
-        harm = np.array([event.harm for event in grid.events])
-        if settings.fail_on == "worse" and not harm.all():
+        harm, by_harm = np.array([event.harm for event in grid.events]), settings.fail_on == "worse"
+        if by_harm and not harm.all():
             unknown = listing(event.name for event in grid.events if not event.kind)
             raise InputError(
                 f"a check must know whether more of {unknown} is good or bad: name the good outcome with "
                 "--success, or the bad ones with --failure"
             )
-        rises, falls = (
-            np.full(len(harm), settings.fail_on != "lower"),
-            np.full(len(harm), settings.fail_on != "higher"),
-        )
-        self.rise_fails, self.fall_fails = (
-            (harm > 0, harm < 0) if settings.fail_on == "worse" else (rises, falls)
-        )
+        self.rise_fails = (settings.fail_on in ("higher", "any")) | (by_harm & (harm > 0))
+        self.fall_fails = (settings.fail_on in ("lower", "any")) | (by_harm & (harm < 0))
 
     def failing(self, signs: Floats) -> Bools:
         return np.where(signs > 0, self.rise_fails[:, None], self.fall_fails[:, None] & (signs < 0))
 
     @cached_property
     def failed(self) -> bool:
-        return any(self.failing(signs).any() for signs in self.levels.signs.values())
+        return bool(self.failing(self.levels.all_signs).any())
 
     @cached_property
     def suspects(self) -> Bools:

@@ -1,11 +1,12 @@
 """Three levels at one error rate: the whole grid, its slices and its conditions."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from rundelta import stats
 from rundelta.comparison.cells import Cells, words_of
@@ -44,31 +45,30 @@ class Pooled:
         self.method, self.parts = method, parts
         self.size = sum(len(part.values) for part in parts)
 
-    def _join(self, results: Sequence[Sequence[Floats]], field: int) -> Floats:
-        kept = [result[field][:, part.tested] for result, part in zip(results, self.parts, strict=True)]
-        return np.hstack([np.empty((len(self.method.counts.events), 0)), *kept])
+    def _by_group(self, pooled: Callable[[Ints], ArrayLike], *fields: int) -> Floats:
+        """What `pooled` gives for the tested groups of every axis, of the shape (*fields, events, groups)."""
+        kept = [np.compress(part.tested, pooled(part.group), axis=-1) for part in self.parts]
+        return np.concatenate([np.empty((*fields, len(self.method.counts.events), 0)), *kept], axis=-1)
 
     @cached_property
     def test(self) -> Test:
-        results = [self.method.pooled_test(part.group) for part in self.parts]
-        return Test(*(self._join(results, field) for field in range(3)))
+        return Test(*self._by_group(self.method.pooled_test, len(Test._fields)))
 
     @cached_property
     def interval(self) -> Interval:
-        results = [self.method.pooled_interval(part.group) for part in self.parts]
-        return self._join(results, 0), self._join(results, 1)
+        lo, hi = self._by_group(self.method.pooled_interval, 2)
+        return lo, hi
 
     @cached_property
     def rates(self) -> tuple[Floats, Floats]:
         """Before and after, so that their difference is `delta` even where the arms' mixes differ."""
-        before = self._join([[self.method.pooled_rate(part.group)] for part in self.parts], 0)
+        before = self._by_group(self.method.pooled_rate)
         return before, np.clip(before + self.test.delta, 0, 1)
 
     @cached_property
     def totals(self) -> Shares:
         tables = np.broadcast_arrays(*self.method.shares)
-        sums = [[group_sums(part.group, table) for table in tables] for part in self.parts]
-        return Shares(*(self._join(sums, field).astype(np.int64) for field in range(4)))
+        return Shares(*(self._by_group(partial(group_sums, table=one)).astype(np.int64) for one in tables))
 
     @cached_property
     def same_test_as(self) -> Ints:
@@ -132,5 +132,10 @@ class Levels:
         return {name: signs[name] * counted for name, counted in self.counted.items()}
 
     @cached_property
+    def all_signs(self) -> Floats:
+        """The same with the levels side by side, a row per event."""
+        return np.hstack(list(self.signs.values()))
+
+    @cached_property
     def words(self) -> set[str]:
-        return words_of(self.cells.counts.events, np.hstack(list(self.signs.values())))
+        return words_of(self.cells.counts.events, self.all_signs)

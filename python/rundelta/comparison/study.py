@@ -19,9 +19,7 @@ class Cut(NamedTuple):
 
     a: int = 0
     b: int = 0
-    one_sided: bool = (
-        False  # the horizon is one run's own, so that run's time-outs have no match in the other
-    )
+    one_sided: bool = False  # the horizon is one run's own, so its time-outs have no match in the other
 
     @property
     def total(self) -> int:

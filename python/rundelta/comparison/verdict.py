@@ -28,9 +28,7 @@ def decide(levels: Levels, settings: Settings, events: slice = slice(None)) -> s
     cells = levels.cells
     if settings.scope == "conditions":
         return cells.word_for(events)
-    if word := one_word(
-        words_of(cells.counts.events[events], np.hstack(list(levels.signs.values()))[events])
-    ):
+    if word := one_word(words_of(cells.counts.events[events], levels.all_signs[events])):
         return word
     lo, hi = overall_bounds(levels)
     inside = np.maximum(-lo, hi) <= margins(levels, settings)
@@ -76,5 +74,5 @@ def rarer_or_commoner(levels: Levels) -> Floats:
     """Under log-rank, per event, the sign of a clear change in incidence that no counting test speaks for."""
     lo, hi = overall_bounds(levels)
     sign = (lo > 0) * 1.0 - (hi < 0)
-    unspoken = ~(np.hstack(list(levels.signs.values())) == sign[:, None]).any(axis=1)
+    unspoken = ~(levels.all_signs == sign[:, None]).any(axis=1)
     return sign * unspoken * levels.cells.method.about_time

@@ -39,9 +39,9 @@ def _free_bits(method: Method, masks: Masks) -> list[Bits]:
 
 def _cut(method: Method, *, paired: bool) -> list[Tally]:
     study = method.study
-    return (
-        [tally(run, [CUT], paired, study.cut_at, study.keys) for run in study.runs] if study.truncated else []
-    )
+    if not study.truncated:
+        return []
+    return [tally(run, [CUT], paired, study.cut_at, study.keys) for run in study.runs]
 
 
 def _aligned(keys: pl.DataFrame, cut: pl.DataFrame) -> np.ndarray:

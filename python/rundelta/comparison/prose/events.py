@@ -31,7 +31,7 @@ def worth_telling(events: Sequence[Event], overall: pl.DataFrame, about_time: bo
 
 def by_interest(analysis: Analysis) -> list[int]:
     """Those worth telling: the ones that got worse, then the others that count, each by overall p."""
-    signs = np.hstack(list(analysis.levels.signs.values()))
+    signs = analysis.levels.all_signs
     worse = (signs * harms(analysis) > 0).any(axis=1)
     order = np.lexsort((analysis.levels.overall.test.p[:, 0], ~signs.any(axis=1), ~worse))
     told = worth_telling(analysis.events, analysis.overall, analysis.method.about_time)

@@ -161,7 +161,7 @@ def _against(analysis: Analysis) -> list[str]:
     """The conditions flagged in a direction in which nothing counts."""
     if analysis.doubts and analysis.doubts[0].about_flags:
         return []
-    counting = np.hstack(list(analysis.levels.signs.values()))
+    counting = analysis.levels.all_signs
     looks: dict[str, Bools] = {}
     for place in sorted(by_interest(analysis)):
         event, flags, signs = analysis.events[place], analysis.family.direction[place], counting[place]
