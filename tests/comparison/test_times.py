@@ -1,9 +1,12 @@
+from collections import Counter
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
 
 import rundelta as rd
+from rundelta.comparison.counting.times import outcomes_by_condition
 
 
 def timed(rng, scale, n=60):
@@ -87,3 +90,20 @@ def test_beside_a_censored_label_every_outcome_is_compared(endings):
     assert rd.compare(run, run, time="days", censored="alive").overall["event"].to_list() == sorted(
         set(endings)
     )
+
+
+@pytest.mark.parametrize("horizon", [None, 4])
+@pytest.mark.parametrize("censored", [None, "lost"])
+@pytest.mark.parametrize("events", [["fail"], ["fail", "ok"], ["fail", "lost"], ["fail", "ok", "lost"]])
+def test_outcomes_by_condition_are_the_same_from_counts_or_episodes(events, censored, horizon):
+    rng = np.random.default_rng(0)
+    runs, events = (timed(rng, 6), timed(rng, 2)), [event for event in events if event != censored]
+    result = rd.compare(*runs, axes="task", time="s", censored=censored, failures=events, horizon=horizon)
+    found, tasks = outcomes_by_condition(result.study, result.counts), result.compared_conditions["task"]
+    for run, column in zip(runs, ("ended_a", "ended_b"), strict=True):
+        ended = Counter(
+            (task, outcome) for task, outcome, s in run.rows() if outcome != censored and s <= (horizon or s)
+        )
+        assert {
+            (tasks[at], outcome): n for at, outcome, n in found["condition", "outcome", column].rows()
+        } == ended

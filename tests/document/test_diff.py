@@ -63,6 +63,7 @@ def test_plain_diff_loads_neither_search(diff):
     code = f"import sys; from rundelta.cli import main; {call}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "rundelta.comparison.cells" in loaded
+    assert "pandas" not in loaded.split()  # PyArrow imports it at the least excuse
     assert not [
         name for name in ("comparison.fragility", "comparison.layered", "stats.permutation") if name in loaded
     ]

@@ -7,12 +7,12 @@ import tempfile
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, RundeltaError, StoreError
@@ -62,20 +62,13 @@ def cursor() -> Generator[DuckDBPyConnection]:
         yield own
 
 
-def register(connection: DuckDBPyConnection, frame: pl.DataFrame) -> str:
+def register(connection: DuckDBPyConnection, frame: pl.DataFrame | pa.Table) -> str:
     """A name for the frame on this connection."""
-    connection.register(name := f"frame_{secrets.token_hex(6)}", _Stream(frame))
+    # As a table, its text is not copied, and DuckDB knows its size when it picks the sides of a join.
+    # `pa.table` would import pandas.
+    table = frame if isinstance(frame, pa.Table) else pa.RecordBatchReader.from_stream(frame).read_all()
+    connection.register(name := f"frame_{secrets.token_hex(6)}", table)
     return name
-
-
-@dataclass(frozen=True)
-class _Stream:
-    """A frame as a bare Arrow stream, which DuckDB reads without first copying its text."""
-
-    frame: pl.DataFrame
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.frame.__arrow_c_stream__(requested_schema)
 
 
 @contextmanager

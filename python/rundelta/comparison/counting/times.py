@@ -1,4 +1,4 @@
-"""When episodes ended, for the comparisons and charts that ask."""
+"""When and how episodes ended, for the comparisons and charts that ask."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.errors import StoreError
-from rundelta.comparison.counting.tally import CUT, episodes
-from rundelta.comparison.counts import Floats, Ints
+from rundelta.comparison.columns import labelled
+from rundelta.comparison.counting.tally import CUT, episodes, outcomes
+from rundelta.comparison.counts import Counts, Floats, Ints
 from rundelta.comparison.events import Event
 from rundelta.comparison.study import Study
 from rundelta.stats import survival
@@ -43,8 +44,31 @@ def life_table(study: Study, hashes: pl.Series, events: Sequence[Event]) -> Life
     return LifeTable(condition, times.to_numpy()[time], a, b)
 
 
-def outcomes_by_condition(study: Study, hashes: pl.Series) -> pl.DataFrame:
-    return both_runs("counts/outcomes_by_condition", study, hashes)
+def other_outcomes(study: Study) -> set[str]:
+    """The outcomes besides the events, with `CUT` for the censored. Most runs have one, and counts imply it."""
+    if study.choice.non_event and not (study.censored or study.truncated):
+        return {study.choice.non_event}
+    found = {CUT} if study.truncated else set()
+    for run in study.runs:
+        found |= {CUT if label == run.manifest.own.censored else label for label in outcomes(run)["outcome"]}
+    return found - {event.name for event in study.choice.events}
+
+
+def outcomes_by_condition(study: Study, counts: Counts) -> pl.DataFrame:
+    """How often each run ended in each outcome, censoring apart: `condition`, `outcome`, `ended_a`, `ended_b`."""
+    if len(others := other_outcomes(study)) > 1:
+        return both_runs("counts/outcomes_by_condition", study, counts.conditions["config_hash"])
+    labels, size = [*(event.name for event in counts.events), *others - {CUT}], counts.conditions.height
+    a, b = (np.vstack([arm.events, arm.n - arm.events.sum(0)])[: len(labels)] for arm in (counts.a, counts.b))
+    outcome, condition = np.indices((len(labels), size), np.uint32).reshape(2, -1)
+    return pl.DataFrame(
+        {
+            "condition": condition,
+            "outcome": labelled(labels, outcome),
+            "ended_a": a.ravel(),
+            "ended_b": b.ravel(),
+        }
+    )
 
 
 def both_runs(name: str, study: Study, hashes: pl.Series, **pieces: str) -> pl.DataFrame:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.comparison.counting.tally import CUT, outcomes
-from rundelta.comparison.counting.times import both_runs
+from rundelta.comparison.counting.times import both_runs, other_outcomes
 from rundelta.comparison.counts import Bools, Floats, Ints
 from rundelta.comparison.methods.mcnemar import McNemar
 from rundelta.comparison.methods.method import Method
 from rundelta.comparison.pairing import Masks, Pairs
-from rundelta.comparison.study import Study
 from rundelta.stats.permutation import Null
 from rundelta.stats.permutation.labels import ArmLabels
 from rundelta.stats.permutation.pairs import Kinds, PairSwaps
@@ -68,19 +66,9 @@ def _listed(kinds: list[Ints]) -> Kinds:
 def _among_others(query: str, method: Method, unsure: Bools) -> Ints:
     """Counts do not tell apart the outcomes besides the events. This query counts their differences."""
     differences = np.zeros(len(unsure), np.int64)
-    if unsure.any() and _several_others(method.study):
+    if unsure.any() and len(other_outcomes(method.study)) > 1:
         hashes = method.counts.conditions["config_hash"].filter(unsure)
         events = ", ".join(literal(event.name) for event in method.counts.events)
         condition, found = both_runs(query, method.study, hashes, events=events)
         differences[np.flatnonzero(unsure)[condition.to_numpy()]] = found.to_numpy()
     return differences
-
-
-def _several_others(study: Study) -> bool:
-    """Most runs have one outcome besides the events, which a look at their outcomes alone shows."""
-    if study.choice.non_event and not (study.censored or study.truncated):
-        return False
-    others = {CUT} if study.truncated else set()
-    for run in study.runs:
-        others |= {CUT if label == run.manifest.own.censored else label for label in outcomes(run)["outcome"]}
-    return len(others - {event.name for event in study.choice.events}) > 1

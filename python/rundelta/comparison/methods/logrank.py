@@ -73,7 +73,7 @@ class LogRank(Independent):
     def _competing_shift(self) -> pl.Series:
         """Per cell, the other outcomes whose share changed, by Fisher's test without adjustment."""
         hashes, a, b = self.counts.conditions["config_hash"], self.counts.a, self.counts.b
-        ended = outcomes_by_condition(self.study, hashes)
+        ended = outcomes_by_condition(self.study, self.counts)
         condition = ended["condition"].to_numpy()
         p = stats.fisher(ended["ended_a"], a.n[condition], ended["ended_b"], b.n[condition])
         shifted = ended.filter(p < self.q).group_by("condition").agg(pl.col("outcome").sort())
