@@ -8,6 +8,7 @@ import pytest
 
 from rundelta import evidence as ev
 from tests.evidence.examples import A, B, named, nested, plan, read, run
+from tests.release.mutations import places_in
 
 apizr = pytest.importorskip("apizr.experiments")
 
@@ -87,15 +88,8 @@ def full_documents():
     )
 
 
-def slots(node):
-    if isinstance(node, dict | list):
-        for key in list(node) if isinstance(node, dict) else range(len(node)):
-            yield node, key
-            yield from slots(node[key])
-
-
 def mutate(document, rng):
-    holder, key = rng.choice(list(slots(document)))
+    holder, key = rng.choice(list(places_in(document)))
     if rng.random() < 0.2:
         del holder[key]
     else:

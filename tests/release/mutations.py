@@ -53,16 +53,17 @@ def in_bytes(data, rng):
     return head + rng.choice([b"", tail[span:], tail[:span] + tail, changed, changed, splinter, splinter])
 
 
-def _places(value):
+def places_in(value):
+    """Every member of a JSON value, at any depth, as its holder and its key."""
     if isinstance(value, dict | list):
         for key in list(value) if isinstance(value, dict) else range(len(value)):
             yield value, key
-            yield from _places(value[key])
+            yield from places_in(value[key])
 
 
 def in_json(data, rng):
     root = [json.loads(data)]
-    holder, key = rng.choice(places := list(_places(root)))
+    holder, key = rng.choice(places := list(places_in(root)))
     match rng.randrange(8):
         case 0 if holder is not root:
             del holder[key]

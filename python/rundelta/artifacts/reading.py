@@ -102,7 +102,7 @@ class Saved:
             return self.outline.asked
         resolved = self.descriptor.settings
         return {name: resolved.get(name) for name in ("q", "power", "fail_on", *LAYERED)} | {
-            "events": [f"{name}:{kind}" if kind else name for name, kind in self.events],
+            "events": [event.spelled for event in self.events],
             "method": resolved.get("method") if resolved.get("method_chosen") == "named" else None,
             "horizon": resolved.get("horizon") if before.manifest.own.has_times else None,
         }

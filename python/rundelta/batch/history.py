@@ -106,7 +106,7 @@ class _Against:
         lists = (one.manifest.declared.outcomes for one in (self.baseline, run) if one.manifest.declared)
         declared = Declared(outcomes=next(filter(None, lists), list(self.events)))
         manifest = self.baseline.manifest.model_copy(update={"declared": declared})
-        named = tuple(f"{name}:{kind}" if kind else name for name, kind in self.events.values())
+        named = tuple(event.spelled for event in self.events.values())
         return replace(self.baseline, manifest=manifest), replace(self.settings, events=named)
 
     def _compare(self, run: Run, baseline: Run, settings: Settings) -> None:

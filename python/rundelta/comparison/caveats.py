@@ -5,6 +5,7 @@ import polars as pl
 
 from rundelta import stats
 from rundelta.comparison.cells import Cells
+from rundelta.comparison.counting.tally import event_columns
 from rundelta.comparison.counts import Counts
 from rundelta.comparison.study import Study
 
@@ -33,7 +34,7 @@ def trades(cells: Cells) -> pl.DataFrame:
     events = cells.counts.events
     harm = cells.direction * np.array([[event.harm or 1] for event in events])
     both = (harm > 0).any(axis=0) & (harm < 0).any(axis=0)
-    signs = pl.DataFrame(harm[:, both].T, [f"event_{i}" for i in range(len(events))], orient="row")
+    signs = pl.DataFrame(harm[:, both].T, event_columns(events), orient="row")
 
     def named(sign: int) -> pl.Expr:
         return pl.concat_list(

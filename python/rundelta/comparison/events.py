@@ -21,6 +21,11 @@ class Event(NamedTuple):
         """The sign of a change for the worse, or 0 when that is not known."""
         return {"failure": 1, "success": -1, None: 0}[self.kind]
 
+    @property
+    def spelled(self) -> str:
+        """As the setting `events` takes it."""
+        return f"{self.name}:{self.kind}" if self.kind else self.name
+
     def word(self, sign: float) -> str:
         """What a change of this sign is called."""
         if self.kind is None:

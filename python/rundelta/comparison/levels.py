@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from rundelta import stats
 from rundelta.comparison.cells import Cells, words_of
 from rundelta.comparison.counts import Bools, Floats, Ints
-from rundelta.comparison.methods.method import Interval, Method, Shares, Test, group_sums
+from rundelta.comparison.methods.method import Interval, Method, Shares, Test
+from rundelta.stats.arrays.segments import group_sums
 
 
 class Partition(NamedTuple):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from rundelta.base.errors import InputError
 from rundelta.stats.arrays.distinct import distinct
+from rundelta.stats.arrays.segments import group_sums
 
 Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
@@ -44,7 +45,7 @@ class Masks:
 
     def count(self, bits: Bits) -> Ints:
         """Per condition, how many of these bits belong to a matched pair."""
-        return _sums(self.condition, np.bitwise_count(bits & self.matched), self.size).astype(np.int64)
+        return group_sums(self.condition, np.bitwise_count(bits & self.matched), self.size).astype(np.int64)
 
     def pairs(self) -> "Pairs":
         a, b = self.a.events, self.b.events
@@ -63,7 +64,7 @@ class Masks:
             self.matched & self.a.events & ~self.b.events,
         )
         pairs, gains, losses = (
-            _sums(row_group, np.bitwise_count(x), size) for x in (self.matched, gained, lost)
+            group_sums(row_group, np.bitwise_count(x), size) for x in (self.matched, gained, lost)
         )
         mean = (gains - losses) / np.maximum(pairs, 1)
         within = gains + losses - pairs * mean**2
@@ -75,22 +76,16 @@ class Masks:
             bits = np.arange(first, min(first + step, width))
             key = (cluster + len(owner) * (bits - first)[:, None]).ravel()
             key_group = np.tile(owner, len(bits))
-            m = _sums(key, _unpacked(self.matched, bits), len(key_group))
-            s = _sums(key, _unpacked(gained, bits) - _unpacked(lost, bits), len(key_group))
+            m = group_sums(key, _unpacked(self.matched, bits), len(key_group))
+            s = group_sums(key, _unpacked(gained, bits) - _unpacked(lost, bits), len(key_group))
             for total, term in (keys, m > 0), (mm, m * m), (ms, m * s), (ss, s * s):
-                total += _sums(key_group, term, size)
+                total += group_sums(key_group, term, size)
         between = ss - 2 * mean * ms + mean**2 * mm
 
         allowance = np.where(keys < FEW_KEYS, (stdtrit(np.maximum(keys - 1, 1), 0.975) / Z_95) ** 2, 1)
         recurs = (keys > 1) & (keys < pairs) & (within > 1e-9)
         effect = np.divide(allowance * keys * between, (keys - 1) * within, np.ones(mean.shape), where=recurs)
         return np.maximum(effect, 1)
-
-
-def _sums(group: Ints, values: NDArray[Any], size: int) -> NDArray[np.float64]:
-    """By group, along the last axis."""
-    totals = [np.bincount(group, row, size) for row in np.atleast_2d(values)]
-    return np.array(totals, np.float64).reshape(*values.shape[:-1], size)
 
 
 def _unpacked(masks: Bits, bits: Ints) -> NDArray[np.int8]:

@@ -6,6 +6,7 @@ import polars as pl
 from rundelta.base.canonical import digest
 from rundelta.ingest.cells import Batch, Ints, encode, name_key
 from rundelta.ingest.hashes import key_hashes
+from rundelta.stats.arrays.columns import order_of
 
 
 def salt(pair_by: str) -> str:
@@ -72,7 +73,7 @@ class Replicates:
         """Number the episodes of each condition from 0."""
         self._grow(conditions)
         sizes = np.bincount(condition, minlength=conditions)
-        order = _stable_order(condition, conditions)
+        order = order_of(condition)
         index = np.empty(len(condition), np.int64)
         index[order] = np.arange(len(condition)) + np.repeat(self.next + sizes - sizes.cumsum(), sizes)
         self.next += sizes
@@ -84,9 +85,3 @@ class Replicates:
             self._grow(conditions)
             self.may_repeat = bool((key < self.next[condition]).any() or key.max() == 2**63 - 1)
             np.maximum.at(self.next, condition, key + 1)
-
-
-def _stable_order(condition: Ints, conditions: int) -> Ints:
-    if conditions <= 2**16:
-        return np.argsort(condition.astype(np.uint16), kind="stable")  # a radix sort
-    return np.sort(condition << 32 | np.arange(len(condition))) & 0xFFFFFFFF

@@ -8,9 +8,10 @@ import polars as pl
 from rundelta import stats
 from rundelta.comparison.columns import numbers
 from rundelta.comparison.counts import Counts, Floats, Ints
-from rundelta.comparison.methods.method import Interval, Limits, Method, Shares, Test, group_sums
+from rundelta.comparison.methods.method import Interval, Limits, Method, Shares, Test
 from rundelta.comparison.pairing import Pairs
 from rundelta.comparison.study import Study
+from rundelta.stats.arrays.segments import group_sums
 
 
 class McNemar(Method):

@@ -11,6 +11,7 @@ from rundelta.comparison.counting.times import LifeTable, life_table
 from rundelta.comparison.counts import Counts, Floats, Ints
 from rundelta.comparison.events import ERRORED
 from rundelta.comparison.study import Study
+from rundelta.stats.arrays.segments import group_sums
 from rundelta.stats.survival import Incidence, incidence
 
 Interval = tuple[Floats, Floats]
@@ -134,8 +135,3 @@ class Method(ABC):
 def stacked(group: Ints, events: int) -> Ints:
     """Group numbers for every cell, event by event."""
     return (group + (group.max() + 1) * np.arange(events)[:, None]).ravel()
-
-
-def group_sums(group: Ints, table: Ints | Floats) -> Floats:
-    """Per event and group."""
-    return np.array([np.bincount(group, row) for row in table])

@@ -44,8 +44,10 @@ def keep(rows: Array, *arrays: Array) -> list[Array]:
 
 
 def order_of(counts: Array) -> Array:
-    """A stable argsort of whole numbers from 0, which NumPy does by radix in a short enough type."""
-    return counts.astype(np.min_scalar_type(int(counts.max(initial=0)))).argsort(kind="stable")
+    """A stable argsort of whole numbers from 0 to 2^31, which NumPy does by radix in a short enough type."""
+    if (most := int(counts.max(initial=0))) < 2**16:
+        return counts.astype(np.min_scalar_type(most)).argsort(kind="stable")
+    return np.sort(counts.astype(np.int64, copy=False) << 32 | np.arange(len(counts))) & 0xFFFFFFFF
 
 
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array
+from rundelta.stats.arrays.arguments import Array, Floats
 from rundelta.stats.arrays.distinct import Ints
 
 _BLOCK = 2**14  # entries at a time, so that a kernel's temporaries stay in the cache
@@ -44,3 +44,9 @@ class Segments:
             picked = Segments(sizes[part])
             shifts = picked.spread(self.starts[chosen[part]] - picked.starts)
             yield part, picked, shifts + np.arange(len(shifts))
+
+
+def group_sums(group: Ints, table: Array, size: int = 0) -> Floats:
+    """Totals along the last axis, for groups in any order; at least `size` of them."""
+    totals = np.array([np.bincount(group, row, size) for row in np.atleast_2d(table)], np.float64)
+    return totals.reshape(*table.shape[:-1], totals.shape[-1])
