@@ -8,7 +8,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import polars as pl
 
 from benchmarks.timing import best_of, print_table
-from rundelta.ingest.harness import read_logs
+from rundelta.readers.harness import read_logs
 
 SAMPLES = 2_000
 TARGET = 2

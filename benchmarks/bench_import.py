@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 
 from benchmarks.timing import fresh, print_table
-from rundelta.ingest.tables import Columns, add
+from rundelta.readers.tables import Columns, add
 
 ROWS = 10_000_000
 COLUMNS = Columns(axes=["task", "level"], pair_by="seed", success="pass")

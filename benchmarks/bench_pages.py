@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import workloads
 from benchmarks.timing import best_of, print_table
 from rundelta import Store, dashboard
-from rundelta.render.charts import charts_of
+from rundelta.report.charts import charts_of
 from rundelta.store.catalog import Catalog
 
 RUNS = 2_000

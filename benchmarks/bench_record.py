@@ -4,8 +4,8 @@ import tempfile
 import time
 
 from benchmarks.timing import fresh, print_table
-from rundelta.ingest.recording.record import record
-from rundelta.ingest.sweeping.sweep import sweep
+from rundelta.recording.record import record
+from rundelta.recording.sweeping.sweep import sweep
 
 EPISODES, TARGET = 1_000_000, 100_000
 TASKS = [f"task-{number}" for number in range(100)]

@@ -16,7 +16,7 @@ from rundelta.artifacts.saving import save
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.settings import Settings
-from rundelta.render import charts  # noqa: F401 (imports are off the clock, for the baseline too)
+from rundelta.report import charts  # noqa: F401 (imports are off the clock, for the baseline too)
 from rundelta.store.catalog import Catalog
 
 JOBS, PARTS = 100, 20_000

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import rundelta as rd
-from rundelta.render.charts import charts_of, history_chart
-from rundelta.render.charts.scale import Scale
+from rundelta.report.charts import charts_of, history_chart
+from rundelta.report.charts.scale import Scale
 from rundelta.store.schema import condition_label
 from tests.artifacts.stores import as_proves
 from tests.pages.results import HOSTILE, add_run, from_counts, hostile_store, plain_store

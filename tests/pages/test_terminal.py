@@ -3,8 +3,8 @@ import pytest
 from rich.cells import cell_len
 
 import rundelta as rd
-from rundelta.render.terminal import columns_that_fit, labelled
-from rundelta.render.text import report
+from rundelta.report.terminal import columns_that_fit, labelled
+from rundelta.report.text import report
 from tests.pages.results import from_counts, plain_store
 
 LONG = "a task with a name that is much longer than its column"

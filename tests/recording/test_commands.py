@@ -7,8 +7,8 @@ import pytest
 
 import rundelta as rd
 from rundelta.base.progress import progress
-from rundelta.ingest.recording.record import record
-from rundelta.ingest.sweeping.text import read_axes
+from rundelta.recording.record import record
+from rundelta.recording.sweeping.text import read_axes
 from tests.recording.support import episodes, snapshot, stored
 
 AGENT = """

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from rundelta.base.errors import StoreError
-from rundelta.ingest.recording.record import record
-from rundelta.ingest.sweeping.sweep import sweep
+from rundelta.recording.record import record
+from rundelta.recording.sweeping.sweep import sweep
 from rundelta.store.evidence import read_attempts
 from tests.recording import agents
 from tests.recording.support import details, episodes, results, stored, story
@@ -89,7 +89,7 @@ def test_a_kill_in_full_flow_leaves_no_duplicate_and_no_gap(tmp_path):
 
 FORKING = """
 import os, sys
-from rundelta.ingest.recording.record import record
+from rundelta.recording.record import record
 
 with record(sys.argv[1], "a"):
     if not os.fork():
@@ -109,9 +109,7 @@ def test_a_forked_child_does_not_keep_the_run_locked(tmp_path):
 
 
 def test_a_script_without_a_main_guard_is_told_so_and_writes_no_run(tmp_path):
-    script = (
-        "from rundelta.ingest.sweeping.sweep import sweep\ndef f(): return 1\nsweep('store', f, {}, jobs=2)\n"
-    )
+    script = "from rundelta.recording.sweeping.sweep import sweep\ndef f(): return 1\nsweep('store', f, {}, jobs=2)\n"
     (tmp_path / "script.py").write_text(script)
     ran = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert '__name__ == "__main__"' in ran.stderr.splitlines()[-1]

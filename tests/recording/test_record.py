@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rundelta.base.errors import InputError, StoreError
-from rundelta.ingest import pairing
-from rundelta.ingest.cells import Batch
-from rundelta.ingest.columns import Columns
-from rundelta.ingest.recording.keys import pair_key
-from rundelta.ingest.recording.record import record
-from rundelta.ingest.tables.importing import add
+from rundelta.readers import pairing
+from rundelta.readers.cells import Batch
+from rundelta.readers.columns import Columns
+from rundelta.readers.tables.importing import add
+from rundelta.recording.keys import pair_key
+from rundelta.recording.record import record
 from rundelta.store import flusher
 from rundelta.store.evidence import read_attempts
 from rundelta.store.manifest import Manifest

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rundelta.base.errors import StoreError
-from rundelta.ingest.sweeping.sweep import sweep
+from rundelta.recording.sweeping.sweep import sweep
 from rundelta.store.events import Event, append_event, grammar_faults, read_events
 from rundelta.store.evidence import read_attempts
 from tests.recording import agents

@@ -12,9 +12,9 @@ import pytest
 
 from rundelta import Store, stats
 from rundelta.base.errors import InputError, RundeltaError
-from rundelta.ingest.recording.record import record
-from rundelta.ingest.sweeping.runners import LARGEST_BATCH, Batches
-from rundelta.ingest.sweeping.sweep import sweep
+from rundelta.recording.record import record
+from rundelta.recording.sweeping.runners import LARGEST_BATCH, Batches
+from rundelta.recording.sweeping.sweep import sweep
 from rundelta.store.evidence import read_attempts
 from tests.recording import agents
 from tests.recording.support import details, episodes, results, save_artifact, snapshot, stored, story
@@ -305,7 +305,7 @@ def test_only_defaults_that_stand_and_cannot_be_secrets_are_recorded(tmp_path):
 
 def test_a_run_stored_without_its_defaults_resumes(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("rundelta.ingest.sweeping.sweep.plain_defaults", lambda function: {})
+        patch.setattr("rundelta.recording.sweeping.sweep.plain_defaults", lambda function: {})
         begun = sweep(tmp_path, agents.biased, TASKS, replicates=2, max_rollouts=1)
     assert recorded_parameters(begun) == {}
     resumed = sweep(tmp_path, agents.biased, resume=begun)

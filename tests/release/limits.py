@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import rundelta as rd
-from tests.harness import logs
+from tests.readers.harness import logs
 
 SPARE_MEMORY = 1 << 30
 HEADER, RECORD = b"task,outcome\n", b'{"task": "a", "outcome": "pass"}\n'

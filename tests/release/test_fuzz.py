@@ -19,8 +19,8 @@ import polars as pl
 import pytest
 
 import rundelta as rd
-from rundelta.ingest.harness import read_logs
-from tests.harness import logs, test_agent_benchmarks, test_lm_eval, test_promptfoo
+from rundelta.readers.harness import read_logs
+from tests.readers.harness import logs, test_agent_benchmarks, test_lm_eval, test_promptfoo
 from tests.release.mutations import mutate
 
 EFFORT = float(os.environ.get("RUNDELTA_FUZZ", 1))

@@ -12,7 +12,7 @@ from rundelta.base.text import counted
 from rundelta.evidence.changes import Change, list_changes
 from rundelta.evidence.documents import Document, document_bytes
 from rundelta.evidence.facts import list_facts
-from rundelta.render.picking import in_turns
+from rundelta.report.picking import in_turns
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
 from rundelta.store.evidence import read_attempts

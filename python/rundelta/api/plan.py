@@ -55,12 +55,12 @@ class Plan:
         return orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
 
     def __repr__(self) -> str:
-        from rundelta.render.plan import plan_text
+        from rundelta.report.plan import plan_text
 
         return plan_text(self.sentence, self.details).plain
 
     def _repr_markdown_(self) -> str:
-        from rundelta.render.plan import plan_markdown
+        from rundelta.report.plan import plan_markdown
 
         return plan_markdown(self.sentence, self.details)
 
@@ -186,7 +186,7 @@ def _analysis(before: Any, after: Any, store: Any, options: dict[str, Any]) -> t
         else:
             analysis = runs.compare(before, after, **options)
     elif after is None:
-        from rundelta.ingest.tables import Columns, load
+        from rundelta.readers.tables import Columns, load
 
         columns, settings = split_options(options)
         analysis = _alone(load(before, Columns(**columns)), settings)

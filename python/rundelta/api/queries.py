@@ -11,7 +11,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, first_line
-from rundelta.comparison.threads import side_by_side
+from rundelta.base.threads import side_by_side
 from rundelta.store import engine, functions, views
 from rundelta.store.catalog import Catalog
 

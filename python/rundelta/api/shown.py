@@ -15,7 +15,7 @@ from rundelta.comparison.gate import FAILED, INCONCLUSIVE, PASSED
 
 if TYPE_CHECKING:
     from rundelta.comparison.result import Result
-    from rundelta.render.charts import Chart
+    from rundelta.report.charts import Chart
     from rundelta.store.run import Run
 
 
@@ -57,29 +57,29 @@ class Shown(ABC):
         condition: str | Mapping[str, Any] | None = None,
     ) -> Chart:
         """Draw `overall`, `heatmap`, `differences`, `limits`, or one condition's `incidence`."""
-        from rundelta.render.charts import chart
+        from rundelta.report.charts import chart
 
         return chart(self._result, kind, event, condition)
 
     def to_html(self) -> str:
         """The result as one self-contained page."""
-        from rundelta.render.pages import report_html
+        from rundelta.report.pages import report_html
 
         return report_html(self._result)
 
     def to_markdown(self) -> str:
         """The result as a pull-request comment."""
-        from rundelta.render.markdown import markdown
+        from rundelta.report.markdown import markdown
 
         return markdown(self._result)
 
     def _repr_html_(self) -> str:
-        from rundelta.render.pages import notebook_html
+        from rundelta.report.pages import notebook_html
 
         return notebook_html(self._result)
 
     def __repr__(self) -> str:
-        from rundelta.render.text import report
+        from rundelta.report.text import report
 
         return report(self._result).plain
 

@@ -15,10 +15,10 @@ from duckdb import DuckDBPyConnection
 from rundelta.api import queries
 from rundelta.api.results import Check, Comparison, comparison_settings
 from rundelta.base.errors import StoreError
+from rundelta.base.threads import side_by_side
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
-from rundelta.comparison.threads import side_by_side
 from rundelta.store.catalog import Catalog, default_root
 from rundelta.store.engine import shared_database
 from rundelta.store.held import held
@@ -27,7 +27,7 @@ from rundelta.store.run import Run
 
 if TYPE_CHECKING:
     from rundelta.api.saved import SavedResult
-    from rundelta.ingest.recording.record import Recorder
+    from rundelta.recording.record import Recorder
 
 Reference = str | Run
 
@@ -72,7 +72,7 @@ class Store:
         self, source: Any, name: str | None = None, *, threshold: float | None = None, **columns: Any
     ) -> Run:
         """Store a frame, a table file or a harness log as a run. Of several runs in it, the last is returned."""
-        from rundelta.ingest.tables import Columns, add
+        from rundelta.readers.tables import Columns, add
 
         with self._writing():
             return add(self.root, source, Columns(**columns), name, threshold=threshold)[-1]
@@ -80,14 +80,14 @@ class Store:
     @contextmanager
     def record(self, name: str | None = None, **options: Any) -> Generator[Recorder]:
         """Write a run while it happens: see docs/recording.md."""
-        from rundelta.ingest.recording.record import record
+        from rundelta.recording.record import record
 
         with self._writing(), record(self.root, name, **options) as recorder:
             yield recorder
 
     def sweep(self, function: Any, grid: Any = None, **options: Any) -> Run:
         """Run a function over a grid of conditions, and record it: see docs/recording.md."""
-        from rundelta.ingest.sweeping.sweep import sweep
+        from rundelta.recording.sweeping.sweep import sweep
 
         with self._writing():
             return sweep(self.root, function, grid, **options)

@@ -5,11 +5,11 @@ from typing import Any
 
 from rundelta.api.results import Check, Comparison, comparison_settings
 from rundelta.base.errors import require_known
+from rundelta.base.threads import side_by_side
 from rundelta.comparison.counting.runs import count_runs
 from rundelta.comparison.counting.table import count_columns, count_table
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Study
-from rundelta.comparison.threads import side_by_side
 from rundelta.store.engine import shared_database
 from rundelta.store.run import Source
 
@@ -38,7 +38,7 @@ def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Compari
     Its columns are `event`, `n_a`, `events_a`, `n_b` and `events_b`, with `pairs`, `n10` and `n01` for
     paired runs. Every other column is an axis, unless `axes` names them.
     """
-    from rundelta.ingest.tables.counts import with_conditions
+    from rundelta.readers.tables.counts import with_conditions
 
     checked = comparison_settings(settings)
     table, axis_types = with_conditions(counts, axes, lambda columns: ["event", *count_columns(columns)])
@@ -47,7 +47,7 @@ def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Compari
 
 def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options about columns, and those about the comparison. A horizon is a column only when it is text."""
-    from rundelta.ingest.columns import Columns
+    from rundelta.readers.columns import Columns
 
     names = {field.name for field in fields(Columns)}
     require_known(options, sorted(names.union(field.name for field in fields(Settings))))
@@ -59,7 +59,7 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
 
 def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings) -> Study:
     def read() -> tuple[Source, Source, tuple[str, ...]]:
-        from rundelta.ingest.tables import Columns, load_pair, pair_notes
+        from rundelta.readers.tables import Columns, load_pair, pair_notes
 
         a, b = load_pair(before, after, Columns(**columns))
         return a, b, pair_notes(a, b)

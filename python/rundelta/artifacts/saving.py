@@ -12,12 +12,12 @@ from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.artifacts.requests import Request
 from rundelta.base.durable import staged_folder
 from rundelta.base.errors import InputError, StoreError
+from rundelta.base.threads import side_by_side
 from rundelta.base.version import TOOL, __version__
 from rundelta.comparison import document
 from rundelta.comparison.analysis import Analysis
 from rundelta.comparison.long_table import long_table_parquet
 from rundelta.comparison.prose.full import full_details
-from rundelta.comparison.threads import side_by_side
 from rundelta.store.descriptor import register_writer, staging_folder, timestamp
 from rundelta.store.run import Run
 
@@ -93,8 +93,8 @@ def _write_tables(analysis: Analysis, stage: Path, name: str) -> Iterator[_File]
 
 
 def _write_charts(analysis: Analysis, stage: Path) -> Iterator[_File]:
-    from rundelta.render.charts import charts_of
-    from rundelta.render.charts.model import SCHEMA
+    from rundelta.report.charts import charts_of
+    from rundelta.report.charts.model import SCHEMA
 
     for chart in charts_of(analysis):
         data = f"{chart.path}.json"

@@ -87,7 +87,7 @@ def _show_changes(result: Comparison) -> None:
     from rich.text import Text
 
     from rundelta.api.evidence import change_lines
-    from rundelta.render.terminal import labelled
+    from rundelta.report.terminal import labelled
 
     try:
         lines = change_lines(result.changes)

@@ -31,14 +31,14 @@ def echo(text: Text) -> None:
 
 
 def show(result: Result) -> None:
-    from rundelta.render.text import report
+    from rundelta.report.text import report
 
     echo(report(result, width()))
 
 
 def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = False) -> None:
     from rundelta.base.table_files import csv
-    from rundelta.render.terminal import table
+    from rundelta.report.terminal import table
 
     if as_json:
         click.echo(frame.write_json())

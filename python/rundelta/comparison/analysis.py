@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from rundelta.base.errors import InputError, StoreError, listing
+from rundelta.base.threads import side_by_side
 from rundelta.comparison import frames
 from rundelta.comparison.cells import Cells
 from rundelta.comparison.counts import Counts
@@ -22,7 +23,6 @@ from rundelta.comparison.prose import details, doubts, sentence
 from rundelta.comparison.prose.doubts import Doubt
 from rundelta.comparison.settings import DEFAULT_THRESHOLD, Settings
 from rundelta.comparison.study import Study
-from rundelta.comparison.threads import side_by_side
 from rundelta.comparison.verdict import decide
 from rundelta.store.axes import axis_columns, column_names
 from rundelta.store.engine import cursor, register

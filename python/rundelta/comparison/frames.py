@@ -8,13 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rundelta import stats
+from rundelta.base.threads import side_by_side
 from rundelta.comparison.cells import Cells
 from rundelta.comparison.columns import labelled, numbers
 from rundelta.comparison.counts import Bools, Counts, Floats
 from rundelta.comparison.events import Event
 from rundelta.comparison.levels import Levels, Pooled
 from rundelta.comparison.methods.method import stacked
-from rundelta.comparison.threads import side_by_side
 from rundelta.stats.limits.grid import last_step
 from rundelta.stats.stratified import sample_test
 

@@ -15,8 +15,8 @@ from rundelta.dashboard import runs
 from rundelta.dashboard.history import history_page
 from rundelta.dashboard.location import folder_in, shared_folder
 from rundelta.dashboard.site import Site
-from rundelta.render.pages.comparison import comparison_page
-from rundelta.render.pages.templating import asset, render
+from rundelta.report.pages.comparison import comparison_page
+from rundelta.report.pages.templating import asset, render
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import register_writer
 from rundelta.store.run import Run

@@ -9,8 +9,8 @@ import polars as pl
 from rundelta.batch.history import COLUMNS, history, turned
 from rundelta.dashboard.runs import address
 from rundelta.dashboard.site import Site
-from rundelta.render.charts import history_chart
-from rundelta.render.pages.templating import render
+from rundelta.report.charts import history_chart
+from rundelta.report.pages.templating import render
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
 

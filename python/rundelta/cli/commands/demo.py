@@ -31,8 +31,8 @@ def command(store: Path) -> None:
     """
     import rundelta as rd
     from rundelta.cli import output
-    from rundelta.ingest.demo import STORY, write_demo
-    from rundelta.render.terminal import wrapped
+    from rundelta.recording.demo import STORY, write_demo
+    from rundelta.report.terminal import wrapped
 
     before, after = write_demo(store)
     click.echo(wrapped(STORY, output.width()) + "\n")

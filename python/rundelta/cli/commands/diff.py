@@ -40,14 +40,14 @@ def command(as_json: bool, markdown: bool, full: bool, methods: str | None, **op
 
 def _show(result: Comparison, *, full: bool, methods: bool) -> None:
     if full:
-        from rundelta.render.full import full_report
+        from rundelta.report.full import full_report
 
         output.echo(full_report(result, output.width()))
     else:
         output.show(result)
     if methods:
         from rundelta.comparison.every_method import every_method
-        from rundelta.render.full import methods_report
+        from rundelta.report.full import methods_report
 
         click.echo()
         output.echo(methods_report(every_method(result), output.width()))

@@ -190,7 +190,7 @@ def _place(finding: object) -> str:
 
 
 def _print_rows(rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    from rundelta.render.terminal import aligned
+    from rundelta.report.terminal import aligned
 
     for line in aligned(rows):
         click.echo(indent + line)

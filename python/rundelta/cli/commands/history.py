@@ -47,7 +47,7 @@ def command(store: Path | None, chart: Path | None, as_csv: bool, as_json: bool,
     if not frame["rate"].count():
         raise InputError(frame["problem"].drop_nulls()[0])
     if chart:
-        from rundelta.render.charts import history_chart
+        from rundelta.report.charts import history_chart
 
         history_chart(frame).save(chart)
     output.show_frame(frame if as_csv or as_json else _for_reading(frame), as_csv=as_csv, as_json=as_json)
@@ -65,8 +65,8 @@ def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
     import polars as pl
 
     from rundelta.comparison.prose.numbers import decimals, points
-    from rundelta.render.terminal import table
-    from rundelta.render.words import Row, change, interval
+    from rundelta.report.terminal import table
+    from rundelta.report.words import Row, change, interval
 
     def spelled(row: Row, rate_interval: bool) -> Row:
         rate = None

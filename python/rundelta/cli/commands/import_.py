@@ -10,7 +10,7 @@ from rundelta.cli.column_options import column_options
 from rundelta.cli.options import store_option
 
 if TYPE_CHECKING:
-    from rundelta.ingest.tables import Imported
+    from rundelta.readers.tables import Imported
 
 _MOST_LABELS = 8
 
@@ -59,7 +59,7 @@ def command(
     from rich.console import Console
 
     from rundelta.dashboard import refresh
-    from rundelta.ingest.tables import Columns, add
+    from rundelta.readers.tables import Columns, add
     from rundelta.store.catalog import default_root
 
     with Console(stderr=True).status("Reading") as status:

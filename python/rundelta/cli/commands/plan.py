@@ -57,7 +57,7 @@ def command(
     rundelta plan baseline.csv --axis task --success pass --budget 2000
     rundelta plan previous latest --change 0.03
     """
-    from rundelta.render.plan import plan_text
+    from rundelta.report.plan import plan_text
 
     options = given(options | ({} if event_count is None else {"events": event_count}))
     runs = rd.Store(store)

@@ -33,7 +33,7 @@ def command(output: Path | None, markdown: bool, **options: Any) -> None:
     rundelta report before.csv after.csv --axis task --success pass --markdown
     """
     from rundelta.base.durable import write_file
-    from rundelta.render.pages import report_html
+    from rundelta.report.pages import report_html
 
     output = output or Path("report.md" if markdown else "report.html")
     if not (printed := str(output) == "-"):

@@ -56,7 +56,7 @@ def command(
 
 
 def _show_on_screen(frame: "pl.DataFrame") -> None:
-    from rundelta.render.terminal import columns_that_fit, wrapped
+    from rundelta.report.terminal import columns_that_fit, wrapped
 
     top = frame.head(SCREEN_ROWS)
     fitting = columns_that_fit(top, shutil.get_terminal_size().columns)

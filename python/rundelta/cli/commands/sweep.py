@@ -63,7 +63,7 @@ def command(
       rundelta sweep agent:episode --pair-with before --set retries=2 --name after --jobs 4
       rundelta sweep agent:episode --resume after
     """
-    from rundelta.ingest.sweeping.text import load, read_axes, read_parameters
+    from rundelta.recording.sweeping.text import load, read_axes, read_parameters
 
     if axes and grid:
         raise click.UsageError("--axis and --grid both give the grid: use one of them")

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
+from rundelta.base.threads import side_by_side
 from rundelta.comparison.counting.scans import Scans
 from rundelta.comparison.counting.tally import CUT, Tally, event_columns
 from rundelta.comparison.counts import Arm, Counts, Floats
@@ -16,7 +17,6 @@ from rundelta.comparison.events import Choice, choose
 from rundelta.comparison.pairing import Masks, Pairs, Side
 from rundelta.comparison.settings import Settings
 from rundelta.comparison.study import Cut, Study, require_timed
-from rundelta.comparison.threads import side_by_side
 from rundelta.store.axes import shared_axes
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source

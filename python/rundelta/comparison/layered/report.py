@@ -9,13 +9,13 @@ import polars as pl
 
 from rundelta import stats
 from rundelta.base.canonical import canonical_json, digest
+from rundelta.base.threads import side_by_side
 from rundelta.comparison.columns import numbers
 from rundelta.comparison.counts import Floats, Ints
 from rundelta.comparison.layered.grouping import Groups, choose_groups
 from rundelta.comparison.layered.leaves import leaves
 from rundelta.comparison.layered.units import Units, units_of
 from rundelta.comparison.part import Part
-from rundelta.comparison.threads import side_by_side
 from rundelta.stats.permutation import Tested, permutation_test
 
 if TYPE_CHECKING:

@@ -1,1 +1,0 @@
-"""Tables, harness logs and live experiments, turned into runs."""

@@ -1,0 +1,187 @@
+"""Batches of rows as the episodes of one run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rundelta.base.errors import InputError
+from rundelta.base.text import counted
+from rundelta.readers import pairing
+from rundelta.readers.cells import Batch, Coded, Ints, arrow_dictionary, text
+from rundelta.readers.columns import listed
+from rundelta.readers.conditions import Conditions
+from rundelta.readers.files.table import BATCH_ROWS
+from rundelta.readers.labels import Labels
+from rundelta.readers.tables.inputs import Input
+from rundelta.readers.tables.outcomes import PASS, Outcomes
+from rundelta.readers.tables.times import Times
+from rundelta.store.manifest import Manifest
+from rundelta.store.schema import condition_label
+
+MOST_COUNT = 100_000_000  # episodes in one row of counts
+_REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
+
+
+@dataclass
+class Vocabulary:
+    """What runs must spell alike to be compared, and what a first reading found out too late."""
+
+    labels: Labels = field(default_factory=Labels)
+    ids: dict[str, set[str]] = field(default_factory=dict)  # by axis
+    longest: dict[tuple[int, str], float] = field(default_factory=dict)  # by input and run
+
+    def take_in(self, other: Self) -> None:
+        """Where the two spell a label differently, the other's spelling wins."""
+        self.labels.spellings |= other.labels.spellings
+        self.longest |= other.longest
+        for axis, ids in other.ids.items():
+            self.ids.setdefault(axis, set()).update(ids)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """A batch of episodes. Conditions and outcomes are numbers, which the run's builder can spell."""
+
+    batch: Batch
+    condition: Ints
+    outcome: NDArray[np.int16]  # -1 for an errored episode
+    replicate_index: Ints
+    times: pl.DataFrame | None  # t, horizon and untimed
+    hashed_keys: bool
+
+    def outcomes(self, labels: list[str]) -> pa.Array:
+        numbers = pl.Series(self.outcome)
+        return arrow_dictionary(pl.select(pl.when(numbers >= 0).then(numbers)).to_series(), labels)
+
+    def case_ids(self) -> pa.Array | None:
+        return text(self.batch["case_id"]).to_arrow() if "case_id" in self.batch.frame else None
+
+
+class RunBuilder:
+    """Turns batches into episodes, and remembers what the manifest must say of them."""
+
+    def __init__(self, name: str, source: Input, vocabulary: Vocabulary) -> None:
+        self.name, self.source, self.vocabulary = name, source, vocabulary
+        self.columns = source.columns
+        self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
+        self.replicates = pairing.Replicates()
+        self.outcomes = Outcomes(self.columns, vocabulary.labels)
+        longest = vocabulary.longest.get((id(source), name), 0.0)
+        self.times = Times(self.columns.time, self.columns.horizon, longest)
+
+    def episodes(self, batch: Batch) -> Iterator[Episodes]:
+        condition = self.conditions.number(batch.frame)
+        for rows, own, outcomes in self._one_row_each(batch, condition):
+            outcome = self.outcomes.number(outcomes)
+            index, hashed = self._index(rows, own)
+            yield Episodes(rows, own, outcome, index, self.times.read(rows, outcome >= 0), hashed)
+
+    def _one_row_each(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded]]:
+        columns = self.columns
+        if columns.count is None:
+            yield batch, condition, self.outcomes.read(batch)
+            return
+        count = _whole_numbers(batch, columns.count)
+        passed = _whole_numbers(batch, columns.passed) if columns.passed else count
+        batch.forbid(
+            passed > count, columns.outcome_column, f"which is more than {columns.count!r}: correct it"
+        )
+        ends = count.cumsum()
+        for start in range(0, ends[-1], BATCH_ROWS):
+            episode = np.arange(start, min(start + BATCH_ROWS, ends[-1]))
+            row = ends.searchsorted(episode, side="right")
+            rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
+            failed = episode - (ends - count)[row] >= passed[row]
+            outcomes = self.outcomes.verdicts(rows, failed) if columns.passed else self.outcomes.read(rows)
+            yield rows, condition[row], outcomes
+
+    def _index(self, batch: Batch, condition: Ints) -> tuple[Ints, bool]:
+        name = self.columns.pair_by
+        if name is None:
+            return self.replicates.count(condition, len(self.conditions)), False
+        keys, hashed = pairing.pair_keys(batch, name)
+        if (place := pairing.first_repeat(condition, keys)) is not None:
+            self.conditions.find_ids()
+            if not self.conditions.misread:
+                where = condition_label(self.conditions.table["config"][int(condition[place])])
+                batch.refuse(place, name, f"for the second time in {where}: {_REPEATED_KEY}")
+        self.replicates.note(condition, len(self.conditions), keys)
+        return keys, hashed
+
+    def refuse_repeat(self, config: str, key: object) -> NoReturn:
+        """For a key whose two rows were in different batches."""
+        raise InputError(
+            f"{self.source.origin} has the {self.columns.pair_by!r} key {key} twice "
+            f"in {condition_label(config)}: {_REPEATED_KEY}"
+        )
+
+    def settle(self) -> None:
+        """Share what only the whole run shows."""
+        self.conditions.find_ids()
+        self.vocabulary.longest[id(self.source), self.name] = self.times.longest
+
+    @property
+    def misread(self) -> bool:
+        """Whether early rows were read in a way that later ones, of any run, overturned."""
+        return self.conditions.misread or self.outcomes.misread or self.times.misread
+
+    def manifest(self, threshold: float | None = None) -> Manifest:
+        columns, spell = self.columns, self.vocabulary.labels.spell
+        successes, failures = (
+            sorted(set(map(spell, listed(x)))) for x in (columns.success, columns.failures)
+        )
+        if (columns.passed or columns.pass_mark is not None) and not (successes or failures):
+            successes = [spell(PASS)]
+        own: dict[str, Any] = {
+            "has_times": columns.time is not None,
+            "has_horizon": columns.horizon is not None,
+            "pair_by": columns.pair_by,
+            "censored": None if columns.censored is None else spell(columns.censored),
+            "untimed": self.times.untimed,
+            "labels": sorted(self.outcomes.counts),
+            "ids": {
+                name: sorted(ids)
+                for name, axis in self.conditions.axes.items()
+                if (ids := axis.ids & axis.spelled.keys())
+            },
+        }
+        return Manifest.new(
+            name=self.name or None,
+            target_id=self.source.harness or "table",
+            t_unit=columns.time_unit or columns.time or "episode",
+            axis_types=self.conditions.axis_types,
+            backend=f"import:{self.source.harness}" if self.source.harness else "import",
+            status="complete",
+            declared={"successes": successes, "failures": failures} if successes or failures else None,
+            environment={"rundelta": own, "max_mde_accepted": threshold},
+            **({"run_salt": pairing.salt(columns.pair_by)} if columns.pair_by else {}),
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the table was read."""
+        notes = self.outcomes.notes
+        for label in map(self.vocabulary.labels.spell, listed(self.columns.success)):
+            if label not in self.outcomes.counts and not self.source.harness:
+                notes.append(f"No episode has the outcome {label!r}.")
+        for name, axis in self.conditions.axes.items():
+            notes += axis.notes(name)
+        if untimed := self.times.untimed:
+            notes.append(f"Counted {counted(untimed, 'episode')} with an outcome and no time at the horizon.")
+        return [
+            *self.source.notes,
+            *(note for table in self.source.tables for note in table.notes.values()),
+            *notes,
+        ]
+
+
+def _whole_numbers(batch: Batch, name: str) -> Ints:
+    numbers = batch.numbers(name)
+    whole = (numbers >= 0) & (numbers <= MOST_COUNT) & (numbers == np.floor(numbers))
+    batch.forbid(~whole, name, f"which is no count: give a whole number from 0 to {MOST_COUNT:,}")
+    return numbers.astype(np.int64)

@@ -1,0 +1,120 @@
+"""A table's labels or scores as the outcomes of one run."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rundelta.base.errors import InputError
+from rundelta.readers.cells import MISSING, Batch, Coded, Mask, text
+from rundelta.readers.columns import Columns, listed
+from rundelta.readers.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
+
+PASS, FAIL = "pass", "fail"
+_SCORE = re.compile(r"-?(\d*[.,]\d+(e-\d+)?%?|\d+(e-\d+|%))")
+_NESTED = re.compile(r"""\{["'].*\}|\[(true|false|null|-?\d|["'\[{]).*\]""", re.IGNORECASE)
+_NO_ERROR = MISSING.pattern + r"|^(false|no|none|0(\.0)?|-|\[\]|\{\})$"
+
+
+@dataclass
+class Outcomes:
+    """Numbers a run's labels as they are met, and counts them."""
+
+    columns: Columns
+    labels: Labels
+    counts: Counter[str] = field(default_factory=Counter)  # in the order of their numbers
+    errors: int = 0
+    spelled: dict[str, str] = field(default_factory=dict)  # the label of each outcome as typed
+
+    def read(self, batch: Batch) -> Coded:
+        """Each row's label as typed, or None where it has no outcome."""
+        name = self.columns.outcome_column
+        if self.columns.error is not None:  # such a row's outcome may be anything, even a traceback
+            batch = _without(batch, name, self._errored(batch))
+        if self.columns.pass_mark is not None:
+            return self._read_scores(batch, self.columns.pass_mark)
+        coded = Coded.of(batch[name])
+        if max(len(coded.values), len(self.counts)) > MOST_LABELS:
+            raise InputError(
+                f"{batch.origin} has over {MOST_LABELS:,} labels in {name!r}: "
+                "name a column of labels with --outcome, or give scores a --pass-mark"
+            )
+        coded = replace(coded, values=[None if self._is_absent(value) else value for value in coded.values])
+        for value in filter(None, coded.values):
+            self._require_label(batch, coded, value)
+        return coded
+
+    def verdicts(self, batch: Batch, failed: Mask) -> Coded:
+        """For rows that are known to have passed or failed, unless they errored."""
+        return Coded([PASS, FAIL, None], np.where(self._errored(batch), 2, failed).astype(np.int32))
+
+    def number(self, coded: Coded) -> NDArray[np.int16]:
+        """The number of each row's label, or -1 for an errored episode."""
+        values, codes = coded.values, coded.codes
+        typed = Counter[str]()
+        for value, size in zip(values, np.bincount(codes, minlength=len(values)).tolist(), strict=True):
+            if value is None:
+                self.errors += size
+            elif size:
+                typed[value] += size
+        self.labels.learn(typed, self.columns)
+        spelled = {value: self.labels.spell(value) for value in typed}
+        for value, label in spelled.items():
+            self.counts[label] += typed[value]
+        self.spelled |= spelled
+        numbers = {label: number for number, label in enumerate(self.counts)}
+        return np.array([numbers[spelled[v]] if v in spelled else -1 for v in values], np.int16)[codes]
+
+    @property
+    def misread(self) -> bool:
+        """Whether a label was spelled before the other run's spelling was known."""
+        return any(self.labels.spell(value) != label for value, label in self.spelled.items())
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Read {typed!r} as {label!r}." for typed, label in self.spelled.items() if tidy(typed) != label
+        ]
+
+    def _errored(self, batch: Batch) -> Mask:
+        if self.columns.error is None:
+            return np.zeros(len(batch), np.bool_)
+        return error_texts(batch, self.columns.error).is_not_null().to_numpy()
+
+    def _read_scores(self, batch: Batch, mark: float) -> Coded:
+        name = self.columns.outcome_column
+        if self.columns.errored:
+            coded = Coded.of(batch[name])
+            batch = _without(batch, name, coded.where(set(filter(self._is_absent, coded.values))))
+        score = batch.numbers(name)
+        return Coded([PASS, FAIL, None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
+
+    def _is_absent(self, value: str | None) -> bool:
+        if value is None or (key := label_key(value)) in map(label_key, listed(self.columns.errored)):
+            return True
+        return bool(MISSING.match(value)) and key not in map(label_key, declared_labels(self.columns))
+
+    def _require_label(self, batch: Batch, coded: Coded, value: str) -> None:
+        name = self.columns.outcome_column
+        if "\n" in value:
+            batch.forbid(coded.where({value}), name, "which runs over several lines: give a one-line label")
+        if _NESTED.fullmatch(value) and not any(map(_NESTED.match, map(tidy, declared_labels(self.columns)))):
+            way = f"name one key, as in --outcome {name}.KEY" if value[0] == "{" else "give each item a row"
+            batch.forbid(coded.where({value}), name, f"which holds several values: {way}")
+        if _SCORE.fullmatch(tidy(value)) and not declared_labels(self.columns):
+            batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
+
+
+def _without(batch: Batch, name: str, unwanted: Mask) -> Batch:
+    """One column of a batch, with some of its cells made blank."""
+    cells = pl.select(pl.when(pl.Series(~unwanted)).then(batch[name])).to_series()
+    return replace(batch, frame=cells.to_frame(name))
+
+
+def error_texts(batch: Batch, name: str) -> pl.Series:
+    """A column of errors, null where it says that there was none."""
+    cells = text(batch[name])
+    return cells.set(cells.str.contains(_NO_ERROR).fill_null(False), None)

@@ -1,6 +1,0 @@
-"""A result as HTML: one self-contained report, or a fragment for a notebook."""
-
-from rundelta.render.pages.comparison import report_html
-from rundelta.render.pages.notebook import notebook_html
-
-__all__ = ["notebook_html", "report_html"]

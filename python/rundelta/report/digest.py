@@ -1,0 +1,103 @@
+"""The few rows of a result that fit one screen, as text. The terminal, Markdown and notebooks all show these."""
+
+import json
+from typing import NamedTuple
+
+import polars as pl
+
+from rundelta.comparison.prose.events import worth_telling
+from rundelta.comparison.result import Result
+from rundelta.report import words
+from rundelta.report.picking import BAD_NEWS, CELL_ENDS, FLAGGED, POOLED_ENDS, WORDS, in_turns, totals
+from rundelta.store.schema import axis_label, condition_label
+
+MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
+
+
+class Row(NamedTuple):
+    event: str  # blank when there is only one
+    where: str
+    before: str
+    after: str
+    change: str
+    interval: str
+    p: str
+    word: str
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[Row]
+    more: str  # says how many rows are not shown
+    axes: str  # their names, where the rows give only values
+
+
+class Digest(NamedTuple):
+    header: Row
+    sections: list[Section]
+
+
+def about_time(result: Result) -> bool:
+    return result.cells["mde_test"][0] == "logrank"
+
+
+def digest(result: Result, *, everything: bool = False) -> Digest:
+    """The total, the slices that count and the conditions that moved: bad news first."""
+    events = [event.name for event in result.events]
+    if result.overall.height:  # Prove's results have none
+        events = worth_telling(result.events, result.overall, about_time(result))
+    told = pl.col("event").is_in(events)
+
+    def section(noun: str, frame: pl.DataFrame, most: int, axes: list[str]) -> Section:
+        shown = _shortlist(frame, frame.height if everything else most)
+        return Section(
+            f"{noun} that moved: {_tally(frame)}" if noun else "",
+            [_row(row, axes, several=len(events) > 1) for row in shown.iter_rows(named=True)],
+            f"and {frame.height - shown.height:,} more" if shown.height < frame.height else "",
+            " · ".join(axes),
+        )
+
+    overall = totals(result).filter(told).with_columns(where=pl.lit("overall"))
+    found = [section("", overall, MOST_EVENTS, [])]
+    if result.cells.height > result.overall.height:
+        moved = result.cells.filter(told, FLAGGED).with_columns(**CELL_ENDS)
+        found += [
+            section("slices", _counting_slices(result).filter(told), MOST_SLICES, []),
+            section("conditions", moved, MOST_CONDITIONS, sorted(result.axes) * (len(result.axes) > 1)),
+        ]
+    event, about = events[0] if len(events) == 1 else "", "how soon" if about_time(result) else ""
+    header = Row("", event, "before", "after", "change", "interval", "p", about)
+    return Digest(header, [section for section in found if section.rows])
+
+
+def _counting_slices(result: Result) -> pl.DataFrame:
+    """Slices' intervals are dear, and are worked out only when there are some to show."""
+    slices = result.slices.filter("counted") if result.counted_slices.height else result.counted_slices
+    where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
+    return slices.with_columns(**POOLED_ENDS, where=where)
+
+
+def _shortlist(frame: pl.DataFrame, most: int) -> pl.DataFrame:
+    keys = frame.select("verdict", "counted", "delta").with_row_index("row")
+    keys = keys.sort(BAD_NEWS, ~pl.col("counted"), -pl.col("delta").abs(), "row", nulls_last=True)
+    return frame[keys.filter(in_turns("verdict") <= most)["row"]]
+
+
+def _tally(frame: pl.DataFrame) -> str:
+    parts = []
+    for verdict in WORDS:
+        if len(counted := frame["counted"].filter(frame["verdict"] == verdict)):
+            sure = f"{counted.sum():,}" if counted.any() else "none"
+            parts.append(f"{len(counted):,} {verdict}" + ("" if counted.all() else f" ({sure} beyond doubt)"))
+    return ", ".join(parts)
+
+
+def _row(row: words.Row, axes: list[str], *, several: bool) -> Row:
+    where = _condition(row["config"], axes) if "config" in row else row["where"]
+    return Row(row["event"] if several else "", where, *words.measures(row), words.word(row))
+
+
+def _condition(config: str, axes: list[str]) -> str:
+    values = json.loads(config)
+    short = " · ".join(axis_label(values[axis]) if axis in values else "–" for axis in axes)
+    return short or condition_label(config)

@@ -1,0 +1,83 @@
+"""Logs through `import`, `diff` and `rd.compare`, with no column options."""
+
+import json
+
+import pytest
+
+import rundelta as rd
+from tests.readers.harness.logs import inspect_log, sample, scored, swe_report
+
+
+def changes(comparison):
+    return dict(comparison.overall.select("event", "delta").rows())
+
+
+def test_import_says_what_it_read_and_the_runs_compare(cli, tmp_path):
+    scored(tmp_path / "logs/before", *"C" * 12, model="a/old")
+    scored(tmp_path / "logs/after", *"I" * 11, None, layout="json", model="a/new")
+    said = cli("import", "logs").output
+    assert "scorer match" in said
+    assert "1 episode with no score" in said
+    assert changes(rd.Store("rundelta-runs").compare("before", "after"))["correct"] == -1
+
+
+def test_the_choice_that_a_refusal_suggests_works(cli, tmp_path):
+    a, b = scored(tmp_path / "a", {"x": 1, "y": 0}), scored(tmp_path / "b", {"x": 0, "y": 0})
+    suggestion = cli("diff", a, b, code=1).output.partition("as in ")[2].split()
+    overall = json.loads(cli("diff", a, b, "--json", *suggestion).stdout)["overall"]
+    assert {row["event"]: row["delta"] for row in overall}["correct"] == -1
+
+
+def test_ids_match_whatever_their_order_and_type(tmp_path):
+    a = inspect_log(tmp_path / "a", [sample(1), sample(2, "I")])
+    b = inspect_log(tmp_path / "b", [sample("extra"), sample("2", "I"), sample("1")])
+    comparison = rd.compare(a, b)
+    assert comparison.cells["config_hash"].n_unique() == 2
+    assert changes(comparison)["correct"] == 0
+
+
+def test_metadata_can_be_the_axes(tmp_path):
+    a, b = (
+        inspect_log(tmp_path / name, [sample(i, value, metadata={"level": i % 2}) for i in range(6)])
+        for name, value in (("a", "C"), ("b", "P"))
+    )
+    cells = rd.compare(a, b, axes=["level"]).cells.filter(event="partial")
+    assert sorted(cells["level"]) == [0, 1]
+
+
+def test_a_task_that_never_ran_changes_nothing(tmp_path):
+    a = swe_report(tmp_path / "a.json", [1, 2], [3])
+    b = swe_report(tmp_path / "b.json", [1], [3], incomplete_ids=[2])
+    assert changes(rd.compare(a, b))["resolved"] == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "choose", "event", "delta"),
+    [
+        ("lm_eval/before", "lm_eval/after", {"filter": "strict-match", "metric": "acc"}, "correct", -8 / 80),
+        ("terminal_bench/droid_opus-4.1", "terminal_bench/droid_opus-4.1", {}, "resolved", 0),
+        ("promptfoo/before.json", "promptfoo/before.json", {}, "pass", 0),
+        ("tau_bench", "tau_bench", {}, "pass", 0),
+        ("swe_bench/baseline_100.json", "swe_bench/graphrag*", {}, "resolved", 0.18),
+    ],
+)
+def test_real_logs_compare(shared, before, after, choose, event, delta):
+    a, b = (sorted((shared / "data/native").glob(pattern)) for pattern in (before, after))
+    assert changes(rd.compare(a, b, choose=choose))[event] == pytest.approx(delta)
+
+
+@pytest.mark.parametrize(
+    ("files", "prefixes"),
+    [
+        (("before.json", "after.json"), ("", "")),
+        (("old/run.json", "new/run.json"), ("old/run: ", "new/run: ")),
+    ],
+)
+def test_a_note_on_reading_names_its_run_once(tmp_path, files, prefixes):
+    paths = [tmp_path / file for file in files]
+    for path, resolved in zip(paths, ([1], [1, 2]), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        swe_report(path, resolved, [3])
+    notes = [text for label, text in rd.compare(*paths).details if label == "read"]
+    assert notes[0] == f"{prefixes[0]}Read 2 SWE-bench episodes from {paths[0].name}."
+    assert notes[-1].startswith(f"{prefixes[1]}{paths[1].name} ran 3 of 10 instances")
