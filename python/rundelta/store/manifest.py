@@ -40,6 +40,8 @@ class OwnSettings(_Open):
 
     has_times: bool = True
     has_horizon: bool = True
+    has_outcomes: bool = True  # otherwise only measures were given, and one label stands for every outcome
+    measures: list[str] = Field(default_factory=list)  # as `--measure` takes them
     pair_by: str | None = None
     censored: str | None = None
     untimed: int = 0  # episodes with an outcome and no time, which are stored at the horizon
