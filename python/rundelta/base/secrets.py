@@ -1,0 +1,60 @@
+"""Which names mark a secret, and what is kept in its place."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from hashlib import scrypt
+from typing import Any
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# Each pattern is matched against a name's words, joined by spaces: `openaiAPIKey2` is "openai api key".
+_SECRET = re.compile(
+    r"(password|passwd|passphrase|secret|credential|apikey|authorization)s?\b"
+    r"|\b(api|access|account|app|application|auth|client|consumer|encryption|licen[cs]e|master|private"
+    r"|service|session|signing|ssh|subscription|anthropic|azure|cohere|gemini|google|groq|hf|mistral|openai"
+    r"|openrouter|wandb) ?keys?\b"
+    r"|\b(api|access|auth|bearer|refresh|session) ?tokens?\b"
+    r"|\b(token|auth|bearer|cookies?|pwd|jwt|dsn|connection string|webhook( url)?|(db|smtp|user) pass)$"
+)
+# A language model's token, or a fact about a secret.
+_HARMLESS = re.compile(
+    r"\b(bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|first|last|next|per|max|min|special|image|input"
+    r"|output|target|answer) token$"
+    r"| (count|length|env|var|file|path|name|type|used|required|enabled)$"
+)
+_WITHHELD = re.compile(r"\(withheld [0-9a-f]{8}\)")
+
+
+@lru_cache(maxsize=4096)
+def is_secret(name: object) -> bool:
+    """True for `api_key`, `HF_TOKEN` and `dbPassword`; false for `max_tokens`, `tokenizer` and `key_frames`."""
+    words = " ".join(_WORD.findall(name)).lower() if isinstance(name, str) else ""
+    return bool(_SECRET.search(words)) and not _HARMLESS.search(words)
+
+
+def withheld(value: object) -> str:
+    """`(withheld 1f3a9c0e)`: equal for equal values, on any machine. Withholding it again changes nothing.
+
+    Runs that never met must agree, so there can be no random salt. Instead each guess costs 16 MB and tens
+    of milliseconds of scrypt (RFC 7914), and only 32 bits are kept.
+    """
+    text = value if isinstance(value, str) else repr(value)
+    return text if _WITHHELD.fullmatch(text) else _stretched(text)
+
+
+@lru_cache(maxsize=4096)
+def _stretched(text: str) -> str:
+    key = scrypt(text.encode(errors="surrogatepass"), salt=b"rundelta withheld", n=2**14, r=8, p=1, dklen=4)
+    return f"(withheld {key.hex()})"
+
+
+def without_secrets(value: Any, secret: bool = False) -> Any:
+    """Dicts and lists, with the text under any secret name withheld. `secret` says that `value` is under one.
+
+    Numbers, booleans and empty text stay: `use_auth=True` is a setting.
+    """
+    if isinstance(value, Mapping):
+        return {key: without_secrets(item, secret or is_secret(key)) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(without_secrets(item, secret) for item in value)
+    return withheld(value) if secret and isinstance(value, str | bytes) and value else value
