@@ -1,5 +1,6 @@
 """Runs of many small parts, read once into memory. Polars opens a file in half of DuckDB's time."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -23,8 +24,8 @@ class HeldRun(Run):
 
     episodes: pl.DataFrame = field(compare=False, repr=False)
 
-    def relation(self, connection: DuckDBPyConnection) -> str:
-        return register(connection, self.episodes)
+    def relation(self, connection: DuckDBPyConnection, kept: Sequence[str] = ()) -> str:
+        return super().relation(connection, kept) if kept else register(connection, self.episodes)
 
 
 def held(run: Run) -> Run:

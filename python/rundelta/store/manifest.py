@@ -14,6 +14,7 @@ from rundelta.base.version import TOOL, __version__
 SCHEMA_VERSION = 1
 
 AxisType = Literal["continuous", "categorical"]
+KeptType = Literal["BIGINT", "DOUBLE", "BOOLEAN", "VARCHAR", "JSON"]
 Moment = Annotated[
     datetime, AfterValidator(lambda at: at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC))
 ]
@@ -35,6 +36,13 @@ class Declared(_Open):
     successes: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
 
 
+class Kept(_Open):
+    """One of a user's other columns."""
+
+    type: KeptType
+    column: str | None = Field(None, exclude_if=lambda name: name is None)  # in the parts; else only `meta`
+
+
 class OwnSettings(_Open):
     """`environment.rundelta`: what the format's columns cannot say about an imported or recorded run."""
 
@@ -43,10 +51,14 @@ class OwnSettings(_Open):
     has_outcomes: bool = True  # otherwise only measures were given, and one label stands for every outcome
     measures: list[str] = Field(default_factory=list)  # as `--measure` takes them
     pair_by: str | None = None
+    pooled: bool = False  # it was given no axes on purpose
+    unpaired: bool = False  # a `seed` column was left unused on purpose
+    cluster: str | None = None  # the column whose episodes share their luck
     censored: str | None = None
     untimed: int = 0  # episodes with an outcome and no time, which are stored at the horizon
     labels: list[str] = Field(default_factory=list)  # as spelled here, for later runs to follow
     ids: dict[str, list[str]] = Field(default_factory=dict)  # by axis, text that looks like a number
+    kept: dict[str, Kept] | None = None  # by name; None if only the episodes can tell
 
 
 class Environment(_Open):
