@@ -9,9 +9,7 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rundelta import stats
-from rundelta.stats.exact.fisher_listed import LARGEST_ARM
-from rundelta.stats.exact.fisher_summed import summed_p
-from rundelta.stats.factorials import TABULATED, log_mass
+from rundelta.stats.hypergeometric import TABULATED, log_mass
 from tests.stats import slow_kernels as slow
 
 
@@ -23,14 +21,6 @@ def test_small_tables_get_the_float_nearest_their_exact_p():
     tables = [(a, n, b, m) for n in range(17) for m in range(17) for a in range(n + 1) for b in range(m + 1)]
     assert_array_equal(stats.fisher(*np.transpose(tables)), exact_fisher(tables))
     assert stats.fisher(1, 1, 0, [19, 499]).tolist() == [0.05, 0.002]
-
-
-def test_both_methods_on_every_table_of_a_design_at_the_limit_of_listing():
-    events_a, events_b = np.mgrid[: LARGEST_ARM + 1, : LARGEST_ARM - 6].reshape(2, -1).astype(float)
-    sizes = np.full((len(events_a), 2), [LARGEST_ARM, LARGEST_ARM - 7.0]).T
-    with np.errstate(all="ignore"):
-        summed = summed_p(events_a + events_b, *sizes, events_a)
-    assert_allclose(stats.fisher(events_a, sizes[0], events_b, sizes[1]), summed, rtol=1e-12)
 
 
 def test_fisher_over_whole_margins_of_unequal_arms():
@@ -77,10 +67,7 @@ def test_fisher_finds_ties_that_no_symmetry_explains():
             tied = [a for a, own in enumerate(ways) if ways.count(own) > 1 and own < max(ways)]
             tables += [(a, n, events - a, m) for a in tied]
     assert len(tables) > 20
-    a, n, b, m = np.transpose(tables).astype(float)
-    with np.errstate(all="ignore"):
-        both_methods = stats.fisher(a, n, b, m), summed_p(a + b, n, m, a)
-    assert_allclose(both_methods, [exact_fisher(tables)] * 2, rtol=1e-13)
+    assert_allclose(stats.fisher(*np.transpose(tables)), exact_fisher(tables), rtol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from rundelta.stats import hypergeometric
 from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, per_distinct
-from rundelta.stats.factorials import log_mass
+from rundelta.stats.hypergeometric import log_mass
 
 
 def pass_at_k(passed: ArrayLike, n: ArrayLike, k: ArrayLike) -> Floats:

@@ -1,6 +1,5 @@
 """From what a caller passes to the trusted arrays that kernels work on, and back."""
 
-import math
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +16,6 @@ Floats = NDArray[np.float64]
 MOST_TRIALS = 10**9  # keeps a product of two margins inside int64
 LEAST_ALPHA = 1e-20
 _ROWS = 2**15  # at a time, so that a kernel's temporaries stay in the cache
-_FEW = 32  # rows, among which looking for repeats costs more than it saves
 
 
 def numbers(name: str, values: ArrayLike) -> Array:
@@ -94,7 +92,7 @@ def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -
     No value may be negative. The kernel gets float64 columns of one length, some thousands of rows at a time.
     """
     shape = broadcast_shape(*arrays)
-    columns, inverse = (_distinct_rows if math.prod(shape) > _FEW else _every_row)(arrays, shape)
+    columns, inverse = _distinct_rows(arrays, shape)
     complete = (columns >= 0).all(axis=0)
     if not complete.all():
         columns, inverse = columns.compress(complete, axis=1), (complete.cumsum() * complete - 1)[inverse]
@@ -107,15 +105,8 @@ def per_distinct(kernel: Callable[..., Any], *arrays: Array, outputs: int = 1) -
     return scattered if outputs > 1 else scattered[0]
 
 
-def _every_row(arrays: tuple[Array, ...], shape: tuple[int, ...]) -> tuple[Floats, Array]:
-    columns = np.empty((len(arrays), *shape))
-    for i, array in enumerate(arrays):
-        columns[i] = array + 0  # which turns -0.0 into 0.0
-    return columns.reshape(len(arrays), -1), np.arange(math.prod(shape))
-
-
 def _distinct_rows(arrays: tuple[Array, ...], shape: tuple[int, ...]) -> tuple[Floats, Array]:
-    varying = [i for i, array in enumerate(arrays) if array.size != 1]
+    varying = [i for i, array in enumerate(arrays) if array.size != 1] or [0]
     keys = [_key(np.broadcast_to(arrays[i], shape).ravel()) for i in varying]
     unique, inverse = distinct(*(key.view(np.int64) for key in keys))
     found = {i: column.view(key.dtype) for i, column, key in zip(varying, unique, keys, strict=True)}

@@ -11,10 +11,6 @@ from rundelta.stats.arrays.arguments import Array, Floats
 
 CELLS = 2**16  # in a block, so that it stays in the cache
 
-# glibc returns freed blocks to the system, and faults them in again for the next, until it has seen a large
-# one freed (mallopt(3), M_MMAP_THRESHOLD). In a new process that can take as long as the arithmetic.
-np.empty(2**24, np.uint8)
-
 
 def accumulate(operation: np.ufunc, block: Array) -> Array:
     """Accumulate down each column, in place."""
@@ -44,10 +40,8 @@ def keep(rows: Array, *arrays: Array) -> list[Array]:
 
 
 def order_of(counts: Array) -> Array:
-    """A stable argsort of whole numbers from 0 to 2^31, which NumPy does by radix in a short enough type."""
-    if (most := int(counts.max(initial=0))) < 2**16:
-        return counts.astype(np.min_scalar_type(most)).argsort(kind="stable")
-    return np.sort(counts.astype(np.int64, copy=False) << 32 | np.arange(len(counts))) & 0xFFFFFFFF
+    """A stable argsort of counts, which NumPy does by radix in a short enough type."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0)))).argsort(kind="stable")
 
 
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:
@@ -55,7 +49,7 @@ def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:
     if len(heights) * heights.max(initial=0) <= cells:
         yield from [np.arange(len(heights))] if len(heights) else []
         return
-    order = order_of(heights)[::-1].copy()
+    order = np.argsort(-heights)
     while len(order):
         width = max(cells // max(int(heights[order[0]]), 1), 1)
         yield order[:width]

@@ -11,65 +11,32 @@ def distinct(*columns: NDArray[np.integer]) -> tuple[tuple[Ints, ...], Ints]:
 
     The columns are one-dimensional, of one length, and hold anything that fits in int64.
     """
-    size = len(columns[0])
-    key, span = np.zeros(size, np.int64), 1
-    if not size:
+    key, span = np.zeros(len(columns[0]), np.int64), 1
+    if not len(key):
         return tuple(key for _ in columns), key
+    # Each column is a digit of one key. Where the key would overflow, ranks stand in for the values.
     for column in columns:
         digits = column.astype(np.int64, copy=False)
-        least = int(digits.min())
-        base = int(digits.max()) - least + 1
+        least, most = int(digits.min()), int(digits.max())
+        if most - least >= 2**31:
+            digits = _ranks(digits)
+            least, most = 0, int(digits.max())
+        base = most - least + 1
         if span * base >= 2**63:
-            key, examples = _ranks(key, span)
-            span = len(examples)
-        if span * base >= 2**63:
-            digits, examples = _argsorted_ranks(digits)
-            least, base = 0, len(examples)
-        if base > 1:
-            # In place, to spare the copies. A sum that wraps around wraps back.
-            if span > 1:
-                key *= base
-            key += digits
-            if least:
-                key -= least
-            span *= base
-    inverse, examples = _ranks(key, span)
-    return tuple(
-        column.take(examples, mode="clip").astype(np.int64, copy=False) for column in columns
-    ), inverse
+            key, span = _ranks(key), len(key)
+        key *= base
+        key += digits - least
+        span *= base
+    inverse = _ranks(key)
+    examples = np.empty(inverse.max() + 1, np.intp)
+    examples[inverse] = np.arange(len(key))
+    return tuple(column[examples].astype(np.int64, copy=False) for column in columns), inverse
 
 
-def _ranks(key: Ints, span: int) -> tuple[Ints, Ints]:
-    """Renumber keys in [0, span) as 0, 1, 2..., and find a row with each. `key` is used up."""
-    if span <= min(16 * len(key), 2**26):
-        return _tabled_ranks(key, span)
-    return _packed_ranks(key) if span << len(key).bit_length() < 2**63 else _argsorted_ranks(key)
-
-
-def _tabled_ranks(key: Ints, span: int) -> tuple[Ints, Ints]:
-    seen = np.zeros(span, np.bool_)
+def _ranks(key: Ints) -> Ints:
+    """The keys renumbered as 0, 1, 2... Small ones need no sort, which saves a tenth of a wide comparison."""
+    if key.min() < 0 or key.max() > 8 * len(key):
+        return np.unique(key, return_inverse=True)[1]
+    seen = np.zeros(key.max() + 1, np.bool_)
     seen[key] = True
-    present = np.flatnonzero(seen)
-    rank, examples = np.empty(span, np.int32), np.empty_like(present)
-    rank[present] = np.arange(len(present))
-    key[:] = rank.take(key, mode="clip")
-    examples[key] = np.arange(len(key))
-    return key, examples
-
-
-def _packed_ranks(key: Ints) -> tuple[Ints, Ints]:
-    """Sort the keys with their rows packed beneath them, which is several times quicker than an argsort."""
-    bits, rows = len(key).bit_length(), np.arange(len(key))
-    key <<= bits
-    key |= rows
-    key.sort()
-    np.bitwise_and(key, 2**bits - 1, out=rows)
-    key >>= bits
-    new = np.concatenate([[True], key[1:] != key[:-1]])
-    key[rows] = new.cumsum(dtype=np.uint32) - 1
-    return key, rows.compress(new)
-
-
-def _argsorted_ranks(key: Ints) -> tuple[Ints, Ints]:
-    _, examples, inverse = np.unique(key, return_index=True, return_inverse=True)
-    return inverse, examples
+    return (seen.cumsum() - 1)[key]

@@ -22,7 +22,7 @@ from rundelta.stats.arrays.arguments import (
 )
 from rundelta.stats.arrays.columns import blocks, clip, keep
 from rundelta.stats.limits import binomial, grid
-from rundelta.stats.limits.fisher_edge import Edge, totals_that_matter
+from rundelta.stats.limits.fisher_region import Edge, totals_that_matter
 
 
 def fisher_mde(

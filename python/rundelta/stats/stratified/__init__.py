@@ -10,8 +10,7 @@ from scipy.special import stdtr, stdtrit
 from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings
 from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.arrays.segments import Segments
-from rundelta.stats.factorials import log_mass
-from rundelta.stats.hypergeometric import table
+from rundelta.stats.hypergeometric import log_mass, table
 from rundelta.stats.intervals import constrained_variance, quantile, score_interval
 from rundelta.stats.stratified.tail import Strata, tail_chance
 

@@ -3,6 +3,12 @@
 Each sum is first tilted until its observed value is a typical one. If it then has a large variance, the
 saddlepoint formula is accurate. If not, it lives on a few values, and a short FFT gives it exactly.
 Tilts are multiples of a half, so that strata with the same margins share their work across sums.
+
+A hypergeometric variable is a sum of Bernoulli ones (Vatutin and Mikhailov 1982), and so is any total. Its
+cumulant generating function K has no singularity within π of the real line, so the first six derivatives
+at one point give K to many digits for half a unit around. A *series* is those seven numbers, K first, as
+the rows of an array with one column per sum. Sums are measured from their observed value: the tail is
+P(S ≥ 0), and the saddlepoint is the minimum of K.
 """
 
 from collections import deque
@@ -10,12 +16,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import erfcx
 
 from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.columns import order_of
 from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.hypergeometric import step_up
-from rundelta.stats.stratified.saddlepoint import upper_tail
 from rundelta.stats.stratified.tilt import Tilted, reach, support
 
 _SMOOTH = 7.0  # the tilted variance from which the saddlepoint value is within 2%
@@ -61,7 +66,7 @@ def tail_chance(strata: Strata, observed: Floats) -> Floats:
     central = smooth & (tilt == 0) & (series[1] > -0.1)
     p[central] = 0.5
     far, rough = smooth & ~central, ~smooth
-    p[far] = upper_tail(series[:, far], tilt[far])
+    p[far] = _saddlepoint_tail(series[:, far], tilt[far])
     if rough.any():
         p[rough] = _inverted(strata.of(rough), observed[rough], tilt[rough], series[:, rough])
     return p
@@ -89,7 +94,7 @@ def _convolved(strata: Strata, spread: Ints, observed: Floats) -> Floats:
 
 
 def _series(strata: Strata, observed: Floats, tilt: Floats) -> Floats:
-    """The cumulant generating function of each sum less its observed value: see `saddlepoint`."""
+    """The cumulant generating function of each sum less its observed value, as a series."""
     distributions, place = strata.tilted(tilt)
     series = np.array([np.bincount(strata.group, row.take(place)) for row in distributions.series()])
     series[0] -= tilt * observed
@@ -115,7 +120,7 @@ def _inverted(strata: Strata, observed: Floats, tilt: Floats, series: Floats) ->
     distributions, place = strata.tilted(tilt)
     half = int(max(reach(series[2]).max(), distributions.reach.max())) + 4
     spectrum = distributions.spectrum(2 * half)
-    order = order_of(strata.group)
+    order = np.argsort(strata.group, kind="stable")
     factors, starts = place[order], np.searchsorted(strata.group[order], np.arange(len(observed)))
     block = _BLOCK // len(factors) + 1
     product = [
@@ -127,3 +132,31 @@ def _inverted(strata: Strata, observed: Floats, tilt: Floats, series: Floats) ->
     beyond = np.arange(half)[:, None]
     mass = np.take_along_axis(mass, (start.astype(np.int64) + beyond) % (2 * half), axis=0)
     return np.exp(series[0]) * (mass * np.exp(-tilt * beyond)).sum(axis=0)
+
+
+def _saddlepoint_tail(series: Floats, tilt: Floats) -> Floats:
+    """P(S ≥ 0) from the series at `tilt`, for sums with a mean below 0.
+
+    Lugannani and Rice (1980) with the first continuity correction of Daniels (1987). The relative error
+    is at most about 1/(12·K″).
+    """
+    step = _saddlepoint(series)
+    depth = -_taylor(series, step)
+    w = np.sqrt(2 * depth)
+    u = -np.expm1(-(tilt + step)) * np.sqrt(_taylor(series[2:], step))
+    return np.exp(-depth) * (erfcx(w / np.sqrt(2)) / 2 + (1 / u - 1 / w) / np.sqrt(2 * np.pi))
+
+
+def _saddlepoint(series: Floats) -> Floats:
+    """How far the minimum of K lies from where the series was taken."""
+    step = -series[1] / series[2]
+    for _ in range(4):
+        step -= _taylor(series[1:], step) / _taylor(series[2:], step)
+    return step
+
+
+def _taylor(derivatives: Floats, step: Floats) -> Floats:
+    value = derivatives[-1]
+    for order in range(len(derivatives) - 1, 0, -1):
+        value = derivatives[order - 1] + value * step / order
+    return value

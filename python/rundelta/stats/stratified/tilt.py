@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.columns import accumulate, blocks, clip
 from rundelta.stats.arrays.distinct import Ints
-from rundelta.stats.factorials import log_mass
-from rundelta.stats.hypergeometric import step_up, table
+from rundelta.stats.hypergeometric import log_mass, step_up, table
 
 
 def reach(variance: Floats) -> Ints:

@@ -1,24 +1,67 @@
-"""Fisher's p for tables of any size, by summing the few likelier tables, or else both tails.
+"""Exact two-sided tests of a change in rate, and the least p that a design allows.
 
-Tables are held as in `hypergeometric`, facing the likeliest one with their margins.
+Fisher's p sums the few likelier tables, or else both tails. Tables are held as in `hypergeometric`, facing the
+likeliest one with their margins.
 """
 
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainc
 
 from rundelta.stats import hypergeometric
-from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.columns import clip, keep, order_of
-from rundelta.stats.factorials import TABULATED, log_mass
-from rundelta.stats.hypergeometric import STEP
+from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, per_distinct
+from rundelta.stats.arrays.columns import clip, keep
+from rundelta.stats.hypergeometric import STEP, TABULATED, log_mass
 
 _TIE = 10**14  # tables whose chances differ by less than one part in this many are tied
 
 
-def summed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floats:
-    """The p of each table."""
-    events_b = events - events_a
+def fisher(events_a: ArrayLike, n_a: ArrayLike, events_b: ArrayLike, n_b: ArrayLike) -> Floats:
+    """Fisher's exact p for independent arms: the mass of the tables no likelier than the one seen."""
+    events_a, n_a, events_b, n_b = counts(events_a=events_a, n_a=n_a, events_b=events_b, n_b=n_b)
+    at_most("events_a", events_a, "n_a", n_a)
+    at_most("events_b", events_b, "n_b", n_b)
+    return per_distinct(_fisher, events_a, n_a, events_b, n_b)
+
+
+def mcnemar(n10: ArrayLike, n01: ArrayLike) -> Floats:
+    """McNemar's exact p, from the pairs with the event in A only (`n10`) and in B only (`n01`).
+
+    Fractional counts go through the incomplete beta function, which extends the binomial tail.
+    """
+    return per_distinct(sign_test, *counts(n10=n10, n01=n01, whole=False))
+
+
+def fisher_p_min(n_a: ArrayLike, n_b: ArrayLike) -> Floats:
+    """The least p that Fisher's test can give with arms of these sizes."""
+    return per_distinct(_least_p, *counts(n_a=n_a, n_b=n_b))
+
+
+def mcnemar_p_min(pairs: ArrayLike) -> Floats:
+    """The least p that McNemar's test can give with this many pairs."""
+    return per_distinct(lambda n: np.minimum(np.exp2(1 - n), 1), *counts(pairs=pairs, whole=False))
+
+
+def sign_test(n10: Floats, n01: Floats) -> Floats:
+    """`mcnemar` on trusted arrays."""
+    fewer, more = np.minimum(n10, n01), np.maximum(n10, n01)
+    p = np.where(more > fewer + 1, np.minimum(2 * betainc(more, fewer + 1, 0.5), 1), 1)
+    # With few whole pairs p is a multiple of 2^-pairs, which rounding restores exactly.
+    ways = np.exp2(n10 + n01)
+    return np.where((ways < 2**44) & (fewer % 1 == 0) & (more % 1 == 0), np.rint(p * ways) / ways, p)
+
+
+def _least_p(n_a: Floats, n_b: Floats) -> Floats:
+    """All against none. Only with equal arms is the other extreme of its margins as unlikely."""
+    chance = hypergeometric.rounded(
+        np.exp(log_mass(hypergeometric.table(n_a, n_a, n_b, n_a))), n_a, n_a + n_b
+    )
+    return np.minimum(chance * (1 + (n_a == n_b)), 1)
+
+
+def _fisher(events_a: Floats, n_a: Floats, events_b: Floats, n_b: Floats) -> Floats:
     cells = _facing_the_mode(events_a, n_b - events_b, events_b, n_a - events_a)
     p, seen = np.ones(len(n_a)), log_mass(cells)
     mode, variance, mirror = _shape(cells)
@@ -28,7 +71,7 @@ def summed_p(events: Floats, n_a: Floats, n_b: Floats, events_a: Floats) -> Floa
     near = unsolved & (mode * mode < 6 * variance) & (n_a + n_b < TABULATED)
     if count := np.count_nonzero(near):
         steps = np.where(near, clip(mirror - 1, 1, cells[0]), 0)
-        rows = order_of(steps)[::-1][:count].copy()
+        rows = np.argsort(-steps)[:count]
         p[rows] = 1 - np.exp(seen[rows]) * _likelier(*keep(rows, cells, steps))
         unsolved &= ~(near & (p > 0.01))
 
