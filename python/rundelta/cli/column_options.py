@@ -1,5 +1,7 @@
 """The options that say what a table's columns mean, for every command that reads one."""
 
+from typing import Any
+
 import click
 
 from rundelta.cli.options import together
@@ -14,23 +16,59 @@ def _choices(
     return {key: value for key, _, value in pairs} or None
 
 
+def _unless(switch: str, value: object, help: str) -> tuple[Any, Any]:
+    """A flag that stands for one value of another option, and that option's callback."""
+
+    def remember(context: click.Context, option: click.Parameter, on: bool) -> None:
+        context.meta[switch] = on
+
+    def settle(context: click.Context, option: click.Parameter, given: object) -> object:
+        if given and context.meta.get(switch):
+            raise click.UsageError(f"{option.opts[0]} and {switch} do not go together: leave one out")
+        return value if context.meta.get(switch) else given or None
+
+    settings = {"is_flag": True, "is_eager": True, "expose_value": False}
+    return click.option(switch, callback=remember, help=help, **settings), settle
+
+
+_pooled, _axes = _unless("--pooled", [], "Make one condition of all the episodes.")
+_unpaired, _key = _unless("--unpaired", False, "Never pair episodes, even by a seed column.")
+
 # The fields of `Columns`, but for `horizon`: None or () where not given.
 column_options = together(
     click.option(
-        "--axis", "axes", multiple=True, metavar="COLUMN", help="A column that makes the conditions; repeats."
+        "--axis",
+        "axes",
+        multiple=True,
+        metavar="COLUMN",
+        callback=_axes,
+        help="A column that makes the conditions; repeats.  [default: inferred]",
     ),
+    _pooled,
     click.option("--outcome", metavar="COLUMN", help="The column of outcomes.  [default: outcome]"),
     click.option("--success", multiple=True, metavar="LABEL", help="A good outcome; repeats."),
     click.option("--failure", "failures", multiple=True, metavar="LABEL", help="A bad outcome; repeats."),
-    click.option("--pair-by", metavar="COLUMN", help="Pair episodes that share this column's value."),
+    click.option(
+        "--measure",
+        "measures",
+        multiple=True,
+        metavar="COLUMN:lower|higher[:p95]",
+        help="A column of numbers to compare, and its good direction; repeats.",
+    ),
+    click.option("--pair-by", metavar="COLUMN", callback=_key, help="Pair episodes that share this column's value."),
+    _unpaired,
+    click.option("--cluster", metavar="COLUMN", help="Episodes that share this column's value share their luck."),
     click.option("--time", metavar="COLUMN", help="When each episode ended."),
     click.option("--time-unit", metavar="UNIT", help="What the times are counted in."),
     click.option("--censored", metavar="LABEL", help="The outcome of an episode that was still going."),
     click.option(
         "--pass-mark", type=float, metavar="SCORE", help="Outcomes are scores, which pass from this up."
     ),
+    click.option("--pass-below", type=float, metavar="SCORE", help="Outcomes are scores, which pass below this."),
     click.option("--count", metavar="COLUMN", help="How many episodes each row stands for."),
     click.option("--passed", metavar="COLUMN", help="How many of --count passed, in place of an outcome."),
+    click.option("--rate", metavar="COLUMN", help="The share of --count that passed, from 0 to 1."),
+    click.option("--percent", metavar="COLUMN", help="The share of --count that passed, from 0 to 100."),
     click.option("--error", metavar="COLUMN", help="An episode with text here has errored."),
     click.option(
         "--errored", multiple=True, metavar="LABEL", help="An outcome that means an error; repeats."
@@ -46,4 +84,7 @@ column_options = together(
     ),
     click.option("--sheet", metavar="NAME", help="The worksheet to read."),
     click.option("--encoding", metavar="NAME", help="The encoding of a CSV file.  [default: utf-8]"),
+    click.option("--delimiter", metavar="CHARACTER", help="What separates the cells of a CSV file."),
+    click.option("--header-row", type=int, metavar="NUMBER", help="The line or row that names the columns."),
+    click.option("--comment", metavar="PREFIX", help="Skip the lines of a CSV file that start with this."),
 )

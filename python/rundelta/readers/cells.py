@@ -156,6 +156,13 @@ class Batch:
             return self
         return replace(self, frame=self.frame.filter(pl.Series(mask)), rows=self.rows[mask])
 
+    def with_column(self, name: str, cells: pl.Series) -> Self:
+        return replace(self, frame=pl.DataFrame(self.frame.to_dict() | {name: cells}))
+
+    def without(self, name: str, unwanted: Mask) -> Self:
+        """The same rows, with some cells of one column made blank."""
+        return self.with_column(name, pl.select(pl.when(pl.Series(~unwanted)).then(self[name])).to_series())
+
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column of numbers, NaN where it has none. Anything else in it is refused."""
         column = self[name]

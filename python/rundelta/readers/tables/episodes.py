@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.readers import pairing
-from rundelta.readers.cells import Batch, Coded, Ints, arrow_dictionary, text
-from rundelta.readers.columns import listed
+from rundelta.readers.cells import Batch, Coded, Ints, Mask, arrow_dictionary, blank, text
+from rundelta.readers.columns import Columns, listed
 from rundelta.readers.conditions import Conditions
 from rundelta.readers.files.table import BATCH_ROWS
 from rundelta.readers.labels import Labels
 from rundelta.readers.tables.inputs import Input
-from rundelta.readers.tables.outcomes import PASS, Outcomes
+from rundelta.readers.tables.outcomes import DONE, PASS, Outcomes
 from rundelta.readers.tables.times import Times
 from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
@@ -67,7 +67,8 @@ class RunBuilder:
 
     def __init__(self, name: str, source: Input, vocabulary: Vocabulary) -> None:
         self.name, self.source, self.vocabulary = name, source, vocabulary
-        self.columns = source.columns
+        self.has_outcomes = source.columns.needs_outcome
+        self.columns = source.columns if self.has_outcomes else replace(source.columns, outcome="outcome")
         self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
         self.replicates = pairing.Replicates()
         self.outcomes = Outcomes(self.columns, vocabulary.labels)
@@ -75,11 +76,18 @@ class RunBuilder:
         self.times = Times(self.columns.time, self.columns.horizon, longest)
 
     def episodes(self, batch: Batch) -> Iterator[Episodes]:
+        if not self.has_outcomes:
+            batch = batch.with_column("outcome", pl.repeat(DONE, len(batch), eager=True))
+        if name := self.columns.cluster:
+            batch.forbid(blank(batch[name]), name, "so the episode is in no cluster: fill it in")
         condition = self.conditions.number(batch.frame)
         for rows, own, outcomes in self._one_row_each(batch, condition):
             outcome = self.outcomes.number(outcomes)
             index, hashed = self._index(rows, own)
-            yield Episodes(rows, own, outcome, index, self.times.read(rows, outcome >= 0), hashed)
+            times = self.times.read(rows, outcome >= 0)
+            for name in self.columns.measured:
+                rows = _with_numbers(rows, name, outcome < 0)
+            yield Episodes(rows, own, outcome, index, times, hashed)
 
     def _one_row_each(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded]]:
         columns = self.columns
@@ -87,21 +95,18 @@ class RunBuilder:
             yield batch, condition, self.outcomes.read(batch)
             return
         count = _whole_numbers(batch, columns.count)
-        passed = _whole_numbers(batch, columns.passed) if columns.passed else count
-        batch.forbid(
-            passed > count, columns.outcome_column, f"which is more than {columns.count!r}: correct it"
-        )
+        passed = _passed(batch, columns, count) if columns.passes else count
         ends = count.cumsum()
         for start in range(0, ends[-1], BATCH_ROWS):
             episode = np.arange(start, min(start + BATCH_ROWS, ends[-1]))
             row = ends.searchsorted(episode, side="right")
             rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
             failed = episode - (ends - count)[row] >= passed[row]
-            outcomes = self.outcomes.verdicts(rows, failed) if columns.passed else self.outcomes.read(rows)
+            outcomes = self.outcomes.verdicts(rows, failed) if columns.passes else self.outcomes.read(rows)
             yield rows, condition[row], outcomes
 
     def _index(self, batch: Batch, condition: Ints) -> tuple[Ints, bool]:
-        name = self.columns.pair_by
+        name = self.columns.key
         if name is None:
             return self.replicates.count(condition, len(self.conditions)), False
         keys, hashed = pairing.pair_keys(batch, name)
@@ -135,12 +140,18 @@ class RunBuilder:
         successes, failures = (
             sorted(set(map(spell, listed(x)))) for x in (columns.success, columns.failures)
         )
-        if (columns.passed or columns.pass_mark is not None) and not (successes or failures):
+        if (columns.passes or columns.mark is not None) and not (successes or failures):
             successes = [spell(PASS)]
         own: dict[str, Any] = {
             "has_times": columns.time is not None,
             "has_horizon": columns.horizon is not None,
-            "pair_by": columns.pair_by,
+            "has_outcomes": self.has_outcomes,
+            "outcome": columns.outcome_column if self.has_outcomes else None,
+            "measures": listed(columns.measures),
+            "pair_by": columns.key,
+            "pooled": columns.axes == (),
+            "unpaired": columns.pair_by is False,
+            "cluster": columns.cluster,
             "censored": None if columns.censored is None else spell(columns.censored),
             "untimed": self.times.untimed,
             "labels": sorted(self.outcomes.counts),
@@ -159,7 +170,7 @@ class RunBuilder:
             status="complete",
             declared={"successes": successes, "failures": failures} if successes or failures else None,
             environment={"rundelta": own, "max_mde_accepted": threshold},
-            **({"run_salt": pairing.salt(columns.pair_by)} if columns.pair_by else {}),
+            **({"run_salt": pairing.salt(columns.key)} if columns.key else {}),
         )
 
     @property
@@ -178,6 +189,32 @@ class RunBuilder:
             *(note for table in self.source.tables for note in table.notes.values()),
             *notes,
         ]
+
+
+def _with_numbers(batch: Batch, name: str, errored: Mask) -> Batch:
+    """A measure's column as numbers. An errored episode may have anything there."""
+    if batch[name].dtype.is_numeric() or batch[name].dtype == pl.Boolean:
+        return batch
+    return batch.with_column(name, pl.Series(batch.without(name, errored).numbers(name), nan_to_null=True))
+
+
+def _passed(batch: Batch, columns: Columns, count: Ints) -> Ints:
+    """How many of each row's episodes passed."""
+    name = columns.outcome_column
+    if columns.passed:
+        passed = _whole_numbers(batch, name)
+        batch.forbid(passed > count, name, f"which is more than {columns.count!r}: correct it")
+        return passed
+    cells = text(batch[name])
+    in_percent = cells.str.ends_with("%").fill_null(False).to_numpy() | bool(columns.percent)
+    share = batch.with_column(name, cells.str.strip_suffix("%")).numbers(name) / np.where(in_percent, 100, 1)
+    share = np.where(count == 0, 0, share)
+    scale = "from 0 to 100" if columns.percent else "from 0 to 1, or name a column of percentages with --percent"
+    batch.forbid(~((share >= 0) & (share <= 1)), name, f"which is no share: give a number {scale}")
+    passed = np.rint(share * count)
+    off = np.abs(passed - share * count) > 0.00501 * count  # more than rounding to a whole percent explains
+    batch.forbid(off, name, f"which no whole number out of {columns.count!r} gives: check both columns")
+    return passed.astype(np.int64)
 
 
 def _whole_numbers(batch: Batch, name: str) -> Ints:

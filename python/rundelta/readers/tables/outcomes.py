@@ -14,6 +14,7 @@ from rundelta.readers.columns import Columns, listed
 from rundelta.readers.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
 
 PASS, FAIL = "pass", "fail"
+DONE = "done"  # the outcome of every episode of a table that has only measures
 _SCORE = re.compile(r"-?(\d*[.,]\d+(e-\d+)?%?|\d+(e-\d+|%))")
 _NESTED = re.compile(r"""\{["'].*\}|\[(true|false|null|-?\d|["'\[{]).*\]""", re.IGNORECASE)
 _NO_ERROR = MISSING.pattern + r"|^(false|no|none|0(\.0)?|-|\[\]|\{\})$"
@@ -33,9 +34,9 @@ class Outcomes:
         """Each row's label as typed, or None where it has no outcome."""
         name = self.columns.outcome_column
         if self.columns.error is not None:  # such a row's outcome may be anything, even a traceback
-            batch = _without(batch, name, self._errored(batch))
-        if self.columns.pass_mark is not None:
-            return self._read_scores(batch, self.columns.pass_mark)
+            batch = batch.without(name, self._errored(batch))
+        if self.columns.mark is not None:
+            return self._read_scores(batch, self.columns.mark)
         coded = Coded.of(batch[name])
         if max(len(coded.values), len(self.counts)) > MOST_LABELS:
             raise InputError(
@@ -88,9 +89,10 @@ class Outcomes:
         name = self.columns.outcome_column
         if self.columns.errored:
             coded = Coded.of(batch[name])
-            batch = _without(batch, name, coded.where(set(filter(self._is_absent, coded.values))))
+            batch = batch.without(name, coded.where(set(filter(self._is_absent, coded.values))))
         score = batch.numbers(name)
-        return Coded([PASS, FAIL, None], np.where(np.isnan(score), 2, score < mark).astype(np.int32))
+        failed = score < mark if self.columns.pass_below is None else score >= mark
+        return Coded([PASS, FAIL, None], np.where(np.isnan(score), 2, failed).astype(np.int32))
 
     def _is_absent(self, value: str | None) -> bool:
         if value is None or (key := label_key(value)) in map(label_key, listed(self.columns.errored)):
@@ -106,12 +108,6 @@ class Outcomes:
             batch.forbid(coded.where({value}), name, f"which holds several values: {way}")
         if _SCORE.fullmatch(tidy(value)) and not declared_labels(self.columns):
             batch.forbid(coded.where({value}), name, "which is a score: say what passes with --pass-mark")
-
-
-def _without(batch: Batch, name: str, unwanted: Mask) -> Batch:
-    """One column of a batch, with some of its cells made blank."""
-    cells = pl.select(pl.when(pl.Series(~unwanted)).then(batch[name])).to_series()
-    return replace(batch, frame=cells.to_frame(name))
 
 
 def error_texts(batch: Batch, name: str) -> pl.Series:

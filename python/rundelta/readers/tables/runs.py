@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from rundelta.base.errors import InputError, listing
 from rundelta.base.threads import side_by_side
-from rundelta.readers.cells import Batch, Coded
+from rundelta.readers.cells import Batch, Coded, name_key
 from rundelta.readers.columns import listed
 from rundelta.readers.labels import require_one_meaning, tidy
 from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary
@@ -34,6 +35,7 @@ def read_runs(
 
     `1.10` is a number until `1.1` shows it to be an id. That is rare enough to start over for.
     """
+    inputs = [_with_any_outcomes(source) for source in inputs]
     while True:
         sinks = _read_source(inputs, vocabulary, sink, everything)
         if not any(own.run.misread for own in sinks):
@@ -58,6 +60,14 @@ def read_two(
             vocabulary.take_in(agreed)
         if not any(own.run.misread for own in before + after):
             return before, after
+
+
+def _with_any_outcomes(source: Input) -> Input:
+    """Measures need no outcomes, but a table that has some is judged on both."""
+    if source.columns.needs_outcome:
+        return source
+    found = any(name_key(name) == "outcome" for table in source.tables for name in table.names)
+    return replace(source, columns=replace(source.columns, outcome="outcome")) if found else source
 
 
 def _read_source(
