@@ -7,5 +7,5 @@ SELECT
     outcome,
     {{t}} AS t,
     {{horizon}} AS horizon,
-    {{case_id}} AS case_id
+    {{case_id}} AS case_id{{more}}
 FROM {{episodes}}

@@ -27,7 +27,7 @@ def _unless(switch: str, value: object, help: str) -> tuple[Any, Any]:
             raise click.UsageError(f"{option.opts[0]} and {switch} do not go together: leave one out")
         return value if context.meta.get(switch) else given or None
 
-    settings = {"is_flag": True, "is_eager": True, "expose_value": False}
+    settings: dict[str, Any] = {"is_flag": True, "is_eager": True, "expose_value": False}
     return click.option(switch, callback=remember, help=help, **settings), settle
 
 
@@ -55,20 +55,26 @@ column_options = together(
         metavar="COLUMN:lower|higher[:p95]",
         help="A column of numbers to compare, and its good direction; repeats.",
     ),
-    click.option("--pair-by", metavar="COLUMN", callback=_key, help="Pair episodes that share this column's value."),
+    click.option(
+        "--pair-by", metavar="COLUMN", callback=_key, help="Pair episodes that share this column's value."
+    ),
     _unpaired,
-    click.option("--cluster", metavar="COLUMN", help="Episodes that share this column's value share their luck."),
+    click.option(
+        "--cluster", metavar="COLUMN", help="Episodes that share this column's value share their luck."
+    ),
     click.option("--time", metavar="COLUMN", help="When each episode ended."),
     click.option("--time-unit", metavar="UNIT", help="What the times are counted in."),
     click.option("--censored", metavar="LABEL", help="The outcome of an episode that was still going."),
     click.option(
         "--pass-mark", type=float, metavar="SCORE", help="Outcomes are scores, which pass from this up."
     ),
-    click.option("--pass-below", type=float, metavar="SCORE", help="Outcomes are scores, which pass below this."),
+    click.option(
+        "--pass-below", type=float, metavar="SCORE", help="Outcomes are scores, which pass below this."
+    ),
     click.option("--count", metavar="COLUMN", help="How many episodes each row stands for."),
     click.option("--passed", metavar="COLUMN", help="How many of --count passed, in place of an outcome."),
-    click.option("--rate", metavar="COLUMN", help="The share of --count that passed, from 0 to 1."),
-    click.option("--percent", metavar="COLUMN", help="The share of --count that passed, from 0 to 100."),
+    click.option("--pass-rate", metavar="COLUMN", help="The share of --count that passed, from 0 to 1."),
+    click.option("--pass-percent", metavar="COLUMN", help="The share of --count that passed, from 0 to 100."),
     click.option("--error", metavar="COLUMN", help="An episode with text here has errored."),
     click.option(
         "--errored", multiple=True, metavar="LABEL", help="An outcome that means an error; repeats."

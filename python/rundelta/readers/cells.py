@@ -21,6 +21,8 @@ Ints = NDArray[np.int64]
 
 # How R, pandas, databases and spreadsheets write that a cell has no value.
 MISSING = re.compile(r"(?i)^(nan|na|n/a|null|<na>|#n/a|#(div/0|value|ref|num|null)!|#name\?)$")
+_WHOLE = r"^(0|-?[1-9][0-9]{0,14})$"
+_SHORTEST = r"^-?(0|[1-9][0-9]{0,14})(\.0|\.[0-9]{0,20}[1-9])?(e-[0-9]{1,2})?$"
 _PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 
 
@@ -42,6 +44,24 @@ def text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Datetime:
         return column.cast(pl.String).str.replace(r"( 00:00:00)?\.0+$", "")
     return column.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
+
+
+def typed(column: pl.Series) -> pl.Series:
+    """Text as numbers where that loses nothing, as it would of `007`, or of `1.10` beside `1.9`."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("base64")
+    if is_opaque(column.dtype):
+        return text(column)
+    if column.dtype != pl.String:
+        return column
+    column = column.replace("", None)
+    first = next(iter(column.head(1_000).drop_nulls()), "")
+    fixed = rf"^-?(0|[1-9][0-9]{{0,8}})\.[0-9]{{{min(len(first.partition('.')[2]), 6) or 1}}}$"
+    for kind, pattern in [(pl.Int64, _WHOLE), (pl.Float64, _SHORTEST), (pl.Float64, fixed)]:
+        if column.head(16).str.contains(pattern).all() and column.str.contains(pattern).all():
+            return column.cast(kind)
+    is_boolean = first in ("true", "false") and column.is_in(["true", "false"]).all()
+    return column == "true" if is_boolean else column
 
 
 def blank(column: pl.Series) -> Mask:

@@ -36,18 +36,18 @@ class Columns:
         pass_below: The same where lower is better: "pass" below this mark.
         count: The column that says how many episodes a row stands for.
         passed: The column that says how many of those passed, in place of an outcome.
-        rate: The column that says what share of those passed, from 0 to 1 or with a % sign.
-        percent: The same, from 0 to 100.
+        pass_rate: The column that says what share of those passed, from 0 to 1 or with a % sign.
+        pass_percent: The same, from 0 to 100.
         error: The column whose text marks an episode as errored, whatever its outcome.
         errored: The labels that mean an episode gave no outcome.
         run_column: The column that tells several runs in one table apart.
         pick: Which of several runs to read, by name.
         choose: In a harness log, the scorer, metric or filter; in a table, a column's value to keep.
         sheet: The worksheet to read.
-        encoding: The encoding of a CSV file that is not UTF-8.
         delimiter: What separates the cells of a CSV file.
         header_row: The line or row that names the columns, counted from 1.
         comment: What the lines of a CSV file that are no rows start with.
+        encoding: The encoding of a CSV file that is not UTF-8.
     """
 
     axes: Names = None
@@ -65,18 +65,18 @@ class Columns:
     pass_below: float | None = None
     count: str | None = None
     passed: str | None = None
-    rate: str | None = None
-    percent: str | None = None
+    pass_rate: str | None = None
+    pass_percent: str | None = None
     error: str | None = None
     errored: Labels = ()
     run_column: str | None = None
     pick: Labels = ()
     choose: Mapping[str, Any] = field(default_factory=dict)
     sheet: str | None = None
-    encoding: str | None = None
     delimiter: str | None = None
     header_row: int | None = None
     comment: str | None = None
+    encoding: str | None = None
 
     def __new__(cls, **given: Any) -> Self:
         """Users' keywords come straight here, so a mistyped one is a refusal and not a TypeError."""
@@ -86,7 +86,13 @@ class Columns:
     def __post_init__(self) -> None:
         if not isinstance(self.choose or {}, Mapping):
             raise InputError(f"choose is {self.choose!r:.80}: give a dict, such as {{'model': 'old'}}")
-        for option in ("success", "failures", "errored", "pick", *(["axes"] if self.axes is not None else [])):
+        for option in (
+            "success",
+            "failures",
+            "errored",
+            "pick",
+            *(["axes"] if self.axes is not None else []),
+        ):
             object.__setattr__(self, option, tuple(listed(getattr(self, option))))
         object.__setattr__(self, "measures", tuple(map(str, parse_measures(self.measures))))
         object.__setattr__(self, "choose", dict(self.choose or {}))
@@ -103,7 +109,7 @@ class Columns:
     @property
     def passes(self) -> str | None:
         """The column that says how much of a count passed."""
-        return self.passed or self.rate or self.percent
+        return self.passed or self.pass_rate or self.pass_percent
 
     @property
     def mark(self) -> float | None:
@@ -135,8 +141,13 @@ class Columns:
         roles = [name for name in (outcome, *listed(self.axes), *others) if name is not None]
         return roles + [name for name in listed([*self.measured, *listed(self.cluster)]) if name not in roles]
 
+    def keeps(self, name: str) -> bool:
+        """Whether a run keeps this column beside its episodes, which hold most named ones themselves."""
+        scores = self.outcome_column if self.mark is not None else None
+        return name not in self.named or name in (*self.measured, self.cluster, scores, "case_id")
+
     def _require_companions(self) -> None:
-        passes = "passed", "rate", "percent"
+        passes = "passed", "pass_rate", "pass_percent"
         needs = dict.fromkeys(("censored", "horizon", "time_unit"), "time") | dict.fromkeys(passes, "count")
         for option, needed in needs.items():
             if getattr(self, option) is not None and getattr(self, needed) is None:

@@ -206,10 +206,14 @@ def _passed(batch: Batch, columns: Columns, count: Ints) -> Ints:
         batch.forbid(passed > count, name, f"which is more than {columns.count!r}: correct it")
         return passed
     cells = text(batch[name])
-    in_percent = cells.str.ends_with("%").fill_null(False).to_numpy() | bool(columns.percent)
+    in_percent = cells.str.ends_with("%").fill_null(False).to_numpy() | bool(columns.pass_percent)
     share = batch.with_column(name, cells.str.strip_suffix("%")).numbers(name) / np.where(in_percent, 100, 1)
     share = np.where(count == 0, 0, share)
-    scale = "from 0 to 100" if columns.percent else "from 0 to 1, or name a column of percentages with --percent"
+    scale = (
+        "from 0 to 100"
+        if columns.pass_percent
+        else "from 0 to 1, or name a column of percentages with --pass-percent"
+    )
     batch.forbid(~((share >= 0) & (share <= 1)), name, f"which is no share: give a number {scale}")
     passed = np.rint(share * count)
     off = np.abs(passed - share * count) > 0.00501 * count  # more than rounding to a whole percent explains

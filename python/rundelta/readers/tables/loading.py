@@ -1,9 +1,10 @@
 """A table or harness log as a run in memory, for a comparison that stores nothing."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -11,12 +12,14 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import Ints, arrow_dictionary
+from rundelta.readers.cells import Ints, arrow_dictionary, name_key
 from rundelta.readers.columns import Columns, listed
+from rundelta.readers.files.input import Input
 from rundelta.readers.labels import require_seen
 from rundelta.readers.pairing import first_repeat
 from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary
 from rundelta.readers.tables.inputs import open_inputs, paths_of
+from rundelta.readers.tables.kept import KeptColumns, Pieces
 from rundelta.readers.tables.runs import read_runs, read_two
 from rundelta.store.engine import query, register
 from rundelta.store.manifest import Manifest
@@ -33,17 +36,35 @@ class Loaded:
     manifest: Manifest
     episodes: pa.Table
     notes: list[str]
+    others: KeptColumns
 
-    def relation(self, connection: DuckDBPyConnection) -> str:
+    @property
+    def kept(self) -> dict[str, str]:
+        return cast("dict[str, str]", self.others)  # read-only, and a type is found when it is asked for
+
+    def relation(self, connection: DuckDBPyConnection, kept: Sequence[str] = ()) -> str:
+        table, more = self.episodes, ""
+        for place, name in enumerate(kept):
+            if name in self.others:
+                cells, kind = self.others.column(name)
+                table = table.append_column(
+                    f"kept_{place}", cells.to_arrow(compat_level=pl.CompatLevel.newest())
+                )
+                more += f", kept_{place}::{kind} AS kept_{place}"
+            else:
+                more += f", NULL::DOUBLE AS kept_{place}"
         one = "CASE WHEN outcome IS NOT NULL THEN 1::DOUBLE END"
         absent = {"t": one, "horizon": one, "case_id": "NULL::VARCHAR"}
         columns = absent | {name: name for name in self.episodes.column_names}
-        return f"({query('readers/loaded', episodes=register(connection, self.episodes), **columns)})"
+        episodes = register(connection, pa.Table.from_batches(table.to_batches(_PIECE)))
+        return f"({query('readers/loaded', episodes=episodes, more=more, **columns)})"
 
 
 class _Held:
     def __init__(self, run: RunBuilder) -> None:
         self.run, self.tables, self.conditions = run, list[pa.Table](), list[Ints]()
+        self.pieces: Pieces = []
+        self.hashed_keys = False
 
     def take(self, episodes: Episodes) -> None:
         columns = {
@@ -56,9 +77,14 @@ class _Held:
             columns["case_id"] = case_ids
         self.tables.append(pa.Table.from_pydict(columns))
         self.conditions.append(episodes.condition)
+        self.pieces.append(episodes.batch.frame)
+        self.hashed_keys |= episodes.hashed_keys
 
-    def loaded(self, name: str) -> Loaded:
-        run, table = self.run, pa.concat_tables(self.tables, promote_options="default")
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self.tables, promote_options="default")
+
+    def loaded(self, name: str, inputs: list[Input]) -> Loaded:
+        run, table = self.run, self.table()
         condition, known = np.concatenate(self.conditions, dtype=np.int32), run.conditions.table
         if run.replicates.may_repeat:
             key = pl.Series(table["replicate_index"]).to_numpy()
@@ -68,15 +94,35 @@ class _Held:
             table = table.append_column(column.name, arrow_dictionary(condition, column))
         run.name = name
         notes = _without_folders(run.notes, run.source.paths)
-        return Loaded(name, run.manifest(), pa.Table.from_batches(table.to_batches(_PIECE)), notes)
+        return Loaded(name, run.manifest(), table, notes, self._kept(table, inputs))
+
+    def _kept(self, episodes: pa.Table, inputs: list[Input]) -> KeptColumns:
+        columns, origin = self.run.columns, self.run.source.origin
+        named = set(map(name_key, columns.named))
+        unread = (name.strip() for table in self.run.source.tables for name in table.names)
+        names = [*self.pieces[0].columns, *(name for name in unread if name and name_key(name) not in named)]
+        names = [name for name in names if columns.keeps(name) or (self.hashed_keys and name == columns.key)]
+        vocabulary = self.run.vocabulary
+
+        def read_all() -> Pieces:
+            again = _only(read_runs(inputs, vocabulary, _Held, everything=True))
+            then, now = episodes["outcome"], again.table()["outcome"]
+            if then.cast(pa.string()) != now.cast(pa.string()):
+                raise InputError(f"{origin} has changed since it was read: compare it again")
+            return again.pieces
+
+        held = [
+            pl.DataFrame([piece[name] for name in listed(names) if name in piece]) for piece in self.pieces
+        ]
+        return KeptColumns(names, held, read_all)
 
 
 def load(source: Any, columns: Columns, name: str | None = None) -> Loaded:
     """One run from a frame, a file, a folder or a list of files."""
     inputs = open_inputs(source, columns, name or "the table", _WHOLE)
-    held = _only(read_runs(inputs, Vocabulary(), _Held, everything=False))
+    held = _only(read_runs(inputs, Vocabulary(), _Held, everything=_shows_design(inputs)))
     _require_labels(columns, held.run)
-    return held.loaded(name or held.run.name or "table")
+    return held.loaded(name or held.run.name or "table", inputs)
 
 
 def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded]:
@@ -90,14 +136,14 @@ def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded
     ]
     # Two lazy frames may stand on one database connection, which takes one query at a time.
     at_once = not (isinstance(before, pl.LazyFrame) and isinstance(after, pl.LazyFrame))
-    a, b = map(_only, read_two(sources, _Held, at_once=at_once))
+    a, b = map(_only, read_two(sources, _Held, at_once=at_once, everything=_shows_design(sources[0])))
     _require_labels(columns, a.run, b.run)
     names = a.run.name or "before", b.run.name or "after"
     if names[0] == names[1]:
         folders = [path.absolute().parent.name for side in (before, after) for path in paths_of(side)[:1]]
         one, other = folders if len(set(folders)) == 2 else ("before", "after")
         names = f"{one}/{names[0]}", f"{other}/{names[1]}"
-    return a.loaded(names[0]), b.loaded(names[1])
+    return a.loaded(names[0], sources[0]), b.loaded(names[1], sources[1])
 
 
 def pair_notes(a: Loaded, b: Loaded) -> tuple[str, ...]:
@@ -109,6 +155,12 @@ def pair_notes(a: Loaded, b: Loaded) -> tuple[str, ...]:
         if note not in other.notes
     ]
     return (*(note for note in a.notes if note in b.notes), *own)
+
+
+def _shows_design(inputs: list[Input]) -> bool:
+    """Whether columns that no option names will be looked at, so that they are best read at once."""
+    columns, names = inputs[0].columns, inputs[0].tables[0].names
+    return columns.axes is None or (not columns.key and any("seed" in name_key(name) for name in names))
 
 
 def _without_folders(notes: list[str], paths: list[Path]) -> list[str]:

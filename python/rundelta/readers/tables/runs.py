@@ -43,14 +43,14 @@ def read_runs(
 
 
 def read_two(
-    sources: list[list[Input]], sink: Callable[[RunBuilder], S], *, at_once: bool
+    sources: list[list[Input]], sink: Callable[[RunBuilder], S], *, at_once: bool, everything: bool
 ) -> tuple[list[S], list[S]]:
     """The runs of two sources, spelled alike. Neither reading sees the other, so their order cannot matter."""
     agreed = Vocabulary()
     while True:
         vocabularies = deepcopy(agreed), deepcopy(agreed)
         first, second = (
-            partial(read_runs, inputs, vocabulary, sink, everything=False)
+            partial(read_runs, inputs, vocabulary, sink, everything=everything)
             for inputs, vocabulary in zip(sources, vocabularies, strict=True)
         )
         before, after = side_by_side(first, second) if at_once else (first(), second())
