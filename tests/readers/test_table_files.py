@@ -4,10 +4,12 @@ import gzip
 import json
 import re
 import zipfile
+from collections import Counter
 
 import duckdb
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
@@ -94,13 +96,15 @@ TEXTS = {
     "european.csv": CSV.replace(",", ";").replace(".", ","),
     "spaced.csv": TABLE.write_csv(quote_style="always").replace(",", ", "),
     "titled.csv": f'Results, week 3\n\n"two\nlines"\n{CSV}',
-    "units.csv": "\n".join([HEADER, ",-,,s,", *LINES]),
-    "no_units.csv": "\n".join([HEADER, ",-,-,-,", *LINES]),
-    "gaps.csv": "\n".join([HEADER, LINES[0], "", "  ", ",,,,", "# a remark", *LINES[1:], ",,,,"]),
+    "sep.csv": "sep=;\n" + CSV.replace(",", ";"),
+    "fenced.csv": f"```csv\n{CSV}```\n",
+    "gaps.csv": "\n".join([HEADER, LINES[0], "", "  ", ",,,,", *LINES[1:], ",,,,"]),
     "joined.csv": "\n".join([HEADER, *LINES[:2], HEADER, *LINES[2:]]),
     "words.csv": CSV.replace(HEADER, "Task ,Noise level,SEED,Wall s,Outcome"),
     "r.csv": CSV.replace(",,\n", ",NA,NA\n"),
     "packed.csv.gz": gzip.compress(CSV.encode()),
+    "packed.CSV.GZ": gzip.compress(CSV.encode()),
+    "packed.JSONL.GZ": gzip.compress(TABLE.write_ndjson().encode()),
     "lines.jsonl": TABLE.write_ndjson(),
     "lines.json": TABLE.write_ndjson(),
     "array.json": TABLE.write_json(),
@@ -158,6 +162,73 @@ def test_workbooks(tmp_path):
         read(two, sheet="Newer")
 
 
+def test_the_header_row_and_the_delimiter_can_be_given(tmp_path):
+    path = write(tmp_path / "a.csv", f"{HEADER}\n\n{CSV}".replace(",", ":").replace("\n\n", "\nold\n"))
+    assert_same(path, header_row=3, delimiter=":")
+    assert_same(write(tmp_path / "b.csv", CSV.replace(",", "\t")), delimiter="tab")
+    book = workbook(tmp_path / "a.xlsx", Data=TABLE)
+    assert_same(book, header_row=3)
+    for source in path, book:
+        with pytest.raises(InputError, match="check --header-row"):
+            read(source, header_row=50)
+    with pytest.raises(InputError, match="give one character"):
+        read(path, delimiter="::")
+
+
+def test_merged_cells_hold_for_each_of_their_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet, plain = book.add_worksheet(), book.add_format()
+        sheet.merge_range("B2:D2", "A title", plain)
+        sheet.write_row("B3", ["task", "outcome"])
+        sheet.merge_range("B4:B6", "sort", plain)
+        sheet.write_column("C4", ["pass", "fail", "pass", "fail"])  # the last has no task
+        sheet.merge_range("B8:B9", "tall", plain)  # one episode, two rows high
+        sheet.merge_range("C8:C9", "pass", plain)
+        sheet.write_row("B10", ["last", "fail"])
+    found = read(tmp_path / "a.xlsx", axes="task").select("config", "outcome").rows()
+    assert Counter((json.loads(config)["task"], outcome) for config, outcome in found) == {
+        ("sort", "pass"): 2,
+        ("sort", "fail"): 1,
+        (None, "fail"): 1,
+        ("tall", "pass"): 1,
+        ("last", "fail"): 1,
+    }
+
+
+def test_a_stray_cell_far_from_the_table(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        data, stray = book.add_worksheet("Data"), book.add_worksheet("Stray")
+        for sheet in data, stray:
+            sheet.write_column("A1", ["outcome", "pass"])
+        data.write_blank("XFD1048576", None, book.add_format({"bold": True}))
+        stray.write("XFD1048576", "x")
+    with pytest.raises(
+        InputError, match="'Stray' has 3 values spread over 1,048,576 rows and 16,384 columns"
+    ):
+        read(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx", sheet="Data")["outcome"].to_list() == ["pass"]
+
+
+def test_a_header_of_thousands_of_long_names(tmp_path):
+    names = [f"{'long_' * 30}{number}" for number in range(1_000)]
+    path = write(tmp_path / "a.csv", ",".join(names) + ",outcome\n" + "1," * 1_000 + "pass\n")
+    assert read(path)["outcome"].to_list() == ["pass"]
+
+
+@pytest.mark.parametrize("packing", ["", ".gz", ".zst"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["", "\n", '""\n'])
+def test_a_quote_must_be_closed_however_the_file_is_saved(tmp_path, packing, encoding, end):
+    def outcomes(text):
+        with pa.output_stream(path := tmp_path / f"a.csv{packing}") as file:
+            file.write(f"outcome,note\n{text}".encode(encoding))
+        return read(path, encoding=encoding)["outcome"].to_list()
+
+    assert outcomes('pass,"two\n""lines"""\n\n') == ["pass"]
+    with pytest.raises(InputError, match=r"row 1: the quote before 'oops"):
+        outcomes(f'pass,"oops, sorry\nfail,x\nfail,{end}')
+
+
 def test_a_workbook_that_unpacks_too_far(tmp_path, monkeypatch):
     monkeypatch.setattr(workbooks, "MOST_WORKBOOK_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -195,7 +266,16 @@ REFUSED = {
     "empty.csv": ("", "is empty"),
     "blank.csv": ("\n\n", "is empty"),
     "header.csv": (HEADER, "has no episodes"),
-    "cut.csv": (CSV + "late,0.5", "the row 'late,0.5' has 2"),
+    "cut.csv": (CSV + "late,0.5", "row 5: the header has 5 cells and 'late,0.5' has 2"),
+    "units.csv": ("\n".join([HEADER, ",-,,s,", *LINES]), "row 1: '-' stands above numbers"),
+    "remark.csv": (
+        CSV + "\n# a remark\n",
+        "row 6: the header has 5 cells and '# a remark' has 1: give --comment",
+    ),
+    "colons.csv": (CSV.replace(",", ":"), "give --delimiter"),
+    "reordered.csv": (CSV + TABLE[:, ::-1].write_csv(), "row 5: the header is repeated in another order"),
+    "cut.csv.gz": (gzip.compress((CSV * 99).encode())[:-12], "cannot be read"),
+    "cut.jsonl.gz": (gzip.compress((TABLE.write_ndjson() * 99).encode())[:-12], "cannot be read"),
     "long.csv": (CSV + "a,b,0.5,9,1,pass\n", "has 6"),
     "open quote.csv": ("\n".join([f"{HEADER},note", f'{LINES[0]},"oops', f"{LINES[1]},\n"]), "never closed"),
     "totals.csv": (CSV + "Total,3,6,7.75,\n", "row 5: 'Total' looks like a row of totals"),

@@ -20,82 +20,59 @@ def tasks(path, **columns):
     return {(json.loads(config)["task"], outcome) for config, outcome in found}, run.notes
 
 
-@pytest.mark.parametrize(
-    "comment",
-    [
-        "# model a, run 2",
-        "#model a, run 2",
-        "#TODO, later",
-        "  # a, b",
-        "# a, b, c",
-        "# a",
-        "# a,",
-        "#---",
-        "#",
-    ],
-)
-@pytest.mark.parametrize("layout", ["{0}\n{1}{2}", "{1}{0}\n{2}", "{1}{2}{0}\n{0}"])
-def test_a_comment_is_passed_over_wherever_it_is(tmp_path, comment, layout):
+@pytest.mark.parametrize("comment", ["# model a, run 2", "  # a, b", "# a, b, c", "# a", "# a,", "#"])
+@pytest.mark.parametrize("layout", ["{0}\n{1}{0}\n{2}", "{1}{2}{0}"])
+def test_comments_are_skipped_on_request_and_counted(tmp_path, comment, layout):
     path = write(tmp_path / "a.csv", layout.format(comment, "task,outcome\n", ROWS))
-    assert tasks(path) == ({("sort", "pass"), ("parse", "fail")}, [])
+    found, notes = tasks(path, comment="#")
+    assert found == {("sort", "pass"), ("parse", "fail")} and "Skipped 1 comment in a.csv." in notes
 
 
-@pytest.mark.parametrize(
-    ("text", "columns"),
-    [
-        ("# columns: task, outcome\ntask,outcome\n" + ROWS, {}),
-        ("outcome\npass\n# a remark\nfail\n", {}),
-        ("outcome,task\npass,a\n# model a, run 2\nfail,b\n", {}),
-        ("task,outcome\na,0.9\n# model a, run 2\nb,0.1\n", {"pass_mark": 0.5}),
-    ],
-)
-def test_a_comment_is_neither_the_header_nor_an_outcome(tmp_path, text, columns):
-    assert read(write(tmp_path / "a.csv", text), **columns)["outcome"].to_list() == ["pass", "fail"]
+@pytest.mark.parametrize("title", ["# columns: task, outcome", "Results"])
+def test_rows_above_the_header_are_noted(tmp_path, title):
+    run = load(write(tmp_path / "a.csv", f"{title}\ntask,outcome\n{ROWS}"), Columns(axes=[]))
+    assert episodes(run)["outcome"].to_list() == ["pass", "fail"]
+    assert "Took row 2 of a.csv as its header." in run.notes
 
 
 def test_a_comment_in_a_workbook(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()
-        for number, row in enumerate([["task", "outcome"], ["# model a"], ["sort", "pass"]]):
+        for number, row in enumerate([["task", "outcome"], ["// model a"], ["sort", "pass"]]):
             sheet.write_row(number, 0, row)
-    assert tasks(tmp_path / "a.xlsx") == ({("sort", "pass")}, [])
+    assert tasks(tmp_path / "a.xlsx", comment="//")[0] == {("sort", "pass")}
 
 
-@pytest.mark.parametrize("task", ["#12", "#12 fix login", "#general", "#ff0000"])
+@pytest.mark.parametrize("task", ["#12", "#12 fix login", "#general", "# Fix the bug"])
 @pytest.mark.parametrize("outcome", ["crash", None])
-def test_an_id_may_start_with_a_hash(tmp_path, task, outcome):
-    path = write(tmp_path / "a.csv", f"task,outcome\nsort,pass\n{task},{outcome or ''}\n")
-    assert tasks(path) == ({("sort", "pass"), (task, outcome)}, [])
+def test_a_row_that_starts_with_a_hash_is_an_episode(tmp_path, task, outcome):
+    found, notes = tasks(write(tmp_path / "a.csv", f"task,outcome\nsort,pass\n{task},{outcome or ''}\n"))
+    assert found == {("sort", "pass"), (task, outcome)}
+    assert ["row 2" in note and "--comment" in note for note in notes] == [True] * ("12" not in task)
 
 
-@pytest.mark.parametrize("columns", [{}, {"success": "pass"}])
-def test_every_task_may_be_markdown(tmp_path, columns):
-    path = write(tmp_path / "a.csv", "task,outcome\n# Sort,pass\n# Parse,fail\n# Add,\n")
-    assert tasks(path, **columns) == ({("# Sort", "pass"), ("# Parse", "fail"), ("# Add", None)}, [])
+@pytest.mark.parametrize("first", ["sort,,", "sort,NA,", "sort,2,", ",NA,"])
+def test_an_errored_first_row_is_an_episode(tmp_path, first):
+    path = write(tmp_path / "a.csv", f"task,s,outcome\n{first}\n2048,1,pass\nparse,2,fail\n")
+    assert tasks(path)[0] == {(first.split(",")[0] or None, None), (2048, "pass"), ("parse", "fail")}
 
 
-def test_a_row_that_may_be_commented_out_is_noted(tmp_path):
-    found, [note] = tasks(write(tmp_path / "a.csv", f"task,outcome\n{ROWS}# add,pass\n"))
-    assert ("# add", "pass") in found and "'# add' as episodes" in note
-
-
-@pytest.mark.parametrize("text", [f"task,outcome\n{ROWS}# a,run 2\n", f"task, outcome\n{ROWS}# a, run 2\n"])
-def test_a_row_that_may_be_either_is_refused(tmp_path, text):
-    path = write(tmp_path / "a.csv", text)
-    with pytest.raises(InputError, match=r"row 3: '# a' may start a comment .* name 'run 2' with"):
+def test_a_first_row_that_may_be_units_is_asked_about(tmp_path):
+    path = write(tmp_path / "a.csv", "A title\ntask,outcome\ndefault,\n0.1,pass\n0.2,fail\n")
+    with pytest.raises(InputError, match=r"row 1: 'default' stands above numbers.* --header-row 2 "):
         tasks(path)
-    assert ("# a", "run 2") in tasks(path, failures="run 2")[0]
-
-
-def test_an_errored_first_row_is_not_taken_for_units(tmp_path):
-    path = write(tmp_path / "a.csv", "task,outcome\nsort,\n2048,pass\nparse,fail\n")
-    assert tasks(path)[0] == {("sort", None), (2048, "pass"), ("parse", "fail")}
+    assert tasks(path, header_row=2)[0] == {("default", None), (0.1, "pass"), (0.2, "fail")}
 
 
 def test_messages_count_the_rows_that_were_passed_over(tmp_path):
-    path = write(tmp_path / "a.csv", "s,outcome\nsec,\n1,ok\n,\ns,outcome\n-2,ok\n")
+    path = write(tmp_path / "a.csv", "s,outcome\n\n1,ok\n,\ns,outcome\n-2,ok\n")
     with pytest.raises(InputError, match="row 5: 's' is '-2'"):
         read(path, time="s")
+
+
+def test_blank_rows_of_a_lone_column_are_counted(tmp_path):
+    [note] = load(write(tmp_path / "a.csv", "outcome\npass\n\nfail\n"), Columns()).notes
+    assert note.startswith("Skipped 1 blank row.")
 
 
 TABLE = pl.DataFrame(

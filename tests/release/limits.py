@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import xlsxwriter
 
 import rundelta as rd
 from tests.readers.harness import logs
@@ -44,6 +45,13 @@ def claiming(data, size):
 def workbook():
     SMALL.write_excel(buffer := io.BytesIO())
     return written("a.xlsx", claiming(buffer.getvalue(), 3 << 30))
+
+
+def stray_cell():
+    with xlsxwriter.Workbook("stray.xlsx") as book:
+        SMALL.write_excel(book, "Data")
+        book.get_worksheet_by_name("Data").write("XFD1048576", "x")
+    return "stray.xlsx"
 
 
 def bundle(name):
@@ -91,6 +99,7 @@ ATTEMPTS = {
     "a JSON record": lambda: add(packed("a.jsonl.gz", RECORD + b'{"task": "', b"x")),
     "a JSON object": lambda: add(packed("a.json.gz", b'{"outcome": ["', b"x")),
     "a workbook": lambda: add(workbook()),
+    "a stray cell": lambda: add(stray_cell()),
     "labels in a table": lambda: add(MANY.select(outcome=pl.format("label {}", "n"))),
     "runs in a table": lambda: store.add(MANY, run_column="n", success="pass"),
     "a row of counts": lambda: add(SMALL.with_columns(n=10**12), count="n"),

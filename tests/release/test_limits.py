@@ -11,10 +11,11 @@ from tests.waiting import PATIENCE
 SAYS = {
     "rows above the header": "has no column 'outcome'",
     "a CSV row": "16 MiB",
-    "a CSV header": "has no column 'outcome'",
+    "a CSV header": "no header near its start",
     "a JSON record": str(16 << 20),
     "a JSON object": str(256 << 20),
     "a workbook": "1 GiB",
+    "a stray cell": "16,384 columns",
     "labels in a table": "1,000 labels",
     "runs in a table": "1,000 runs",
     "a row of counts": "100,000,000",

@@ -1,11 +1,8 @@
 """Files and frames as tables, each format through its own library."""
 
 import csv
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import fields, is_dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 
 import duckdb
 import polars as pl
@@ -15,9 +12,11 @@ from rundelta.base.errors import InputError, RundeltaError, first_line
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.csv_tables import open_csv
 from rundelta.readers.files.json_tables import open_json
-from rundelta.readers.files.records import columns_of, frame_of
-from rundelta.readers.files.table import Table, batch_rows
+from rundelta.readers.files.records import open_frame
+from rundelta.readers.files.table import File, Table, batch_rows, suffix
 from rundelta.readers.files.workbooks import open_workbook
+
+__all__ = ["READERS", "open_file", "open_frame", "reading"]
 
 _COMPLAINTS = ValueError, LookupError, OSError, RecursionError, csv.Error
 _LIBRARY_COMPLAINTS = pa.ArrowException, pl.exceptions.PolarsError, duckdb.Error
@@ -42,111 +41,36 @@ def reading(origin: str) -> Generator[None]:
         ) from error
 
 
-def suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
-
-
-def open_file(path: Path, columns: Columns) -> Table:
-    if suffix(path) not in READERS:
+def open_file(file: File, columns: Columns) -> Table:
+    if suffix(file.path) not in READERS:
         raise InputError(
-            f"{path} is no table or harness log that rundelta reads: use one of {', '.join(READERS)}"
+            f"{file.origin} is no table or harness log that rundelta reads: use one of {', '.join(READERS)}"
         )
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty: export it again")
-    with reading(str(path)):
-        return READERS[suffix(path)](path, columns)
+    with reading(file.origin):
+        if not file.path.stat().st_size:
+            raise InputError(f"{file.origin} is empty: export it again")
+        return READERS[suffix(file.path)](file, columns)
 
 
-def open_frame(source: Any, origin: str, rows: int) -> Table:
-    """A Polars, pandas or Arrow frame, a DuckDB relation, or plain columns or records."""
-    if isinstance(source, pl.LazyFrame):
-        names = source.collect_schema().names()
-        return Table(
-            origin, names, lambda places: source.select(pl.nth(places)).collect_batches(chunk_size=rows)
-        )
-    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
-        return _pandas(source, origin, rows)
-    if hasattr(source, "__arrow_c_stream__"):
-        frame = source.pl() if hasattr(source, "pl") else pl.DataFrame(source)
-    else:
-        frame = frame_of(source if isinstance(source, Mapping) else columns_of(_records(source, origin)))
-    return Table(origin, frame.columns, lambda places: frame[:, places].iter_slices(rows))
-
-
-def _records(source: Any, origin: str) -> list[Mapping[str, Any]]:
-    if not isinstance(source, list | tuple | Iterator):
-        raise InputError(f"{origin} is a {type(source).__name__}: give a data frame, a file or a folder")
-    records = [_fields(record) for record in source]
-    for record in records:
-        if not isinstance(record, Mapping):
-            raise InputError(
-                f"{origin} is a list of {type(record).__name__}: give one frame, a list of dicts, or a list of files"
-            )
-    return records
-
-
-def _fields(record: Any) -> Any:
-    """Named tuples, dataclasses and Pydantic models are records too."""
-    if hasattr(record, "_asdict"):
-        return record._asdict()
-    if is_dataclass(record):
-        return {field.name: getattr(record, field.name) for field in fields(record)}
-    return record.model_dump() if hasattr(record, "model_dump") else record
-
-
-def _pandas(source: Any, origin: str, rows: int) -> Table:
-    frame = source.reset_index() if set(source.index.names) - {None, *source.columns} else source
-
-    def column(place: int) -> pl.Series:
-        values = frame.iloc[:, place]
-        with suppress(pa.ArrowException, OverflowError):  # an object column of mixed types
-            array = pa.array(values, from_pandas=True)
-            if "extension<pandas." not in str(array.type):  # periods and intervals are best as printed
-                return pl.Series(str(place), array)
-        return pl.Series(str(place), pa.array(values.astype("string"), from_pandas=True))
-
-    names = [str(name) for name in frame.columns]
-    return Table(origin, names, lambda places: pl.DataFrame(map(column, places)).iter_slices(rows))
-
-
-def partitioned(table: Table, within: Path) -> Table:
-    """With the columns that a Parquet data set keeps in its folders' names, as in `task=sort/`."""
-    from pyarrow.dataset import HivePartitioning, get_partition_keys
-
-    names = [part.partition("=")[0] for part in within.parent.parts if "=" in part]
-    names = [name for name in names if name not in table.names]
-    scheme = HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
-    values, width = get_partition_keys(scheme.parse(within.as_posix())), len(table.names)
-
-    def read(places: list[int]) -> Iterator[pl.DataFrame]:
-        own = [place for place in places if place < width]
-        added = [
-            pl.lit(values.get(names[p - width]), pl.String).alias(names[p - width])
-            for p in places[len(own) :]
-        ]
-        for frame in table.read(own or [0]):
-            yield frame.with_columns(added)[:, 0 if own else 1 :]
-
-    return Table(table.origin, [*table.names, *names], read)
-
-
-def _parquet(path: Path, columns: Columns) -> Table:
+def _parquet(file: File, columns: Columns) -> Table:
     import pyarrow.parquet as pq
 
-    names = pq.read_schema(path).names
+    names = pq.read_schema(file.path).names
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         wanted = [names[place] for place in places]
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            rows = batch_rows(sum(group.total_byte_size for group in groups) / max(file.metadata.num_rows, 1))
-            for batch in file.iter_batches(rows, columns=wanted, use_threads=False):
+        with pq.ParquetFile(file.path, pre_buffer=False, buffer_size=2**20) as parquet:
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            rows = batch_rows(
+                sum(group.total_byte_size for group in groups) / max(parquet.metadata.num_rows, 1)
+            )
+            for batch in parquet.iter_batches(rows, columns=wanted, use_threads=False):
                 yield pl.DataFrame(batch.select(wanted))
 
-    return Table(str(path), names, read)
+    return Table(file.origin, names, read)
 
 
-READERS: dict[str, Callable[[Path, Columns], Table]] = {
+READERS: dict[str, Callable[[File, Columns], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], open_csv),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], open_json),
     **dict.fromkeys([".parquet", ".pq"], _parquet),

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import Batch, blank, text, throughout
+from rundelta.base.text import counted
+from rundelta.readers.cells import Batch, Ints, blank, text, throughout
 from rundelta.readers.columns import Columns
 from rundelta.readers.files import reading
-from rundelta.readers.files.table import Table, find_column
+from rundelta.readers.files.table import SOURCE_FILE, Table, find_column
 
 
 @dataclass(frozen=True)
@@ -42,31 +43,42 @@ class Input:
 
 def _episodes(table: Table, columns: Columns, everything: bool, after: int = 0) -> Iterator[Batch]:
     """The rows that are not wholly blank, from a given one on."""
-    for batch in _read(table, columns, everything):
+    places = _places(table, columns, everything)
+    unseen, done, blanks = {name for name, (_, keys) in places.items() if keys}, 0, 0
+    is_partition = bool(table.added.keys() - {SOURCE_FILE})  # then no row is blank: its folder has a value
+    for own, rows in _read(table, {place for place, _ in places.values()}):
         # Most columns rule out every row at once: numbers for next to nothing, the outcomes least often.
-        empty = throughout(sorted(batch.frame[:, ::-1], key=lambda column: column.dtype == pl.String), blank)
-        if empty.any() and not everything:  # only the other columns tell an errored episode from no episode
-            yield from _episodes(table, columns, True, batch.rows[0] - 1)
+        order = sorted(own, key=lambda place: (own[place].dtype == pl.String, -place))
+        empty = throughout((own[place] for place in order), blank)
+        empty &= not is_partition
+        if empty.any() and len(own) < table.width and not everything:
+            # Only the other columns tell an errored episode from no episode.
+            yield from _episodes(table, columns, True, rows[0] - 1)
             return
-        if len(kept := batch.keep(~empty & (batch.rows > after))):
+        added = (pl.repeat(value, len(rows), dtype=pl.String, eager=True) for value in table.added.values())
+        cells = own | dict(enumerate(added, table.width))
+        named = {name: _member(cells[place], keys) for name, (place, keys) in places.items()}
+        unseen = {name for name in unseen if named[name].null_count() == len(rows)}
+        done, blanks = done + len(rows), blanks + int(empty.sum())
+        if len(kept := Batch(table.origin, pl.DataFrame(named), rows).keep(~empty & (rows > after))):
             yield kept
-
-
-def _read(table: Table, columns: Columns, everything: bool) -> Iterator[Batch]:
-    places, done = _places(table, columns, everything), 0
-    distinct = sorted({place for place, _ in places.values()})
-    unseen = {name for name, (_, keys) in places.items() if keys}
-    for frame in filter(len, table.read(distinct)):
-        series = dict(zip(distinct, frame, strict=False))
-        named = {name: _member(series[place], keys) for name, (place, keys) in places.items()}
-        rows = frame.to_series(-1).to_numpy() if table.numbered else np.arange(done, done + len(frame)) + 1
-        yield Batch(table.origin, pl.DataFrame(named), rows)
-        done += len(frame)
-        unseen = {name for name in unseen if named[name].null_count() == len(frame)}
     if unseen and done:
         raise InputError(
             f"no row of {table.origin} has a value for {listing(sorted(unseen))}: check its keys"
         )
+    if blanks and table.width == 1:
+        table.notes["blank"] = (
+            f"Skipped {counted(blanks, 'blank row')}. In a table of one column, write NA for an errored episode."
+        )
+
+
+def _read(table: Table, places: set[int]) -> Iterator[tuple[dict[int, pl.Series], Ints]]:
+    """The table's own columns among those places, and the numbers of their rows."""
+    wanted, done = sorted(place for place in places if place < table.width) or [0], 0
+    for frame in filter(len, table.read(wanted)):
+        rows = frame.to_series(-1).to_numpy() if table.numbered else np.arange(done, done + len(frame)) + 1
+        yield dict(zip(wanted, frame.get_columns(), strict=False)), rows
+        done += len(frame)
 
 
 def _places(table: Table, columns: Columns, everything: bool) -> dict[str, tuple[int, list[str]]]:
@@ -74,7 +86,7 @@ def _places(table: Table, columns: Columns, everything: bool) -> dict[str, tuple
     places = {name: find_column(table.origin, table.names, name) for name in columns.named}
     used = {place for place, keys in places.values() if not keys}
     for place, name in enumerate(name.strip() for name in table.names):
-        if place not in used and name and (everything or name == "case_id"):
+        if place not in used and name and (everything or name in ("case_id", SOURCE_FILE)):
             places[name if name not in places else f"{name}_{place + 1}"] = place, []
     return places
 

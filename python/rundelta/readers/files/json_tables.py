@@ -3,41 +3,42 @@
 import glob
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from rundelta.base.errors import InputError, listing
 from rundelta.readers.cells import name_key
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.records import as_text, columns_of
-from rundelta.readers.files.table import Table, batch_rows, named_among
+from rundelta.readers.files.table import File, Table, batch_rows, named_among, suffix
 from rundelta.store.engine import literal, query, shared_database
 
 MOST_RECORD_BYTES = 16 * 2**20
 MOST_DOCUMENT_BYTES = 256 * 2**20
 
 
-def open_json(path: Path, columns: Columns) -> Table:
-    with pa.input_stream(path) as file:
-        is_array = file.read(64).lstrip().startswith(b"[")
-    may_be_document = ".json" in map(str.lower, path.suffixes) and not is_array
+def open_json(file: File, columns: Columns) -> Table:
+    with file.open() as stream:
+        is_array = stream.read(64).lstrip().startswith(b"[")
+    may_be_document = suffix(file.path) == ".json" and not is_array
     records = query(
         "readers/json_records",
-        file=literal(glob.escape(str(path.absolute()))),
+        file=literal(glob.escape(str(file.path.absolute()))),
+        compression=literal(file.compression or "uncompressed"),
         most=MOST_DOCUMENT_BYTES if may_be_document else MOST_RECORD_BYTES,  # DuckDB's buffers are this large
     )
     with shared_database().cursor() as connection:
         shapes = connection.sql(query("readers/json_shapes", records=records)).fetchall()
     count, size = sum(shape[2] for shape in shapes), sum(shape[3] for shape in shapes)
-    if count == 1 and (inner := _table_within(path, columns)):
+    if count == 1 and (inner := _table_within(file, columns)):
         return inner
     if not all(is_object for is_object, *_ in shapes):
-        raise InputError(f'{path} holds values that are not objects: write an episode as {{"outcome": ...}}')
+        raise InputError(
+            f'{file.origin} holds values that are not objects: write an episode as {{"outcome": ...}}'
+        )
     names = sorted({name for _, keys, _, _ in shapes for name in keys})
-    _require_one_spelling(path, [keys for _, keys, _, _ in shapes], columns)
+    _require_one_spelling(file, [keys for _, keys, _, _ in shapes], columns)
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         pointers = ", ".join(literal("/" + names[p].replace("~", "~0").replace("/", "~1")) for p in places)
@@ -48,32 +49,32 @@ def open_json(path: Path, columns: Columns) -> Table:
             )
             yield from map(pl.DataFrame, rows.to_arrow_reader(batch_rows(size / count)))
 
-    return Table(str(path), names, read)
+    return Table(file.origin, names, read)
 
 
-def _require_one_spelling(path: Path, shapes: list[list[str]], columns: Columns) -> None:
+def _require_one_spelling(file: File, shapes: list[list[str]], columns: Columns) -> None:
     """Records that say `Outcome` among others that say `outcome` would read as having none."""
     for name in columns.named:
         spellings = [{key for key in keys if name_key(key) == name_key(name)} for keys in shapes]
         if (used := [keys for keys in spellings if keys]) and not set.intersection(*used):
             raise InputError(
-                f"{path} has the keys {listing(sorted(set.union(*used)))} in different records: use one"
+                f"{file.origin} has the keys {listing(sorted(set.union(*used)))} in different records: use one"
             )
 
 
-def _table_within(path: Path, columns: Columns) -> Table | None:
-    with pa.input_stream(path) as file:
-        document = json.loads(file.read())
+def _table_within(file: File, columns: Columns) -> Table | None:
+    with file.open() as stream:
+        document = json.loads(stream.read())
     if _are_records(document):  # DuckDB takes an array after a byte-order mark for one value
         document = {"records": document}
-    cells = _columns_within(document, path, columns) if isinstance(document, dict) else None
+    cells = _columns_within(document, file, columns) if isinstance(document, dict) else None
     if cells is None:
         return None
     frame = pl.DataFrame({name: as_text(values) for name, values in cells.items()})
-    return Table(str(path), frame.columns, lambda places: [frame[:, places]])
+    return Table(file.origin, frame.columns, lambda places: [frame[:, places]])
 
 
-def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> dict[str, list[Any]] | None:
+def _columns_within(document: dict[str, Any], file: File, columns: Columns) -> dict[str, list[Any]] | None:
     """The table in an object: under one of its keys, or laid out in one of the ways that pandas has."""
     members, (outer, *keys) = list(document.values()), columns.outcome_column.split(".")
     if keys and isinstance(document.get(outer), dict) and keys[0] in document[outer]:
@@ -87,7 +88,7 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
         return None
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         if not all(isinstance(row, list) for row in document["data"]):
-            raise InputError(f"{path} has a row in 'data' that is not a list: export it again")
+            raise InputError(f"{file.origin} has a row in 'data' that is not a list: export it again")
         names = [str(name) for name in document["columns"]]
         return columns_of([dict(zip(names, row, strict=True)) for row in document["data"]])
     if _are_records(members):
@@ -95,7 +96,9 @@ def _columns_within(document: dict[str, Any], path: Path, columns: Columns) -> d
     tables = {key: columns_of(member) for key, member in document.items() if _are_records(member)}
     fitting = {key: table for key, table in tables.items() if named_among(table, columns)}
     if len(fitting) > 1:
-        raise InputError(f"{path} has a table under each of {listing(fitting)}: save the one you want alone")
+        raise InputError(
+            f"{file.origin} has a table under each of {listing(fitting)}: save the one you want alone"
+        )
     return next(iter((fitting or tables).values()), None)
 
 

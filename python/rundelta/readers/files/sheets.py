@@ -1,33 +1,32 @@
 """Tables that people lay out, in CSV files and workbooks: which row is the header, and which are episodes."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from rundelta.base.errors import InputError
-from rundelta.readers.cells import MISSING, Coded, Ints, Mask, blank, name_key, text, throughout
-from rundelta.readers.columns import Columns, listed
-from rundelta.readers.files import comments
-from rundelta.readers.files.table import Table, find_column, named_among
-from rundelta.readers.labels import declared_labels, label_key
+from rundelta.base.text import counted
+from rundelta.readers.cells import MISSING, Ints, Mask, blank, name_key, text, throughout
+from rundelta.readers.columns import Columns
+from rundelta.readers.files.table import File, Table, named_among
 
 HEADER_WITHIN = 100  # rows of titles and notes above a table
-_UNITS_CHECKED = 20  # rows
-_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|average|overall):?")
-_NUMBER = re.compile(r'[\s"]*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?[\s"]*')
+_TOTALS = re.compile(r"(?i)((grand |sub)?totals?|average|overall):?")
+_NUMBER = re.compile(r'"?[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"?')
 
 
-def header_fit(row: Sequence[str | None], columns: Columns) -> tuple[int, int]:
-    """How much a row looks like the header: by the named columns in it, or else by its width."""
-    if found := named_among(row, columns):
-        return found, not comments.is_worded(row)
-    return 0, sum(map(bool, row))
+def header_fit(row: Sequence[str | None], columns: Columns) -> tuple[int, bool, int]:
+    """How much a row looks like the header: by the named columns in it, or else by having several cells."""
+    is_remark = bool(row) and (row[0] or "").lstrip().startswith(columns.comment or "#")
+    found = named_among(row, columns)
+    return found, not is_remark, 0 if found else min(2, sum(map(bool, row)))
 
 
 class _Cells:
@@ -41,117 +40,124 @@ class _Cells:
         return map(self.column, range(self.table.num_columns))
 
     def row(self, place: int) -> list[str]:
-        return [column[place].as_py() or "" for column in self.table.columns]
+        return [(column[place].as_py() or "").strip() for column in self.table.columns]
 
 
 @dataclass(frozen=True)
 class Sheet:
-    path: Path
+    file: File
     names: list[str]
+    above: int  # the rows of the file above the header
     columns: Columns
     notes: dict[str, str] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)  # rows by kind, in the current reading
 
     @cached_property
-    def outcome(self) -> int:
-        return find_column(str(self.path), self.names, self.columns.outcome_column)[0]
+    def keys(self) -> list[str]:
+        return list(map(name_key, self.names))
 
-    @property
-    def is_spaced(self) -> bool:
-        """Whether a space follows each delimiter."""
-        return any(name.startswith(" ") for name in self.names)
+    @cached_property
+    def outcome(self) -> int | None:
+        key = name_key(self.columns.outcome_column)
+        return self.keys.index(key) if key in self.keys else None
 
     def table(self, read: Callable[[list[int]], Iterable[pl.DataFrame]]) -> Table:
-        return Table(str(self.path), self.names, read, numbered=True, notes=self.notes)
+        if self.above and self.columns.header_row is None:
+            self.notes["header"] = f"Took row {self.above + 1} of {self.file.name} as its header."
+        return Table(self.file.origin, self.names, read, numbered=True, notes=self.notes)
 
     def episodes(self, tables: Iterable[pa.Table], places: list[int]) -> Iterator[pl.DataFrame]:
-        """Some columns, and the numbers, of the rows that are not empty, a header, units or a comment."""
+        """Some columns, and the numbers, of the rows that are not empty, the header again or a comment."""
         done, last = 0, None
+        self.skipped.clear()
         for table in tables:
             cells = _Cells(table, np.arange(done, done + len(table)) + 1)
-            passed_over = throughout(cells.columns(), blank) | self._repeated_headers(cells)
-            passed_over |= self._comments(cells)
-            kept = np.flatnonzero(~passed_over)
-            if not done and len(kept) > 1 and self._is_units(cells, kept[:_UNITS_CHECKED]):
-                passed_over[kept[0]] = True
+            kept = np.flatnonzero(~(self._empty(cells) | self._headers(cells) | self._comments(cells)))
+            if not done and len(kept) > 1:
+                self._require_no_units(cells, kept[:20])
             frame = pl.DataFrame([*map(cells.column, places), pl.Series("row", cells.rows)])
-            yield frame.filter(pl.Series(~passed_over)) if passed_over.any() else frame
+            yield frame if len(kept) == len(frame) else frame[kept]
             done, last = done + len(table), (cells, kept[-1]) if len(kept) else last
         if last:
             self._require_no_totals(*last)
+        for kind, rows in (+self.skipped).items():
+            self.notes[kind] = f"Skipped {counted(rows, kind)} in {self.file.name}."
 
-    def _repeated_headers(self, cells: _Cells) -> Mask:
+    def refusal(self, row: int, why: str) -> InputError:
+        return InputError(f"{self.file.origin}, row {row:,}: {why}")
+
+    def _empty(self, cells: _Cells) -> Mask:
+        """In a lone column an empty row may be an episode with no outcome, which the folder's name can show."""
+        return throughout(cells.columns(), blank) & (len(self.names) > 1)
+
+    def _headers(self, cells: _Cells) -> Mask:
         """Joining files end to end repeats their header. In a lone column, its name may be a label."""
+        found = np.zeros(len(cells.rows), np.bool_)
+        if len(self.names) == 1:
+            return found
+        keys = set(self.keys)
 
         def is_name(column: pl.Series) -> Mask:
-            coded, name = Coded.of(column), name_key(self.names[int(column.name)])
-            return coded.where({value for value in coded.values if name_key(value or "") == name})
+            names = [cell for cell in column.unique() if name_key(cell or "") in keys]
+            return column.is_in(names, nulls_equal=True).to_numpy()
 
-        name = self.names[self.outcome].strip()
-        named = cells.column(self.outcome).str.contains_any([name], ascii_case_insensitive=True).any()
-        if named and len(self.names) > 1:
-            return throughout(cells.columns(), is_name)
-        return np.zeros(len(cells.rows), np.bool_)
+        # The outcomes go first, as they have few values, unless they are scores.
+        first, words = cells.column(self.outcome or 0), [name.strip() for name in self.names if name.strip()]
+        if first.str.contains_any(words, ascii_case_insensitive=True).any():
+            for place in np.flatnonzero(throughout(chain([first], cells.columns()), is_name)):
+                row = list(map(name_key, cells.row(place)))
+                found[place] = row == self.keys
+                if row != self.keys and sorted(row) == sorted(self.keys):
+                    why = "the header is repeated in another order: give each table a file of its own"
+                    raise self.refusal(cells.rows[place], why)
+        self.skipped["repeated header"] += int(found.sum())
+        return found
 
     def _comments(self, cells: _Cells) -> Mask:
-        mask = comments.worded(cells.column, len(self.names))
-        if not mask.any():
-            return mask
-        places, worded = np.flatnonzero(mask), pl.Series(mask)
-        rows = pl.DataFrame([column.filter(worded) for column in cells.columns()])
-        others = text(cells.column(self.outcome).filter(~worded).unique()).drop_nulls()
-        if len(others) or self.outcome == 0:
-            found = comments.judge(rows, self.outcome, self._outcome_test(others), spaced=self.is_spaced)
-            self._question(cells, places[found.doubtful], places[~found.comments])
-        else:  # every episode starts with `#`
-            own = [cell for cell in rows.to_series(self.outcome).unique() if cell and cell[0] != " "]
-            found = comments.judge(rows, self.outcome, self._outcome_test(own), spaced=self.is_spaced)
-        mask[mask] = found.comments
-        return mask
+        """Only the user can tell a comment from an id like `#12` or a Markdown prompt."""
+        first, prefix = cells.column(0), self.columns.comment
+        if prefix:
+            found = first.str.strip_chars_start().str.starts_with(prefix).fill_null(False).to_numpy()
+            self.skipped["comment"] += int(found.sum())
+            return found
+        if (first < "$").any():
+            for place in first.str.contains(r"^ *#(\D|$)").arg_true().head(1):
+                self.notes.setdefault(
+                    "hash",
+                    f"Read row {cells.rows[place]:,} of {self.file.name}, {first[place][:40]!r}, and any like it "
+                    "as episodes. If they are comments, give --comment '#'.",
+                )
+        return np.zeros(len(first), np.bool_)
 
-    def _question(self, cells: _Cells, doubtful: Ints, kept: Ints) -> None:
-        if len(doubtful):
-            number, row = cells.rows[doubtful[0]], [cell.strip()[:60] for cell in cells.row(doubtful[0])]
-            raise InputError(
-                f"{self.path}, row {number:,}: {row[0]!r} may start a comment or an episode: "
-                f"remove the row, or name {row[self.outcome]!r} with --success, --failure or --errored"
+    def _require_no_units(self, cells: _Cells, places: Ints) -> None:
+        """A first row with no outcome, and only words where the next rows have numbers, could be either."""
+        first = cells.row(places[0])
+        own = {at: cell for at, cell in enumerate(first) if cell and name_key(cell) != self.keys[at]}
+        if not own or self.outcome is None or own.get(self.outcome, "-") != "-":
+            return
+        below = zip(*map(cells.row, places[1:]), strict=True)
+        numeric = [at for at, column in enumerate(below) if _are_numbers(column)]
+        words = {at for at in numeric if at in own and not _NUMBER.fullmatch(own[at])}
+        if not words or any(
+            MISSING.match(cell) or (at not in words and cell != "-") for at, cell in own.items()
+        ):
+            return
+        row, unit = cells.rows[places[0]], own[min(words)][:40]
+        if self.columns.header_row is None:
+            raise self.refusal(
+                row,
+                f"{unit!r} stands above numbers in a row with no outcome, as units do: remove the row, "
+                f"or give --header-row {self.above + 1} to read every row below the header as an episode",
             )
-        if len(kept):
-            start = cells.row(kept[0])[0][:40]
-            note = f"Read the rows that start like {start!r} as episodes. Remove any that is a comment."
-            self.notes.setdefault("comment", note)
-
-    def _outcome_test(self, others: Iterable[str]) -> Callable[[str], bool]:
-        """Whether a cell could be an outcome, going by the options and by those of the other rows."""
-        if self.columns.pass_mark is not None or self.columns.passed is not None:
-            return lambda cell: _is_number(cell) or bool(MISSING.match(cell))
-        known = set(map(label_key, [*others, *declared_labels(self.columns), *listed(self.columns.errored)]))
-        # An object is where `--outcome result.ok` looks.
-        return lambda cell: label_key(cell) in known or bool(MISSING.match(cell)) or cell.startswith("{")
-
-    def _is_units(self, cells: _Cells, places: Ints) -> bool:
-        """Whether the first of some rows has no outcome, and words only where the others have numbers."""
-        first = [cell.strip() for cell in cells.row(places[0])]
-        words = [at for at, cell in enumerate(first) if cell not in ("", "-")]
-        if first[self.outcome] not in ("", "-" if words else ""):  # with no unit beside it, "-" is a label
-            return False
-        below = [cells.row(place) for place in places[1:]]
-        return all(
-            not _is_number(first[at]) and _mostly_numbers([row[at].strip() for row in below]) for at in words
-        )
+        self.notes["units"] = f"Read row {row} of {self.file.name}, with {unit!r}, as an episode."
 
     def _require_no_totals(self, cells: _Cells, last: int) -> None:
-        for place, cell in enumerate(map(str.strip, cells.row(last))):
-            if _SUMMARY.fullmatch(cell) and (text(cells.column(place)) == cell).sum() == 1:
-                raise InputError(
-                    f"{self.path}, row {cells.rows[last]:,}: {cell!r} looks like a row of totals: "
-                    "remove it, or move it up if it is an episode"
-                )
+        for place, cell in enumerate(cells.row(last)):
+            if _TOTALS.fullmatch(cell) and (text(cells.column(place)) == cell).sum() == 1:
+                why = f"{cell!r} looks like a row of totals: remove it, or move it up if it is an episode"
+                raise self.refusal(cells.rows[last], why)
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def _mostly_numbers(cells: list[str]) -> bool:
+def _are_numbers(cells: Iterable[str]) -> bool:
     filled = [cell for cell in cells if cell and not MISSING.match(cell)]
-    return 2 * sum(map(_is_number, filled)) > len(filled)
+    return bool(filled) and all(map(_NUMBER.fullmatch, filled))

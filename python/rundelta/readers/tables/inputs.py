@@ -1,14 +1,28 @@
-"""From what a user names (a frame, files, a folder, a harness log) to batches of rows."""
+"""From what a user names (a frame, files, a folder, a harness log, standard input) to inputs."""
 
+import atexit
 import os
+import re
+import shutil
+import sys
+import tempfile
+from codecs import BOM_UTF8
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from rundelta.base.errors import InputError, listing
+from rundelta.base.text import counted
 from rundelta.readers.columns import Columns
-from rundelta.readers.files import READERS, open_file, open_frame, partitioned, reading, suffix
+from rundelta.readers.files import open_file, open_frame, reading
+from rundelta.readers.files.folders import partition, require_each_once, table_files
 from rundelta.readers.files.input import Input
-from rundelta.readers.files.table import Table
+from rundelta.readers.files.table import SOURCE_FILE, File, stem
+
+STDIN = Path("-")
+# What a stream starts with, in place of the end of a file's name.
+_PACKINGS = {rb"\x1f\x8b": ".gz", rb"\x28\xb5\x2f\xfd": ".zst"}
+_FORMATS = {rb"PAR1": ".parquet", rb"PK\x03\x04": ".xlsx", rb'\{\s*"|\[\s*\{': ".json", rb"<[?a-z]": ".xml"}
 
 
 def paths_of(source: Any) -> list[Path]:
@@ -24,58 +38,80 @@ def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart:
 
     A frame is called `origin` in messages, and is read `size` rows at a time.
     """
-    paths = paths_of(source)
-    if not paths:
+    given = paths_of(source)
+    if not given:
         with reading(origin):
             return [Input(None, [open_frame(source, origin, size)], columns)]
-    for path in paths:
-        if not path.exists():
+    for path in given:
+        if path != STDIN and not path.exists():
             raise InputError(f"there is no file {path}: check the path")
     from rundelta.readers.harness.inputs import log_inputs  # a frame need not pay for the import
 
+    paths = [_spooled(sys.stdin) if path == STDIN else path for path in given]
     if logs := log_inputs(paths, columns, size):
         return logs
-    files = [file for path in paths for file in _files(path)]
-    if len({file.resolve() for file in files}) < len(files):
-        raise InputError(f"a file is given twice among {listing(map(str, paths))}: name each once")
+    piped = {path for path, typed in zip(paths, given, strict=True) if typed == STDIN}
     if not apart:
-        return [_from_files(paths, columns, _stem(paths[0]))]
-    stems = [_stem(path) for path in paths]
-    if len(set(stems)) < len(stems):  # old/results.csv beside new/results.csv
-        stems = [f"{path.resolve().parent.name}/{_stem(path)}" for path in paths]
-    return [_from_files([path], columns, stem) for path, stem in zip(paths, stems, strict=True)]
+        return [_from_files(paths, columns, _run_name(paths[0]), piped)]
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise InputError(f"a file is given twice among {listing(map(str, given))}: name each once")
+    names = list(map(_run_name, paths))
+    if len(set(names)) < len(names):  # old/results.csv beside new/results.csv
+        names = [f"{path.resolve().parent.name}/{_run_name(path)}" for path in paths]
+    return [_from_files([path], columns, name, piped) for path, name in zip(paths, names, strict=True)]
 
 
-def _from_files(paths: list[Path], columns: Columns, name: str) -> Input:
-    tables = [_table(file, path, columns) for path in paths for file in _files(path)]
-    notes = [f"Read {len(tables):,} files as one run."] if len(tables) > 1 else []
+def _from_files(paths: list[Path], columns: Columns, name: str, piped: set[Path]) -> Input:
+    found, left_out = [], []
+    for path in paths:
+        with reading(str(path)):
+            inside, others = table_files(path) if path.is_dir() else ([path], [])
+        found, left_out = found + inside, left_out + others
+    require_each_once(found)
+    folders = [(path if path.is_dir() else path.parent).absolute() for path in paths if path not in piped]
+    top = os.path.commonpath(map(os.path.normpath, folders)) if folders else ""
+
+    def within(path: Path) -> str:
+        return "standard input" if path in piped else Path(os.path.relpath(path, top)).as_posix()
+
+    files = [File(path, within(path) if path in piped else str(path), within(path)) for path in found]
+    tables = [open_file(file, columns).adding(partition(Path(file.name))) for file in files]
+    notes = []
+    if len(files) > 1:
+        tables = [table.adding({SOURCE_FILE: file.name}) for table, file in zip(tables, files, strict=True)]
+        notes += [f"Read {len(files):,} files: {listing((file.name for file in files), 3)}."]
+    if left_out:
+        left_out.sort(key=lambda path: path.name.startswith("."))
+        notes += [
+            f"Left out {counted(len(left_out), 'other name')} in the folder: {listing(map(within, left_out))}."
+        ]
     return Input(name, tables, columns, notes=notes, paths=paths)
 
 
-def _table(file: Path, given: Path, columns: Columns) -> Table:
-    table, within = open_file(file, columns), file.relative_to(given)
-    if suffix(file) not in (".parquet", ".pq") or "=" not in str(within.parent):
-        return table
-    with reading(table.origin):
-        return partitioned(table, within)
+def _run_name(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else stem(path)
 
 
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if suffix(file) in READERS.keys() - {".txt"}
-        and file.is_file()
-        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-    ]
-    if not files:
-        raise InputError(f"{path} holds no table or harness log: name the folder or the files that do")
-    return files
+@lru_cache(1)
+def _spooled(stream: TextIO | None) -> Path:
+    """Standard input as a file, since a table is read more than once. It lasts as long as the process."""
+    if stream is None or stream.isatty():
+        raise InputError(
+            "'-' stands for standard input, and nothing is piped to it: pipe a table, or name a file"
+        )
+    folder = tempfile.mkdtemp(prefix="rundelta-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    path = Path(folder, "stdin")
+    with reading("standard input"):
+        with path.open("w+b") as file:
+            shutil.copyfileobj(stream.buffer, file)
+            file.seek(0)
+            packing = _suffix_for(file.read(4), _PACKINGS, "")
+        path = path.rename(f"{path}{packing}")
+        with File(path, "", "").open() as file:
+            kind = _suffix_for(file.read(2**12).removeprefix(BOM_UTF8).lstrip(), _FORMATS, ".csv")
+    return path.rename(path.with_name(f"stdin{kind}{packing}"))
 
 
-def _stem(path: Path) -> str:
-    if path.is_dir():
-        return path.resolve().name
-    return Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
+def _suffix_for(start: bytes, patterns: dict[bytes, str], default: str) -> str:
+    return next((suffix for pattern, suffix in patterns.items() if re.match(pattern, start)), default)
