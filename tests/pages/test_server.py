@@ -13,10 +13,11 @@ from tests.pages.serving import running
 from tests.waiting import PATIENCE
 
 
-def get(port, path, host="localhost", method="GET"):
+def get(url, path="", host="localhost", method="GET"):
     """Always asks our own server on loopback; `host` is only the header."""
-    with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
-        connection.request(method, path, headers={"Host": host})
+    address = urlsplit(url)
+    with closing(HTTPConnection("127.0.0.1", address.port, timeout=PATIENCE)) as connection:
+        connection.request(method, address.path.rstrip("/") + path, headers={"Host": host})
         response = connection.getresponse()
         return response.status, response.read().decode()
 
@@ -24,10 +25,9 @@ def get(port, path, host="localhost", method="GET"):
 def test_it_serves_the_dashboard_and_nothing_else(store):
     (store.root / "private.html").write_text("private")
     with running(store.root) as server:
-        address, port = server.server_address
-        assert address == "127.0.0.1"
-        assert get(port, "/?x=1") == (200, (server.folder / "index.html").read_text())
-        assert get(port, "/rundelta.js", method="HEAD") == (200, "")
+        assert server.server_address[0] == "127.0.0.1"
+        assert get(server.url, "/?x=1") == (200, (server.folder / "index.html").read_text())
+        assert get(server.url, "/rundelta.js", method="HEAD") == (200, "")
         (server.folder / "link.html").symlink_to(store.root / "private.html")
         (server.folder / "up").symlink_to(store.root)
         outside = [
@@ -44,15 +44,25 @@ def test_it_serves_the_dashboard_and_nothing_else(store):
             "/runs/",
             "/a%00.html",
         ]:
-            assert get(port, path)[0] == 404, path
-        assert get(port, "/", method="POST")[0] == 501
+            assert get(server.url, path)[0] == 404, path
+        assert get(server.url, "/", method="POST")[0] == 501
+
+
+def test_only_the_printed_address_gives_pages(store):
+    with running(store.root) as server, running(store.root) as other:
+        bare, token = server.url.rstrip("/").rsplit("/", 1)
+        assert len(token) >= 22 and get(bare, f"/{token}/runs.html")[0] == 200
+        for start in "", urlsplit(other.url).path.rstrip("/"), f"/{token[:-1]}", f"/{token}x", "/%C3%A9":
+            for page in "/", "/runs.html", "/rundelta.js":
+                status, body = get(bare, start + page)
+                assert status == 403 and token not in body
 
 
 def test_it_answers_local_names_only(store):
     with running(store.root) as server:
         port = server.server_address[1]
         for host in "localhost", f"LOCALHOST:{port}", f"127.0.0.1:{port}":
-            assert get(port, "/", host)[0] == 200
+            assert get(server.url, "/", host)[0] == 200
         for host in (
             "",
             "site.invalid",
@@ -60,7 +70,7 @@ def test_it_answers_local_names_only(store):
             "127.0.0.1.site.invalid:80",
             "localhost@x.invalid",
         ):
-            assert get(port, "/", host)[0] == 403
+            assert get(server.url, "/", host)[0] == 403
 
 
 @pytest.mark.parametrize("writable", [True, False])
@@ -69,9 +79,9 @@ def test_a_reload_shows_new_runs(store, writable):
         (store.root / ".poisson").mkdir()
         (store.root / ".poisson/ui").write_text("no folder can be made here, even by root")
     with running(store.root) as server:
-        assert "third" not in get(server.server_address[1], "/runs.html")[1]
+        assert "third" not in get(server.url, "/runs.html")[1]
         add_run(store.root, "third")
-        assert "third" in get(server.server_address[1], "/runs.html")[1]
+        assert "third" in get(server.url, "/runs.html")[1]
     assert server.folder.exists() == writable
 
 
@@ -94,9 +104,9 @@ def test_serve_saves_the_comparison_and_starts_at_it(store):
     command = [sys.executable, "-m", "rundelta", "serve", "--store", store.root, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            saved, url = process.stdout.readline().split()[-1], urlsplit(process.stdout.readline().split()[1])
-            assert url.path == f"/comparisons/{store.load(saved).id}.html"
-            assert "<title>worse: before → after" in get(url.port, url.path)[1]
+            saved, url = process.stdout.readline().split()[-1], process.stdout.readline().split()[1]
+            assert url.endswith(f"/comparisons/{store.load(saved).id}.html")
+            assert "<title>worse: before → after" in get(url)[1]
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 130

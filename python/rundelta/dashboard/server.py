@@ -1,4 +1,4 @@
-"""Serving a dashboard to this machine alone."""
+"""Serving a dashboard to whoever on this machine has its address."""
 
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager, suppress
@@ -7,6 +7,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from re import fullmatch
+from secrets import compare_digest, token_urlsafe
 from socketserver import TCPServer
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,7 @@ _LOCAL_HOST = r"(?i)(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Content-Security-Policy": (
@@ -30,12 +32,13 @@ _HEADERS = {
 
 
 class Server(ThreadingHTTPServer):
-    """Listens on 127.0.0.1. `refresh` is called before each page is sent."""
+    """Listens on 127.0.0.1, under a random path. `refresh` is called before each page is sent."""
 
     def __init__(self, folder: Path, port: int, refresh: Callable[[], None]) -> None:
         self.folder, self.refresh = folder.resolve(), refresh
+        self.prefix = f"/{token_urlsafe(18)}/"
         try:
-            super().__init__(("127.0.0.1", port), partial(_Handler, self.find))
+            super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise InputError(
                 f"cannot listen on port {port} ({error.strerror}): choose another with --port, or 0 for any"
@@ -46,11 +49,11 @@ class Server(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_address[1]}/"
+        return f"http://127.0.0.1:{self.server_address[1]}{self.prefix}"
 
     def find(self, target: str) -> Path | None:
         """The file that a request names, if it is one of the dashboard's own."""
-        address = unquote(target.partition("?")[0]).removeprefix("/") or "index.html"
+        address = unquote(target.partition("?")[0]).removeprefix(self.prefix) or "index.html"
         if not fullmatch(r"(\w{1,40}/)?\w[\w-]{0,80}\.(html|css|js)", address):
             return None
         if address.endswith(".html"):
@@ -72,17 +75,17 @@ def serving(root: Path, port: int) -> Generator[Server]:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: Server  # ty: ignore[incompatible-mutable-override]
     timeout = 30
 
-    def __init__(self, find: Callable[[str], Path | None], *connection: Any) -> None:
-        self.find = find
-        super().__init__(*connection)
-
     def do_GET(self) -> None:
+        prefix = self.server.prefix.encode()
         # A foreign name that resolves to this machine would let another site read the pages.
         if not fullmatch(_LOCAL_HOST, self.headers.get("Host", "")):
             self.send_error(HTTPStatus.FORBIDDEN, "Open this dashboard as localhost or 127.0.0.1")
-        elif path := self.find(self.path):
+        elif not compare_digest(self.path.encode()[: len(prefix)], prefix):
+            self.send_error(HTTPStatus.FORBIDDEN, "Open the whole address that rundelta serve printed")
+        elif path := self.server.find(self.path):
             with suppress(ConnectionError):
                 self._send(path)
         else:

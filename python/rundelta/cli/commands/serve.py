@@ -23,6 +23,7 @@ def command(store: Path | None, port: int, launch: bool, **options: Any) -> None
     """Serve the dashboard on 127.0.0.1, starting at a comparison of two runs.
 
     The comparison is saved; the default is previous against latest. Reload a page to see new runs.
+    The address holds a random token, and only those who have it can read the pages.
 
     \b
     rundelta serve --open
