@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from rundelta import expr, stats
+from rundelta import Store, expr, stats
 from rundelta.base.errors import InputError
 from rundelta.store.functions import FUNCTIONS, register
 
@@ -137,19 +137,39 @@ def test_sql_over_many_chunks(connection):
     np.testing.assert_array_equal(got.to_series(), stats.tango(i % 7, i % 11, 30)[0])
 
 
-def test_sql_computes_a_costly_row_once_until_its_memory_is_full(monkeypatch):
-    asked, kernel = [], stats.mcnemar_mde
-    monkeypatch.setattr(stats, "mcnemar_mde", lambda *row: (asked.append(len(row[0])), kernel(*row))[1])
-    query = "SELECT unnest(mcnemar_mde(nullif(i % 31, 7), 30)) FROM range(5000) t(i) ORDER BY i"
-    events = np.arange(5000) % 31
-    expected = np.transpose(kernel(np.where(events == 7, np.nan, events), 30))
-    with duckdb.connect(config={"threads": 1}) as connection:
-        register(connection)
-        np.testing.assert_array_equal(connection.sql(query).pl().to_numpy(), expected)
-        assert len(asked) == 1
-        monkeypatch.setattr("rundelta.store.chunks._MOST_REMEMBERED", 10)
-        np.testing.assert_array_equal(connection.sql(query).pl().to_numpy(), expected)
-        assert len(asked) == 4
+def test_sql_over_more_distinct_rows_than_it_remembers(connection):
+    query = "SELECT unnest(wilson(nullif(i % 601, 7), 600 + i % 613)) FROM range(800000) t(i) ORDER BY i"
+    i = np.arange(800_000)
+    expected = stats.wilson(np.where(i % 601 == 7, np.nan, i % 601), 600 + i % 613)
+    np.testing.assert_array_equal(connection.sql(query).pl().to_numpy().T, expected)
+
+
+def test_sql_adjusts_lists(connection):
+    query = (
+        "SELECT benjamini_hochberg(p), holm(p) FROM (VALUES ([0.04, NULL, 0.01, 0.03]), ([]), (NULL)) t(p)"
+    )
+    by_hand = [0.04, None, 0.03, 0.04], [0.06, None, 0.03, 0.06]
+    assert connection.sql(query).fetchall() == [by_hand, ([], []), (None, None)]
+    assert connection.sql("SELECT holm(NULL), holm([NULL])").fetchall() == [(None, [None])]
+    with pytest.raises(duckdb.Error, match="p must be from 0 to 1"):
+        connection.sql("SELECT holm([2])").fetchall()
+
+
+@pytest.mark.parametrize(("family", "over"), [("", pl.lit(0)), (", family := (a, b)", ["a", "b"])])
+def test_sql_adjusts_a_column_as_polars_does(tmp_path, family, over):
+    i = pl.int_range(150_000)
+    p = (pl.when(i % 11 > 0).then(i * 7919 % 10007) / 10007) ** 4
+    tests = pl.select(a=pl.when(i % 3 > 0).then(i % 3), b=i % 2, p=p, q=pl.lit("stale"))
+    got = Store(tmp_path).sql(f"FROM adjust(tests, p{family})", tests=tests)
+    q = {"q": expr.benjamini_hochberg("p").over(over), "q_holm": expr.holm("p").over(over)}
+    assert_frame_equal(got, tests.with_columns(**q), check_exact=True)
+
+
+def test_sql_adjusts_an_expression_over_a_with_clause_before_any_filter(connection):
+    query = """WITH source(task, n10, n01) AS (VALUES ('a', 0, 10), ('b', 1, 1))
+        SELECT task, q, q_holm FROM adjust(source, mcnemar_p(n10, n01)) WHERE task = 'a'"""
+    assert connection.sql(query).fetchall() == [("a", 4 / 1024, 4 / 1024)]
+    assert connection.sql("WITH t AS (FROM rows LIMIT 0) FROM adjust('t', p)").fetchall() == []
 
 
 def test_sql_refuses_impossible_counts(connection):
@@ -161,7 +181,7 @@ def test_registering_loads_no_kernel_and_calling_loads_no_pandas():
     script = (
         "import sys, duckdb; from rundelta.store.functions import register; register(c := duckdb.connect());"
         "assert 'scipy' not in sys.modules;"
-        "c.sql('SELECT fisher_p(i, 5, 1, 5), tango(nullif(i, 1), 1, 5) FROM range(3) t(i)').fetchall();"
+        "c.sql('SELECT fisher_p(i, 5, 1, 5), tango(nullif(i, 1), 1, 5), holm([i / 9]) FROM range(3) t(i)').fetchall();"
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,60 +1,64 @@
 """Running a kernel on the Arrow chunks that DuckDB hands to a function.
 
-Arrays cross as buffers, because PyArrow's own conversions import pandas wherever it is installed.
+Arrays cross through Polars, because PyArrow's own conversions import pandas wherever it is installed.
 """
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from rundelta import stats
 from rundelta.stats.arrays.arguments import Floats
 
-_MOST_REMEMBERED = 2**17  # rows, of about 200 bytes
+_SLOT_BITS = 18
 
 
-def over_chunks(name: str, fields: tuple[str, ...], *, remember: bool) -> Callable[..., pa.Array]:
+def over_rows(name: str, arguments: int, fields: tuple[str, ...]) -> Callable[..., pa.Array]:
     """The kernel of this name, from DOUBLE columns to one more or to a struct of `fields`."""
-    kernel = _remembering(getattr(stats, name)) if remember else getattr(stats, name)
+    kernel = _remembering(getattr(stats, name), arguments, len(fields) or 1)
 
     def call(*columns: pa.ChunkedArray) -> pa.Array:
-        arrays = [_to_arrow(values) for values in np.atleast_2d(kernel(*map(_to_numpy, columns)))]
+        results = kernel(np.column_stack([pl.Series(column).to_numpy() for column in columns]))
+        arrays = [pl.Series(values, nan_to_null=True).to_arrow() for values in results.T]
         return pa.StructArray.from_arrays(arrays, fields) if fields else arrays[0]
 
     return call
 
 
-def _remembering(kernel: Callable[..., Any]) -> Callable[..., Floats]:
-    """A kernel of two results runs once for each distinct row of a call: this extends that to all its calls."""
-    known: dict[bytes, complex] = {}
+def over_lists(name: str) -> Callable[[pa.ChunkedArray], pa.Array]:
+    """The kernel of this name, from each list of DOUBLE to one as long."""
+    kernel = getattr(stats, name)
 
-    def call(*columns: Floats) -> Floats:
-        nonlocal known
-        if len(known) > _MOST_REMEMBERED:
-            known = {}
-        seen = known  # which another thread can add to, but never empty
-        rows = np.column_stack(columns).view(f"V{8 * len(columns)}").ravel().tolist()
-        if new := [row for row in rows if row not in seen]:
-            pairs = np.column_stack(kernel(*np.frombuffer(b"".join(new)).reshape(len(new), -1).T))
-            seen.update(zip(new, pairs.view(complex).ravel().tolist(), strict=True))
-        found = np.fromiter(map(seen.__getitem__, rows), complex, len(rows))
-        return np.array([found.real, found.imag])
+    def call(column: pa.ChunkedArray) -> pa.Array:
+        lists = [
+            None if family is None else pl.Series(kernel(family.to_numpy()), nan_to_null=True)
+            for family in pl.Series(column)
+        ]
+        return pl.Series(lists, dtype=pl.List(pl.Float64)).to_arrow()
 
     return call
 
 
-def _to_numpy(column: pa.ChunkedArray) -> Floats:
-    array = column.combine_chunks()
-    validity, data = array.buffers()
-    rows = slice(array.offset, array.offset + len(array))
-    values = np.frombuffer(data, count=rows.stop)[rows]
-    if not array.null_count:
-        return values
-    return np.where(np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows], values, np.nan)
+def _remembering(kernel: Callable[..., Any], arguments: int, results: int) -> Callable[[Floats], Floats]:
+    """A kernel runs once for each distinct row of a call, but a chunk has only 2,048 rows.
 
+    So the rows of earlier chunks are kept in a direct-mapped cache, under Knuth's multiplicative hash.
+    """
+    asked, answers = np.full((2**_SLOT_BITS, arguments), np.nan), np.empty((2**_SLOT_BITS, results))
+    weights, lock = np.cumprod(np.full(arguments, 0x9E3779B97F4A7C15, np.uint64)), threading.Lock()
 
-def _to_arrow(values: Floats) -> pa.Array:
-    validity = np.packbits(~np.isnan(values), bitorder="little")
-    return pa.Array.from_buffers(pa.float64(), len(values), [pa.py_buffer(validity), pa.py_buffer(values)])
+    def call(rows: Floats) -> Floats:
+        # Swapped, because a small count differs from another only in its high bytes.
+        slots = (rows.byteswap().view(np.uint64) @ weights >> (64 - _SLOT_BITS)).astype(np.intp)
+        with lock:
+            found = answers.take(slots, axis=0)
+            if len(new := np.flatnonzero((asked.take(slots, axis=0) != rows).any(axis=1))):
+                found[new] = np.atleast_2d(kernel(*rows[new].T)).T
+                asked[slots[new]], answers[slots[new]] = rows[new], found[new]
+        return found
+
+    return call

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from inspect import Parameter, Signature
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection
+from duckdb.func import FunctionNullHandling, PythonUDFType
+
+from rundelta.store.engine import query
 
 
 class _Function(NamedTuple):
@@ -14,7 +17,6 @@ class _Function(NamedTuple):
     required: tuple[str, ...]
     optional: tuple[tuple[str, float], ...] = ()
     fields: tuple[str, ...] = ()
-    costly: bool = False  # a row takes far longer to compute than to look up
 
 
 _TABLE = ("events_a", "n_a", "events_b", "n_b")
@@ -25,50 +27,56 @@ FUNCTIONS = {
     "fisher_p": _Function("fisher", _TABLE),
     "mcnemar_p": _Function("mcnemar", ("n10", "n01")),
     "wilson": _Function("wilson", ("events", "n"), *_INTERVAL),
-    "miettinen_nurminen": _Function("miettinen_nurminen", _TABLE, *_INTERVAL, costly=True),
-    "tango": _Function("tango", ("n10", "n01", "pairs"), *_INTERVAL, costly=True),
+    "miettinen_nurminen": _Function("miettinen_nurminen", _TABLE, *_INTERVAL),
+    "tango": _Function("tango", ("n10", "n01", "pairs"), *_INTERVAL),
     "fisher_p_min": _Function("fisher_p_min", ("n_a", "n_b")),
     "mcnemar_p_min": _Function("mcnemar_p_min", ("pairs",)),
-    "fisher_mde": _Function("fisher_mde", ("events_a", "n_a", "n_b"), *_LIMITS, costly=True),
-    "mcnemar_mde": _Function("mcnemar_mde", ("events_a", "pairs"), *_LIMITS, costly=True),
+    "fisher_mde": _Function("fisher_mde", ("events_a", "n_a", "n_b"), *_LIMITS),
+    "mcnemar_mde": _Function("mcnemar_mde", ("events_a", "pairs"), *_LIMITS),
     "pass_at_k": _Function("pass_at_k", ("passed", "n", "k")),
     "pass_all_k": _Function("pass_all_k", ("passed", "n", "k")),
 }
+_OF_LISTS = ("benjamini_hochberg", "holm")
+NAMES = (*FUNCTIONS, *_OF_LISTS, "adjust")
 
 
-def register(connection: "DuckDBPyConnection") -> None:
+def register(connection: DuckDBPyConnection) -> None:
     """Give a connection and its cursors the functions. The kernels load when one is first called."""
-    from duckdb.func import FunctionNullHandling, PythonUDFType
 
-    macros = []
-    for name, function in FUNCTIONS.items():
-        names = [*function.required, *dict(function.optional)]
-        fields = ", ".join(f"{field} DOUBLE" for field in function.fields)
-        # Every numeric type casts to DOUBLE unasked, the HUGEINT of sum() and count_if() included.
+    def create(name: str, arguments: list[str], result: str, adapter: str, *about: object) -> None:
         connection.create_function(
-            f"_{name}" if function.optional else name,
-            _loaded_on_use(function, names),
-            [connection.sqltype("DOUBLE")] * len(names),
-            connection.sqltype(f"STRUCT({fields})" if fields else "DOUBLE"),
+            name,
+            _loaded_on_use(len(arguments), adapter, about),
+            list(map(connection.sqltype, arguments)),
+            connection.sqltype(result),
             type=PythonUDFType.ARROW,
             null_handling=FunctionNullHandling.SPECIAL,
         )
-        if function.optional:  # only a macro can have defaults
-            declared = [*function.required, *(f"{key} := {value}" for key, value in function.optional)]
-            macros.append(f"CREATE MACRO {name}({', '.join(declared)}) AS _{name}({', '.join(names)})")
+
+    macros = [query("adjust")]
+    for name in _OF_LISTS:
+        create(name, ["DOUBLE[]"], "DOUBLE[]", "over_lists", name)
+    for name, (kernel, required, optional, fields) in FUNCTIONS.items():
+        names = [*required, *dict(optional)]
+        result = f"STRUCT({', '.join(f'{field} DOUBLE' for field in fields)})" if fields else "DOUBLE"
+        # Every numeric type casts to DOUBLE unasked, the HUGEINT of sum() and count_if() included.
+        inner, arguments = f"_{name}" if optional else name, ["DOUBLE"] * len(names)
+        create(inner, arguments, result, "over_rows", kernel, len(names), fields)
+        if optional:  # only a macro can have defaults
+            declared = [*required, *(f"{key} := {value}" for key, value in optional)]
+            macros.append(f"CREATE MACRO {name}({', '.join(declared)}) AS {inner}({', '.join(names)})")
     connection.execute("; ".join(macros))
 
 
-def _loaded_on_use(function: _Function, names: list[str]) -> Callable[..., Any]:
+def _loaded_on_use(arguments: int, adapter: str, about: tuple[object, ...]) -> Callable[..., Any]:
     @cache
     def load() -> Callable[..., Any]:
-        from rundelta.store.chunks import over_chunks
-
-        return over_chunks(function.kernel, function.fields, remember=function.costly)
+        return getattr(import_module("rundelta.store.chunks"), adapter)(*about)
 
     def call(*columns: Any) -> Any:
         return load()(*columns)
 
     # DuckDB counts a function's arguments from its signature.
-    vars(call)["__signature__"] = Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
+    parameters = [Parameter(f"column_{at}", Parameter.POSITIONAL_ONLY) for at in range(arguments)]
+    vars(call)["__signature__"] = Signature(parameters)
     return call
