@@ -10,7 +10,7 @@ import click
 import polars as pl
 import pytest
 
-from rundelta.cli import commands
+from rundelta.cli import commands, main
 from tests.stores import episodes, failing, snapshot, write_run
 
 HOSTILE = "\x1b[2J[bold]<b>|@team\n=1+1"
@@ -125,6 +125,38 @@ def test_usage_errors_exit_2(cli):
     assert "at most one" in cli("diff", "--json", "--markdown", code=2).stderr
     for typed in "dif", "compare":
         assert "Did you mean 'diff'?" in cli(typed, code=2).stderr
+
+
+def single_options(group, path=()):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        for option in command.params:
+            if isinstance(option, click.Option) and not (option.multiple or option.is_flag or option.count):
+                yield (*path, name), option
+        if isinstance(command, click.Group):
+            yield from single_options(command, (*path, name))
+
+
+def test_no_command_drops_a_repeated_value(cli, tmp_path):
+    found = list(single_options(main))
+    assert {("check",), ("export", "mlflow"), ("bundle", "migrate")} <= {path for path, _ in found}
+    for path, option in found:
+        values = ["1"] * option.nargs
+        refused = cli(*path, option.opts[0], *values, option.opts[-1], *values, code=2).stderr
+        assert "takes one value" in refused and option.opts[0] in refused
+    assert "takes one value" in cli("sql", "-oa.csv", "select 1", "--output=b.csv", code=2).stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_flags_and_values_that_look_like_options_are_no_repeats(cli, store):
+    assert json.loads(cli("sql", "select 1 as a", "--json", "--json").stdout) == [{"a": 1}]
+    assert "no store at" in cli("runs", "--store", "--store", code=1).stderr
+
+
+def test_piped_data_is_exact(cli, store):
+    query = "select distinct task from episodes where task not like 't%'"
+    assert pl.read_csv(cli("sql", query, "--csv").stdout_bytes).item() == HOSTILE
+    assert json.loads(cli("sql", query, "--json").stdout) == [{"task": HOSTILE}]
 
 
 def test_help_lists_every_command_and_option(cli):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, first_line
-from rundelta.base.threads import side_by_side
+from rundelta.base.threads import interruptible, side_by_side
 from rundelta.store import engine, functions, views
 from rundelta.store.catalog import Catalog
 
@@ -35,19 +36,29 @@ def views_script(catalog: Catalog, names: Iterable[str] = VIEWS) -> str:
 
 def connect(root: Path, query: str | None = None) -> DuckDBPyConnection:
     """A connection with every view and function, or only those that `query` mentions."""
-    words = {*VIEWS, *functions.FUNCTIONS} if query is None else set(re.findall(r"\w+", query.lower()))
+    words = {*VIEWS, *functions.NAMES} if query is None else set(re.findall(r"\w+", query.lower()))
     if words & {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}:
         return connect(root)
     catalog, connection = side_by_side(lambda: Catalog.read(root), engine.connect)
     with engine.refusals():
         connection.execute(views_script(catalog, [name for name in VIEWS if name in words]))
-    if not words.isdisjoint(functions.FUNCTIONS):
+    if not words.isdisjoint(functions.NAMES):
         functions.register(connection)
     return connection
 
 
 def run(root: Path, query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
-    with connect(root, query) as connection, engine.refusals():
+    connection = connect(root, query)
+
+    def stop() -> None:
+        with suppress(duckdb.ConnectionException):  # the query has just ended
+            connection.interrupt()
+
+    return interruptible(lambda: _answer(connection, query, frames), stop)
+
+
+def _answer(connection: DuckDBPyConnection, query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
+    with connection, engine.refusals():
         for name, frame in frames.items():
             connection.register(name, frame)
         try:

@@ -29,8 +29,9 @@ def first_line(error: BaseException) -> str:
 
 
 def hides_interrupt(error: BaseException) -> bool:
-    """DuckDB raises an error of its own around Ctrl-C."""
-    return isinstance(error.__cause__ or error.__context__, KeyboardInterrupt)
+    """DuckDB raises an error of its own around Ctrl-C, or in its place."""
+    in_its_place = type(error) is RuntimeError and str(error) == "Query interrupted"
+    return in_its_place or isinstance(error.__cause__ or error.__context__, KeyboardInterrupt)
 
 
 def require_known(given: Iterable[str], known: Collection[str]) -> None:

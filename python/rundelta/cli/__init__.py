@@ -1,8 +1,8 @@
 """The command line: thin commands over the Python API, one module each in `commands/`."""
 
 import atexit
+import errno
 import gc
-import os
 import sys
 import traceback
 import warnings
@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from rundelta.base.errors import RundeltaError, hides_interrupt
+from rundelta.base.streams import outlast_readers
 from rundelta.base.text import printable
 from rundelta.base.version import __version__
 
@@ -47,9 +48,27 @@ _BRIEF = {"diff", "check", "plan", "runs", "sql"}
 
 
 def _cause(error: Exception) -> object:
-    if isinstance(error, OSError) and error.filename and not isinstance(error, RundeltaError):
-        return f"cannot use {error.filename} ({error.strerror}): check the path and its permissions"
+    if isinstance(error, OSError) and not isinstance(error, RundeltaError):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return f"cannot write {error.filename or 'a file'} ({error.strerror}): make room, and try again"
+        if error.filename:
+            return f"cannot use {error.filename} ({error.strerror}): check the path and its permissions"
     return error
+
+
+def _refuse_repeats(parent: click.Context, group: click.Group, args: list[str], seen: set[object]) -> None:
+    """Click would keep an option's last value and drop the others, so each command's line is read ahead."""
+    if not args or not (command := group.get_command(parent, args[0])):
+        return
+    ctx = click.Context(command, parent, args[0], resilient_parsing=True, **command.context_settings)
+    _, rest, typed = command.make_parser(ctx).parse_args(args[1:])
+    for option in typed:
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag or option.count):
+            if option.name in seen:
+                ctx.fail(f"{' / '.join(option.opts)} takes one value: give it once")
+            seen.add(option.name)
+    if isinstance(command, click.Group):
+        _refuse_repeats(ctx, command, rest, seen)
 
 
 def _show_warning(message: object, *_: Any, **__: Any) -> None:
@@ -60,6 +79,7 @@ class Commands(click.Group):
     """Loads only the command that runs, and turns failures into the documented exit codes."""
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        outlast_readers()
         if not args and _BRIEF.intersection(sys.argv[1:2]):
             gc.set_threshold(100_000)
             atexit.register(gc.freeze)
@@ -82,6 +102,8 @@ class Commands(click.Group):
 
             for meant in ["diff"] if args[0] == "compare" else get_close_matches(args[0], names, 1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {meant!r}?")
+        if not ctx.resilient_parsing:
+            _refuse_repeats(ctx, self, args, set())
         return super().resolve_command(ctx, args)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -97,8 +119,6 @@ class Commands(click.Group):
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise
-        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (RundeltaError, OSError) as error:
             click.echo(f"rundelta: {printable(_cause(error))}", err=True)
             ctx.exit(REFUSED)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
 from typing import TYPE_CHECKING
 
 import click
+
+from rundelta.base.text import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,9 +43,13 @@ def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = Fal
     from rundelta.base.table_files import csv
     from rundelta.report.terminal import table
 
+    # Data goes as bytes, since Click strips whatever looks like a colour from text that is piped.
     if as_json:
-        click.echo(frame.write_json())
+        text = frame.write_json()
+        click.echo(printable(text, json.dumps) if sys.stdout.isatty() else text.encode())
+    elif as_csv and sys.stdout.isatty():
+        click.echo(csv(frame, spell=printable), nl=False)
     elif as_csv:
-        click.echo(csv(frame), nl=False)
+        click.echo(csv(frame).encode(), nl=False)
     elif frame.width:
         echo(table(frame))

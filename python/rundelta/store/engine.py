@@ -15,7 +15,8 @@ import polars as pl
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from rundelta.base.errors import InputError, RundeltaError, StoreError
+from rundelta.base.errors import InputError, RundeltaError, StoreError, hides_interrupt
+from rundelta.base.forks import require_threads
 from rundelta.store.schema import EPISODES
 
 _SQL = Path(__file__).parents[1] / "sql"
@@ -27,6 +28,7 @@ _TYPES = {
 
 def connect() -> DuckDBPyConnection:
     """A database of its own, which never fetches an extension or spills into the working folder."""
+    require_threads()
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -51,6 +53,7 @@ def _database_of(process: int) -> DuckDBPyConnection:
 
 def shared_database() -> DuckDBPyConnection:
     """Opening it costs as much as a small comparison, and leaves Python free for another thread."""
+    require_threads()  # before a lock that a lost thread may hold
     with _opening:
         return _database_of(os.getpid())
 
@@ -78,8 +81,12 @@ def refusals() -> Generator[None]:
         yield
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
-    except duckdb.Error as error:
-        raise _refusal(str(error)) from error
+    except Exception as error:
+        if hides_interrupt(error):
+            raise KeyboardInterrupt from None
+        if isinstance(error, duckdb.Error):
+            raise _refusal(str(error)) from error
+        raise
 
 
 def _refusal(message: str) -> RundeltaError:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import click
 import rundelta as rd
 from rundelta.base.errors import listing
 from rundelta.base.text import counted
-from rundelta.cli import output
+from rundelta.cli import INTERRUPTED, output
 from rundelta.cli.options import store_option
 
 if TYPE_CHECKING:
@@ -44,7 +45,10 @@ def command(
         return
     if query is None or as_csv + as_json + bool(file) > 1:
         raise click.UsageError("give a QUERY, and at most one of --csv, --json and --output")
-    frame = rd.Store(store).sql(sys.stdin.read() if query == "-" else query)
+    try:
+        frame = rd.Store(store).sql(sys.stdin.read() if query == "-" else query)
+    except KeyboardInterrupt:
+        os._exit(INTERRUPTED)  # an orderly exit would wait for a kernel that is still busy with its chunk
     if file:
         from rundelta.base.table_files import write_frame
 
