@@ -5,12 +5,15 @@ import polars as pl
 import pytest
 from scipy import optimize, stats
 
+from rundelta.stats import miettinen_nurminen, tango
 from rundelta.stats.stratified import (
     mantel_haenszel,
     sample_test,
     stratified_fisher,
+    stratified_half_width,
     stratified_interval,
     stratified_p_min,
+    stratified_score_interval,
 )
 from rundelta.stats.stratified import tail as stratified_tail
 
@@ -186,6 +189,62 @@ def test_ten_tasks_that_always_pass_once():
     assert (lo[0], hi[0]) == pytest.approx((-0.4345, 0.4345), abs=5e-5)
 
 
+@pytest.mark.parametrize("level", [0.8, 0.95, 0.9999])
+@pytest.mark.parametrize("effect", [1, 1.3, 2, 5])
+def test_one_trial_a_stratum_is_matched_pairs(level, effect):
+    rng = np.random.default_rng(6)
+    group = np.repeat(np.arange(200), rng.integers(1, 30, 200))
+    a, b = rng.random((2, len(group))) < rng.beta(0.3, 0.3, (2, 200))[:, group]
+    one = np.full(len(group), 1 / effect)
+    pairs = (np.bincount(group, column) / effect for column in (a > b, a < b, one > 0))
+    ours = stratified_score_interval(a * one, one, b * one, one, group, level)
+    np.testing.assert_allclose(ours, tango(*pairs, level), atol=1e-7)
+
+
+def test_one_stratum_is_two_independent_arms():
+    *tables, _ = random_strata(np.random.default_rng(7), 50)
+    tables = [column[tables[1] + tables[3] > 2] for column in tables]
+    ours = stratified_score_interval(*tables, np.arange(len(tables[0])), 0.99)
+    np.testing.assert_allclose(ours, miettinen_nurminen(*tables, 0.99), atol=1e-10)
+
+
+def test_swapping_the_arms_or_the_outcomes_mirrors_the_interval():
+    a, n_a, b, n_b, group = strata = random_strata(np.random.default_rng(8), 200, most=4)
+    lo, hi = stratified_score_interval(*strata)
+    assert ((lo <= mantel_haenszel(*strata)) & (mantel_haenszel(*strata) <= hi) & (lo < hi)).all()
+    for mirror in (b, n_b, a, n_a), (n_a - a, n_a, n_b - b, n_b):
+        np.testing.assert_allclose(stratified_score_interval(*mirror, group), [-hi, -lo], atol=1e-7)
+
+
+def simulated_intervals(rate_a, rate_b, n_a, n_b, runs=2000):
+    rng, group = np.random.default_rng(9), np.repeat(np.arange(runs), len(rate_a))
+    a, b = (rng.binomial(n, np.tile(rate, runs)) for n, rate in ((n_a, rate_a), (n_b, rate_b)))
+    return stratified_score_interval(a, np.full_like(a, n_a), b, np.full_like(a, n_b), group)
+
+
+@pytest.mark.parametrize(("n_a", "n_b"), [(2, 2), (5, 5), (35, 5)])
+@pytest.mark.parametrize("run", [("terminal_bench", "droid_sonnet-4"), ("evalperf", "deepseek-v2.5")])
+def test_width_and_coverage_on_real_rates(shared, run, n_a, n_b):
+    passed, n, *_ = real_strata(shared, *run, run[1])
+    rate = np.sort(passed / n)
+    lo, hi = simulated_intervals(rate, rate, n_a, n_b)
+    discordance, half_width = np.mean(2 * rate * (1 - rate)), np.mean(hi - lo) / 2
+    assert half_width < 1.2 * 1.96 * np.sqrt(discordance / 2 * (1 / n_a + 1 / n_b) / len(rate))
+    if n_a == n_b:
+        planned = stratified_half_width(rate.mean(), discordance, n_a, len(rate))
+        assert planned == pytest.approx(half_width, rel=0.03)
+    for after in rate, 0.9 * rate, np.append(rate[:-8], [0.5] * 8), np.append(rate[:-4], [0] * 4):
+        (lo, hi), change = simulated_intervals(rate, after, n_a, n_b), np.mean(after - rate)
+        assert np.mean(lo > change) < 0.035
+        assert np.mean((lo <= change) & (change <= hi)) > 0.935
+
+
+def test_plans_for_one_trial_are_those_for_pairs_and_for_one_stratum_those_for_two_arms():
+    assert stratified_half_width(0.6, 0.2, 1, 500, 2, 0.9) == pytest.approx(tango(25, 25, 250, 0.9)[1])
+    expected = miettinen_nurminen(300, 500, 300, 500)[1]
+    assert stratified_half_width(0.6, 0.48, 500, 1) == pytest.approx(expected, rel=0.005)
+
+
 def test_sample_test_is_students():
     rng = np.random.default_rng(5)
     differences, group = rng.normal(0.05, 0.1, 60), rng.permutation(np.repeat([0, 1, 2], [3, 7, 50]))
@@ -206,6 +265,7 @@ def test_no_strata_give_no_groups():
     assert stratified_fisher(*[none] * 5).shape == mantel_haenszel(*[none] * 5).shape == (0,)
     assert stratified_p_min(*[none] * 3).shape == (0,)
     assert np.shape(stratified_interval(*[none] * 5)) == (2, 0)
+    assert np.shape(stratified_score_interval(*[none] * 5)) == (2, 0)
     assert np.shape(sample_test(np.empty(0), none)) == (3, 0)
 
 

@@ -79,7 +79,7 @@ def _lower_rate(gap: Floats, x_low: Floats, n_low: Floats, x_high: Floats, n_hig
     return clip(centre + side * np.sqrt(np.abs(centre * centre - product)), 0, room)
 
 
-def _paired_variance(delta: Floats, n10: Floats, n01: Floats, pairs: Floats) -> Floats:
+def paired_variance(delta: Floats, n10: Floats, n01: Floats, pairs: Floats) -> Floats:
     """Tango's variance, mirrored for a negative `delta` so that no terms cancel."""
     gap, against = np.abs(delta), np.where(delta < 0, n01, n10)
     spread, discordant = gap * (1 - gap), n10 + n01
@@ -120,7 +120,7 @@ def _tango(n10: Floats, n01: Floats, pairs: Floats, level: Floats) -> Interval:
     guess = z * np.sqrt(n10 + n01 - pairs * estimate**2 + z * z) / (pairs + z * z)
 
     def variance(delta: Floats, rows: Array) -> Floats:
-        return _paired_variance(delta, *keep(rows, n10, n01, pairs))
+        return paired_variance(delta, *keep(rows, n10, n01, pairs))
 
     return score_interval(estimate, variance, z, guess)
 

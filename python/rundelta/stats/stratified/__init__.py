@@ -8,10 +8,12 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings
+from rundelta.stats.arrays.columns import clip, keep
 from rundelta.stats.arrays.distinct import Ints, distinct
-from rundelta.stats.arrays.segments import Segments
+from rundelta.stats.arrays.roots import Curves
+from rundelta.stats.arrays.segments import Segments, group_sums
 from rundelta.stats.hypergeometric import log_mass, table
-from rundelta.stats.intervals import constrained_variance, quantile, score_interval
+from rundelta.stats.intervals import constrained_variance, paired_variance, quantile, score_interval
 from rundelta.stats.stratified.tail import Strata, tail_chance
 
 _ROUNDING = 1e-12  # differences of shares closer than this are equal
@@ -62,11 +64,89 @@ def stratified_interval(
     Counts may be fractional, as float64.
     """
     tables, group, copies = _distinct_tables(group, events_a, n_a, events_b, n_b)
+    estimate, variance = mantel_haenszel(*(tables * copies), group), _common_variance(tables, group, copies)
+    z = quantile(level)
+    return score_interval(estimate, variance, z, z * np.sqrt(variance(estimate, np.arange(len(estimate)))))
+
+
+@kernel_settings()
+def stratified_score_interval(
+    events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints, level: float = 0.95
+) -> tuple[Floats, Floats]:
+    """A score interval around `mantel_haenszel` that does not take every stratum to change alike.
+
+    Miettinen and Nurminen's (1985) variance puts the whole change into each stratum, on top of the noise seen,
+    which is far too much where most strata always pass or always fail. Tango's (1998), for matched pairs as
+    noisy as the strata, does not, but knows nothing of unequal arms. This mixes the two: all Tango's where
+    every stratum is one against one, and all theirs for one larger stratum. Counts may be fractional, as float64.
+    """
+    tables, group, copies = _distinct_tables(group, events_a, n_a, events_b, n_b)
+    estimate, common = mantel_haenszel(*(tables * copies), group), _common_variance(tables, group, copies)
+    events, n, weight = tables[::2], tables[1::2], _weights(tables, group, copies)
+    a, b = rate = events / n
+    # An arm's own spread lacks one episode's worth of the variance, which the arms' disagreement makes up.
+    disagreement = a * (1 - b) + b * (1 - a) - estimate[group] ** 2
+    own = (rate * (1 - rate) + disagreement / (2 * np.maximum(n, 1))) / n
+    pairs = 1 / group_sums(group, copies * weight**2 / n).max(axis=0)
+    seen = np.bincount(group, copies * weight**2 * own.sum(axis=0))
+    discordance = clip(pairs * seen + estimate**2, np.abs(estimate), 1)
+    n10, n01 = pairs * (discordance - estimate) / 2, pairs * (discordance + estimate) / 2
+    paired = np.bincount(group, copies * weight * _pairedness(n[0], n[1], weight))
+    # A common change lends a small arm the large one's rates, which hides noise where strata changed unalike.
+    several = 1 - np.bincount(group, copies * weight**2)
+    hidden = several * np.maximum(seen - common(estimate, np.arange(len(estimate))), 0)
+
+    def variance(delta: Floats, rows: Array) -> Floats:
+        as_pairs = paired_variance(delta, *keep(rows, n10, n01, pairs))
+        return paired[rows] * as_pairs + (1 - paired[rows]) * (common(delta, rows) + hidden[rows])
+
+    z = quantile(level)
+    return score_interval(estimate, variance, z, z * np.sqrt(pairs * discordance + z * z) / pairs)
+
+
+@kernel_settings()
+def stratified_half_width(
+    rate: float,
+    discordance: float,
+    replicates: int,
+    strata: int,
+    design_effect: float = 1,
+    level: float = 0.95,
+) -> float:
+    """The half-width to expect of `stratified_score_interval` with nothing changed and equal arms.
+
+    `discordance` is the chance that two episodes of one stratum disagree.
+    """
+    pairs, n = np.float64(replicates * strata / design_effect), np.float64(replicates)
+    varying = discordance / (2 * rate * (1 - rate)) if discordance else 0
+    agreeing = 1 - varying * (1 - rate ** (2 * n) - (1 - rate) ** (2 * n))
+    paired, each_way = _pairedness(*np.array([n, n, 1 / strata])), pairs * discordance / 2
+
+    def variance(delta: Floats, _: Array) -> Floats:
+        common = (discordance + agreeing * np.abs(delta) * (1 - np.abs(delta)) * 2 * n / (2 * n - 1)) / pairs
+        as_pairs = paired_variance(delta, *np.array([each_way, each_way, pairs]))
+        return paired * as_pairs + (1 - paired) * common
+
+    return float(score_interval(np.zeros(1), variance, quantile(level), np.array([pairs**-0.5]))[1][0])
+
+
+def _pairedness(n_a: Floats, n_b: Floats, weight: Floats) -> Floats:
+    """How far a stratum is like matched pairs: its arms are equal, and it is one pair or one of many."""
+    return np.minimum(n_a, n_b) / np.maximum(n_a, n_b) * (1 - weight * (n_a + n_b > 2))
+
+
+def _weights(tables: Floats, group: Ints, copies: Ints) -> Floats:
+    """Mantel and Haenszel's, adding up to 1 over the strata of a group."""
+    weight = 1 / (1 / tables[1] + 1 / tables[3])
+    return weight / np.bincount(group, copies * weight)[group]
+
+
+def _common_variance(tables: Floats, group: Ints, copies: Ints) -> Curves:
+    """Miettinen and Nurminen's variance of each group's estimate, given a change common to its strata."""
+    # Their factor N / (N - 1) has a pole, so fractional strata under two episodes get the factor of two.
+    scale = np.maximum(2 / (tables[1] + tables[3]), 1)
+    square, tables = copies * scale * _weights(tables, group, copies) ** 2, tables * scale
     groups = Segments(np.bincount(group))
-    events_a, n_a, events_b, n_b = tables
-    estimate = mantel_haenszel(*(tables * copies), group)
-    weight = n_a * n_b / (n_a + n_b)
-    square = copies * (weight / groups.total(copies * weight)[group]) ** 2
 
     def variance(delta: Floats, rows: Array) -> Floats:
         sums = np.empty(len(rows))
@@ -75,9 +155,7 @@ def stratified_interval(
             sums[part] = strata.total(square[entries] * own)
         return sums
 
-    pooled, z = (events_a + events_b + 0.1) / (n_a + n_b + 0.2), quantile(level)
-    guess = z * np.sqrt(groups.total(square * pooled * (1 - pooled) / weight))
-    return score_interval(estimate, variance, z, guess)
+    return variance
 
 
 def _distinct_tables(group: Ints, *columns: Array) -> tuple[Floats, Ints, Ints]:
