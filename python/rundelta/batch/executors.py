@@ -8,8 +8,7 @@ import threading
 from collections.abc import Generator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from multiprocessing.context import SpawnContext, SpawnProcess
-from types import ModuleType
+from multiprocessing.connection import Connection
 
 from rundelta.base.errors import InputError, first_line
 
@@ -22,39 +21,29 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-class _Worker(SpawnProcess):
-    def start(self) -> None:
-        # A spawned process runs the caller's script again, unless there seems to be none. No job needs it.
-        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        try:
-            super().start()
-        finally:
-            sys.modules["__main__"] = script
-
-
-class _Context(SpawnContext):
-    Process = _Worker
-
-
 @contextmanager
 def local_processes(workers: int, threads: int) -> Generator[Executor]:
-    pool = ProcessPoolExecutor(workers, _Context(), initializer=_set_up, initargs=(threads,))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """loky's processes do not run the caller's script again. Its own executor would queue more past Ctrl-C."""
+    from loky.backend import get_context
+
+    lifeline, held = multiprocessing.Pipe(duplex=False)
+    with lifeline, held:
+        pool = ProcessPoolExecutor(workers, get_context("loky"), _set_up, (threads, lifeline))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-def _set_up(threads: int) -> None:
+def _set_up(threads: int, lifeline: Connection) -> None:
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(threads)))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C lets the jobs in hand finish
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    threading.Thread(target=_leave_with_parent, args=(lifeline,), daemon=True).start()
 
 
-def _leave_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _leave_with_parent(lifeline: Connection) -> None:
+    lifeline.poll(None)  # nothing is ever sent, so this returns when the parent's end closes
+    os._exit(1)
 
 
 @contextmanager
