@@ -8,6 +8,7 @@ import subprocess
 import sys
 from http import HTTPStatus
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import pytest
@@ -58,7 +59,7 @@ def test_a_function_gives_a_plan_and_a_bound_run(trial, tmp_path):
     assert str(tmp_path).encode() not in ev.plan_bytes(capture.plan) + ev.run_bytes(finished)
 
 
-def test_settings_that_cannot_be_kept_safely_are_unknown(trial, tmp_path):
+def test_settings_that_cannot_be_kept_safely_are_withheld(trial, tmp_path):
     kept = {
         "array": np.arange(2),
         "enum": HTTPStatus.OK,
@@ -66,18 +67,21 @@ def test_settings_that_cannot_be_kept_safely_are_unknown(trial, tmp_path):
         "range": range(2),
         "url": "/v1/x",
     }
-    dropped = {"nan": float("nan"), "object": object(), "abs": {"in": [tmp_path]}, "huge": range(10**12)}
+    dropped = {"nan": float("nan"), "object": object(), "abs": tmp_path, "huge": range(10**12)}
     dropped["type"] = np.float32
     function = functools.partial(functools.cache(trial), 1, key="secret")
-    parameters = ev.Capture.of_function(function, parameters=kept | dropped).plan.parameters
-    assert [one.value for one in parameters if one.origin == "declared"] == [
+    parameters = ev.Capture.of_function(
+        function, parameters=kept | dropped | {"live": Lock()}
+    ).plan.parameters
+    assert [one.value for one in parameters if one.name in kept] == [
         (0, 1),
         200,
         "a/b",
         (0, 1),
         "/v1/x",
     ]
-    assert {one.name for one in parameters if one.origin == "unknown"} == {*dropped, "key", "argument 1"}
+    assert {one.name for one in parameters if "withheld" in str(one.value)} == {*dropped, "key", "argument 1"}
+    assert [one.name for one in parameters if one.origin == "unknown"] == ["live"]
     with pytest.raises(ev.EvidenceError, match="experiment_text_control_character"):
         ev.Capture.of_function(trial, parameters={"a\n": 1})
 

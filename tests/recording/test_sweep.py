@@ -12,6 +12,7 @@ import pytest
 
 from rundelta import Store, stats
 from rundelta.base.errors import InputError, RundeltaError
+from rundelta.evidence.settings import fingerprint
 from rundelta.recording.record import record
 from rundelta.recording.sweeping.runners import LARGEST_BATCH, Batches
 from rundelta.recording.sweeping.sweep import sweep
@@ -299,7 +300,7 @@ def test_only_defaults_that_stand_and_cannot_be_secrets_are_recorded(tmp_path):
         return configured(**keywords, retries=5)
 
     bound = sweep(tmp_path, partial(configured, pin=1234), TASKS, replicates=1)
-    assert recorded_parameters(bound) == {"retries": 0, "strict": None, "pin": None}
+    assert recorded_parameters(bound) == {"retries": 0, "strict": None, "pin": fingerprint(1234).text}
     assert recorded_parameters(sweep(tmp_path, decorated, TASKS, replicates=1)) == {}
 
 

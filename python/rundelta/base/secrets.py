@@ -22,6 +22,10 @@ _HARMLESS = re.compile(
     r"|output|target|answer) token$"
     r"| (count|length|env|var|file|path|name|type|used|required|enabled)$"
 )
+# `name=value` and `'name': 'value'`, as an address, a repr or an error's message has them.
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)(?:=|["']: ?)(?=("[^"]*"|'[^']*'|[^\s&;,)}]{1,4096}))""")
+_CREDENTIAL = re.compile(r"(://[^\s/:@]*:(?=[^\s/@]+@)|\bBearer (?=[\w.~+/-]{16}))[^\s@'\"]+")
+HIDDEN = "(withheld)"
 _WITHHELD = re.compile(r"\(withheld [0-9a-f]{8}\)")
 
 
@@ -51,10 +55,21 @@ def _stretched(text: str) -> str:
 def without_secrets(value: Any, secret: bool = False) -> Any:
     """Dicts and lists, with the text under any secret name withheld. `secret` says that `value` is under one.
 
-    Numbers, booleans and empty text stay: `use_auth=True` is a setting.
+    Booleans, empty text and numbers too short for a PIN stay: `use_auth=True` is a setting.
     """
     if isinstance(value, Mapping):
         return {key: without_secrets(item, secret or is_secret(key)) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(without_secrets(item, secret) for item in value)
-    return withheld(value) if secret and isinstance(value, str | bytes) and value else value
+    could_be = bool(value) if isinstance(value, str | bytes) else type(value) is int and value > 999
+    return withheld(value) if secret and could_be else value
+
+
+def scrubbed(text: str) -> str:
+    """Free text without the secrets that it names, as in `api_key='...'` or `https://user:...@host`."""
+    pieces, end = [], 0
+    for found in _ASSIGNMENT.finditer(text):
+        if found.end() >= end and is_secret(found[1]):
+            pieces += text[end : found.end()], HIDDEN
+            end = found.end(2)
+    return _CREDENTIAL.sub(rf"\1{HIDDEN}", "".join([*pieces, text[end:]]))

@@ -23,6 +23,7 @@ from rundelta.evidence.fields import DECLARED, RUNTIME, UNKNOWN, PackageName, ac
 from rundelta.evidence.files import Root
 from rundelta.evidence.loaders import find_inputs
 from rundelta.evidence.metrics import capture_metric
+from rundelta.evidence.modules import COMMIT, MODULES, digests, git_commit, own_modules
 from rundelta.evidence.program import UnreadableError, read_program
 from rundelta.evidence.randomness import find_randomness
 from rundelta.evidence.records import (
@@ -35,7 +36,7 @@ from rundelta.evidence.records import (
     RunDiagnostic,
     RunTiming,
 )
-from rundelta.evidence.settings import NOT_KNOWN, stated
+from rundelta.evidence.settings import fingerprint, stated
 from rundelta.evidence.watched import Files, watch_discovered, watch_named
 
 Settings = Mapping[str, Any] | None
@@ -51,8 +52,8 @@ class Capture:
 
     Args:
         kind: How the work is executed, such as "sweep".
-        parameters: Settings that the work is given. One that JSON cannot hold, or that has an absolute
-            path in it, is recorded as unknown. Never pass a secret.
+        parameters: Settings that the work is given. A secret, an absolute path and whatever JSON cannot
+            hold are withheld: the evidence shows only whether they changed.
         seeds: Seeds that are handed to the work.
         inputs: Files to fingerprint, by name or as a list, besides those that the source names.
         root: The project folder, for relative references and lock files.
@@ -71,13 +72,19 @@ class Capture:
     ) -> None:
         self._root, self._runs_here = Path(root).resolve(), runs_here
         found_inputs, found_seeds, imported = _read(subject)
-        self._distributions = _distributions(imported | subject.imported)
+        modules, used = own_modules(subject.path) if runs_here else ({}, set())
+        commit = runs_here and git_commit(subject.path.parent if subject.path else self._root)
+        code = {MODULES: digests(modules), COMMIT: commit}
+        self._distributions = _distributions(imported | subject.imported | used)
         with refused_as():
             named = watch_named(inputs, self._root)
             self._files = [*named, *watch_discovered(found_inputs, named, self._root)]
+            controls = tuple(
+                Parameter(name=name, value=value, origin=DECLARED) for name, value in code.items() if value
+            )
             self.plan = ExperimentPlan(
                 subject=subject.identity,
-                execution=ExecutionIntent(kind=kind),
+                execution=ExecutionIntent(kind=kind, controls=controls),
                 inputs=tuple(file.planned for file in self._files),
                 parameters=_declared(Parameter, parameters or {}),
                 randomness=(*found_seeds, *_declared(RandomnessControl, seeds or {}, provider=TOOL)),
@@ -97,8 +104,9 @@ class Capture:
         inputs: Files = (),
         root: Root = ".",
     ) -> Self:
-        """For calls to a function. What a `functools.partial` holds may be secret, so it is only named."""
-        settings = dict.fromkeys(subjects.bound_arguments(function), NOT_KNOWN) | dict(parameters or {})
+        """For calls to a function. What a `functools.partial` holds may be secret, so it is withheld."""
+        carried = subjects.closure_settings(function) | subjects.bound_arguments(function)
+        settings = {name: fingerprint(value) for name, value in carried.items()} | dict(parameters or {})
         subject = subjects.function_subject(function, Path(root).resolve())
         return cls(subject, kind=kind, parameters=settings, seeds=seeds, inputs=inputs, root=root)
 
@@ -167,7 +175,9 @@ def _distributions(imported: set[str]) -> list[str]:
 
 
 def _declared(record: type[_P], settings: Mapping[str, Any], **shared: Any) -> tuple[_P, ...]:
-    return tuple(record(name=name, **stated(value, DECLARED), **shared) for name, value in settings.items())
+    return tuple(
+        record(name=name, **stated(name, value, DECLARED), **shared) for name, value in settings.items()
+    )
 
 
 def _observed(settings: Iterable[_P]) -> tuple[_P, ...]:

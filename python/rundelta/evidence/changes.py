@@ -14,6 +14,7 @@ Evidence = Document | Iterable[Document]
 _Key = tuple[str, str]
 
 _WIDTH = 48
+_WITHHELD = re.compile(r'"\(withheld \w+\)"')
 
 # Where neither side records one of these, that is said: silence would read as "unchanged".
 _EXPECTED = ("source", "input", "parameter", "package")
@@ -37,6 +38,8 @@ class Change(NamedTuple):
             return f"{self.kind}: not recorded on either side"
         if self.before == self.after:
             detail = brief(self.before)
+        elif all(_WITHHELD.fullmatch(side or "") for side in (self.before, self.after)):
+            detail = "value withheld"
         else:
             # Start near the first difference, so that two long values are not cut to the same text.
             shared = sum(takewhile(bool, map(eq, self.before or "", self.after or "")))
@@ -49,7 +52,11 @@ def brief(value: str | None, start: int = 0) -> str:
     """A fact's value from `start` on, for one line of text, with digests and long values cut short."""
     if value is None:
         return "unknown"
-    value = "..." + value[start:] if start else re.sub(r"\b([0-9a-f]{12})[0-9a-f]{52}\b", r"\1", value)
+    value = (
+        "..." + value[start:]
+        if start
+        else re.sub(r"\b([0-9a-f]{12})([0-9a-f]{52}|[0-9a-f]{28})\b", r"\1", value)
+    )
     return value if len(value) <= _WIDTH else value[: _WIDTH - 3] + "..."
 
 

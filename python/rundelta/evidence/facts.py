@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rundelta.base.canonical import canonical_json
 from rundelta.evidence.documents import Document, ExperimentPlan, ExperimentRun
 from rundelta.evidence.fields import DECLARED, RUNTIME, STATIC, UNKNOWN
+from rundelta.evidence.modules import COMMIT, MODULES
 from rundelta.evidence.records import (
     EnvironmentEvidence,
     InputArtifact,
@@ -14,6 +15,7 @@ from rundelta.evidence.records import (
     RandomnessControl,
     SourceIdentity,
 )
+from rundelta.evidence.settings import safe
 from rundelta.evidence.subjects import UNKNOWN_SOURCE
 
 CONDITIONS = ("source", "input", "parameter", "seed", "package", "environment", "lock", "execution")
@@ -70,7 +72,9 @@ def _files(kind: str, files: Iterable[InputArtifact]) -> Iterator[Fact]:
 def _values(kind: str, records: Iterable[Parameter | Metric], prefix: str = "") -> Iterator[Fact]:
     for record in records:
         provider = f"{record.provider}:" if isinstance(record, RandomnessControl) else ""
-        value = None if record.origin is UNKNOWN else canonical_json(record.value)
+        # Another tool, or an earlier release, may have stored a secret.
+        shown = record.value if kind == "metric" else safe(record.name, record.value)
+        value = None if record.origin is UNKNOWN else canonical_json(shown)
         unit = record.unit if isinstance(record, Metric) else None
         yield Fact(kind, prefix + provider + record.name, value, record.origin, unit)
 
@@ -85,7 +89,15 @@ def _environment(environment: EnvironmentEvidence) -> Iterator[Fact]:
 
 def _execution(plan: ExperimentPlan) -> Iterator[Fact]:
     yield from _present("execution", plan.execution.model_dump(exclude={"controls"}), DECLARED)
-    yield from _values("execution", plan.execution.controls, "control:")
+    for control in plan.execution.controls:
+        if control.name == COMMIT:
+            yield Fact("source", COMMIT, str(control.value), STATIC)
+        elif control.name == MODULES and isinstance(control.value, dict):
+            yield from _present(
+                "source", {f"module {name}": one for name, one in control.value.items()}, STATIC
+            )
+        else:
+            yield from _values("execution", [control], "control:")
 
 
 def _results(run: ExperimentRun) -> Iterator[Fact]:

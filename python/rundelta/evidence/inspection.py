@@ -47,7 +47,7 @@ class Inspection(Record):
 def inspect_source(path: Root, *, root: Root = ".", inputs: Iterable[InputDeclaration] = ()) -> Inspection:
     """Run every discovery on a file, and hash its inputs and the lock files under `root`."""
     folder = Path(root).resolve()
-    subject, text, _ = file_subject(Path(path), folder)
+    subject, text, *_ = file_subject(Path(path), folder)
     try:
         program = read_program(text, subject.reference)
     except UnreadableError as error:

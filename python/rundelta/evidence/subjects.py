@@ -2,8 +2,11 @@
 
 import inspect
 import linecache
+import os
 import traceback
 from collections.abc import Callable
+from dataclasses import is_dataclass
+from enum import Enum
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -15,12 +18,14 @@ from rundelta.evidence.errors import EvidenceError
 from rundelta.evidence.fields import Capability, Module, Name, Reference, accepts
 from rundelta.evidence.notebook import MAX_NOTEBOOK_BYTES
 from rundelta.evidence.records import SourceIdentity
+from rundelta.evidence.settings import enclosed
 
 
 class Subject(NamedTuple):
     identity: SourceIdentity
     text: bytes
     imported: frozenset[str] = frozenset()  # by other cells, which the text does not show
+    path: Path | None = None
 
 
 # The format requires a source, so "not known" is spelled as this name with the digest of no bytes.
@@ -44,7 +49,9 @@ def file_subject(path: Path, root: Path) -> Subject:
     reference = reference_to(path.resolve(), root) or path.name
     if not accepts(Reference, reference):
         reference = "<unnamed>.ipynb" if kind == "notebook" else "<unnamed>"
-    return Subject(SourceIdentity(kind=kind, reference=reference, digest=digest(text)), text)
+    return Subject(
+        SourceIdentity(kind=kind, reference=reference, digest=digest(text)), text, path=path.absolute()
+    )
 
 
 def function_subject(function: Callable[..., Any], root: Path) -> Subject:
@@ -92,13 +99,27 @@ def _defining(target: Any, namespace: dict[str, Any], root: Path) -> Subject:
     return Subject(SourceIdentity(kind="notebook", reference="<cell>", digest=digest(text)), text, imported)
 
 
-def bound_arguments(function: Any) -> set[str]:
-    """The names of the arguments fixed by `functools.partial`, at any depth."""
-    function = inspect.unwrap(function)
-    if not isinstance(function, partial):
-        return set()
-    positions = (f"argument {number}" for number in range(1, len(function.args) + 1))
-    return {*positions, *function.keywords, *bound_arguments(function.func)}
+def bound_arguments(function: Any) -> dict[str, Any]:
+    """What a callable carries: the arguments fixed by `functools.partial`, and an object's own state."""
+    if isinstance(function, partial):
+        inner = bound_arguments(function.func)
+        first = 1 + sum(name.startswith("argument ") for name in inner)
+        positions = {f"argument {number}": one for number, one in enumerate(function.args, first)}
+        return inner | positions | function.keywords
+    if inspect.ismethod(function):
+        return {"self": function.__self__}
+    if (wrapped := inspect.unwrap(function)) is not function:
+        return bound_arguments(wrapped)
+    return {} if inspect.isroutine(function) or inspect.isclass(function) else {"self": function}
+
+
+def closure_settings(function: Any) -> dict[str, Any]:
+    """What the maker of a closure gave it. Lists and the like are left out, as they mostly collect results."""
+    return {
+        f"closure {name}": value
+        for name, value in enclosed(_innermost(function)).items()
+        if isinstance(value, str | int | float | os.PathLike | Enum) or is_dataclass(value)
+    }
 
 
 def plain_defaults(function: Callable[..., Any]) -> dict[str, float | None]:
