@@ -52,11 +52,21 @@ def exported(folder, example):
     return server, sent, [server.client.get_run(run) for run in sent["tracker_run"]]
 
 
+def amend(run, **own):
+    manifest = json.loads((run.folder / "manifest.json").read_text())
+    manifest["environment"]["rundelta"] |= own
+    (run.folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def overall_of(saved):
+    overall = saved.overall.unpivot(["delta", "ci_lo", "ci_hi", "p"], index="event").rows()
+    return sorted((f"{safe_key(event)}/overall/{metric}", 0, x) for event, metric, x in overall)
+
+
 def metrics_of(saved):
     table = saved.conditions.drop_nulls("value")["event", "condition_hash", "metric", "arm", "value"]
     rows = [(f"{safe_key(e)}/{c}/{metric}", int(arm == "b"), x) for e, c, metric, arm, x in table.rows()]
-    overall = saved.overall.unpivot(["delta", "ci_lo", "ci_hi", "p"], index="event").rows()
-    return sorted(rows + [(f"{safe_key(event)}/overall/{metric}", 0, x) for event, metric, x in overall])
+    return sorted(rows + overall_of(saved))
 
 
 def test_a_run(exported, example):
@@ -65,6 +75,13 @@ def test_a_run(exported, example):
     assert run.data.tags["poisson.tool"] == "rundelta"
     assert run.data.tags["poisson.run_id"] == example[1].runs[0]
     assert (run.data.params["conditions"], run.data.params["axis.task"]) == ("2", '["refund","search"]')
+    assert run.data.metrics == {
+        "rate/errored": 0,
+        "rate/failure": 5 / 40,
+        "outcome/crash": 2 / 40,
+        f"outcome/{safe_key(ODD)}": 3 / 40,
+        "outcome/ok": 35 / 40,
+    }
     files = server.files(run)
     assert json.loads(files["run.json"])["conditions"] == [{"task": "refund"}, {"task": "search"}]
     last = json.loads(files["events.jsonl"].splitlines()[-1])
@@ -76,11 +93,62 @@ def test_a_comparison(exported, example):
     tags, params = runs[2].data.tags, runs[2].data.params
     assert (tags["poisson.kind"], tags["poisson.verdict"]) == ("comparison", "worse")
     assert (params["before_run_id"], params["after_run_id"]) == saved.runs
-    assert server.metrics(runs[2]) == metrics_of(saved)
-    assert server.files(runs[2]) == files_in(saved.folder)
+    assert server.metrics(runs[2]) == overall_of(saved)
+    assert server.files(runs[2]).items() > files_in(saved.folder).items()
+    table = server.client.load_table(server.experiment, "tables/conditions.json", [runs[2].info.run_id])
+    assert list(table.columns) == saved.conditions.columns
+    assert list(table["condition"]) == list(saved.conditions["condition"])
+    assert list(table["value"].dropna()) == pytest.approx(list(saved.conditions["value"].drop_nulls()))
     assert "charts/heatmap-crash.svg" in server.files(runs[2])
     assert f"{ODD!r} is keyed" in sent["notes"][2]
-    assert f"no metric for {saved.conditions['value'].null_count()} nulls" in tags["rundelta.notes"]
+
+
+def test_each_conditions_metrics_go_when_asked_for(server, example, cli):
+    store, saved, _ = example
+    server.export(store, artifacts=saved.id)
+    place = "--uri", server.place["uri"], "--experiment", server.place["experiment"]
+    asked = cli(
+        "export", "mlflow", "--store", store.root, *place, "--artifact", saved.id, "--condition-metrics"
+    )
+    (run,) = server.runs()
+    assert "updated" in asked.stdout and server.metrics(run) == metrics_of(saved)
+    assert f"no metric for {saved.conditions['value'].null_count()} nulls" in run.data.tags["rundelta.notes"]
+    for again in True, False:
+        assert (
+            server.export(store, artifacts=saved.id, condition_metrics=again)["status"].item() == "up to date"
+        )
+
+
+def test_rates_and_means_leave_out_errors_and_blanks(server, tmp_path):
+    store = rd.Store(tmp_path)
+    rows = {
+        "outcome": ["pass", "partial", "fail", "fail", "broke"],
+        "cost": [1.0, 2.0, 6.0, None, 99.0],
+        "cached": [True, False, False, False, True],
+    }
+    run = store.add(pl.DataFrame(rows), axes=[], success=["pass", "partial"], errored="broke")
+    amend(run, measures=["cost:lower", "cost:lower:p95", "cached:higher", "absent:lower"])
+    server.export(store)
+    assert server.runs()[0].data.metrics == {
+        "rate/success": 0.5,
+        "rate/errored": 0.2,
+        "outcome/pass": 0.25,
+        "outcome/partial": 0.25,
+        "outcome/fail": 0.5,
+        "mean/cost": 3,
+        "mean/cached": 0.25,
+    }
+
+
+def test_a_sweep_sends_its_parameters_but_no_secret(server, tmp_path):
+    store, parameters = rd.Store(tmp_path), {"retries": 2, "llm": {"model": "small", "api_key": SECRET}}
+    run = store.sweep(lambda **_: "pass", {"task": ["a"]}, parameters=parameters, success="pass", quiet=True)
+    amend(run, parameters=parameters)  # in the clear, as release 0.1 has them
+    server.export(store)
+    (sent,) = server.runs()
+    assert (sent.data.params["parameter.retries"], sent.data.metrics["rate/success"]) == ("2", 1)
+    assert json.loads(sent.data.params["parameter.llm"])["model"] == "small"
+    assert SECRET not in repr((sent.data, server.files(sent)))
 
 
 def test_a_check(exported, example):
@@ -99,7 +167,10 @@ def test_nothing_private_is_sent(exported, example):
         sent = repr((run.data.tags, run.data.params, run.info.user_id, server.files(run)))
         assert SECRET not in sent
         assert str(example[0].root) not in sent
-        assert {tag for tag in run.data.tags if tag.startswith("mlflow.")} == {"mlflow.runName"}
+        assert {tag for tag in run.data.tags if tag.startswith("mlflow.")} <= {
+            "mlflow.runName",
+            "mlflow.loggedArtifacts",
+        }
 
 
 def test_a_second_export_sends_nothing(exported, example):
@@ -126,7 +197,8 @@ def test_an_export_that_broke_off_is_completed(server, example, monkeypatch):
         server.export(store, artifacts=[saved.id])
     assert server.export(store, artifacts=[saved.id])["status"].item() == "updated"
     (run,) = server.runs()
-    assert (server.metrics(run), server.files(run)) == (metrics_of(saved), files_in(saved.folder))
+    assert server.metrics(run) == overall_of(saved)
+    assert server.files(run).items() > files_in(saved.folder).items()
 
 
 def test_long_names_values_and_tables_lose_nothing(server, tmp_path):
@@ -143,7 +215,7 @@ def test_long_names_values_and_tables_lose_nothing(server, tmp_path):
     assert "1,200 rows, and goes only as conditions.parquet" in sent["notes"].item()
     assert all("/overall/" in key for key in run.data.metrics)
     assert server.export(store, artifacts=saved.id, most_rows=1000)["status"].item() == "up to date"
-    assert server.export(store, artifacts=saved.id)["status"].item() == "updated"
+    assert server.export(store, artifacts=saved.id, condition_metrics=True)["status"].item() == "updated"
     assert server.metrics(run) == metrics_of(saved)
     assert len(metrics_of(saved)) > 1000  # more than one batch
 
@@ -153,11 +225,12 @@ def test_a_run_that_has_grown_stays_one_run(folder, tmp_path, task, same_run):
     server, store = Server(folder, f"grown-{task}"), rd.Store(tmp_path / "runs")
     parts = store.add(episodes(2), **COLUMNS).folder / "episodes"
     first = server.export(store)["tracker_run"].item()
-    later = rd.Store(tmp_path / "later").add(episodes(2, [task]), **COLUMNS)
+    later = rd.Store(tmp_path / "later").add(episodes(0, [task]), **COLUMNS)
     shutil.copy(later.parts[0], parts / "part-00001.parquet")
     assert server.export(store)["status"].item() == "updated"
     (run,) = server.runs()
     assert (run.info.run_id == first, run.data.tags["poisson.episodes"]) == (same_run, "120")
+    assert run.data.metrics["outcome/crash"] == 4 / 120
 
 
 def test_command_carries_on_past_damage(server, example, cli):
@@ -184,7 +257,11 @@ def test_a_deleted_experiment(server, example):
 
 def test_a_renamed_axis_is_noted(server, tmp_path):
     store = rd.Store(tmp_path / "runs")
-    store.add(episodes(1).rename({"task": "task?"}), axes=["task?"], failures=["crash"])
+    store.add(
+        episodes(1).rename({"task": "task?"}).filter(pl.col("outcome") != ODD),
+        axes=["task?"],
+        failures=["crash"],
+    )
     sent = server.export(store).row(0, named=True)
     key = sent["notes"].removeprefix("the param 'axis.task?' is keyed ")
     assert server.client.get_run(sent["tracker_run"]).data.params[key] == '["refund","search"]'

@@ -70,6 +70,7 @@ def test_a_run(exported, example):
     sent = exported[1][0]
     assert (sent.run.display_name, sent.run.project) == ("before", "evals")
     assert (sent.config["axis.task"], sent.summary["run_id"]) == (["refund", "search"], example[1].runs[0])
+    assert (sent.summary["rate/failure"], sent.summary["outcome/crash"]) == (5 / 40, 2 / 40)
     assert sent.files.keys() == {"run.json", "events.jsonl"}
 
 
@@ -137,7 +138,7 @@ def test_a_renamed_event_is_noted(example, tmp_path):
     sent = store.export("wandb", artifacts=[saved.id], offline=True, directory=tmp_path).row(0, named=True)
     summary = Offline(tmp_path, sent["tracker_run"]).summary
     assert summary["notes"] == sent["notes"]
-    assert sent["notes"].removeprefix(f"the event {ODD!r} is keyed ") + "/overall/delta" in summary
+    assert sent["notes"].removeprefix(f"the name {ODD!r} is keyed ") + "/overall/delta" in summary
 
 
 def test_command_says_when_there_is_nothing_to_send(cli, tmp_path):

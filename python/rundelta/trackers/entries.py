@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -10,11 +10,13 @@ import polars as pl
 from rundelta.artifacts.descriptor import NAME, read_bytes
 from rundelta.artifacts.reading import Saved
 from rundelta.base.canonical import canonical_json
+from rundelta.base.secrets import without_secrets
 from rundelta.base.version import TOOL
 from rundelta.comparison.gate import PASSED
 from rundelta.store import events
 from rundelta.store.engine import cursor
 from rundelta.store.run import Run
+from rundelta.trackers.run_metrics import Metrics, run_metrics
 
 # The environment describes a machine, and a sweep's target_id is an import path.
 _SETTINGS = {"run_salt", "t_unit", "axis_types", "backend", "retain_traces_for", "schema_version"}
@@ -38,23 +40,26 @@ class Entry:
     params: dict[str, Any]  # the question
     facts: dict[str, Any]  # the answer, or the state: tags in MLflow, the summary in W&B
     files: dict[str, bytes]
-    overall: dict[tuple[str, str], float] = field(default_factory=dict)  # by event and metric
+    metrics: Metrics
     table: pl.DataFrame | None = None  # the long table
 
 
 def of_run(run: Run) -> Entry:
     manifest, conditions = run.manifest, _conditions(run)
     declared = {name: getattr(manifest.declared, name) for name in _DECLARED} if manifest.declared else {}
+    parameters = without_secrets(manifest.own.model_dump(mode="json").get("parameters") or {})
     params = {
         **manifest.model_dump(mode="json", include=_SETTINGS),
         **{name: labels for name, labels in declared.items() if labels},
         "threshold": manifest.environment.max_mde_accepted,
         "pair_by": manifest.own.pair_by,
         "censored": manifest.own.censored,
+        "measures": manifest.own.measures or None,
         "conditions": len(conditions),
         **{f"axis.{axis}": _distinct(conditions, axis) for axis in manifest.axis_types},
     }
     params = {name: value for name, value in sorted(params.items()) if value is not None}
+    params |= {f"parameter.{name}": value for name, value in parameters.items()}
     produced_by = (manifest.model_extra or {}).get("produced_by")
     facts = {
         "tool": produced_by.get("tool", TOOL) if isinstance(produced_by, dict) else "poisson-prove",
@@ -66,13 +71,15 @@ def of_run(run: Run) -> Entry:
     files = {"run.json": json.dumps(whole, indent=2).encode()}
     if log := "".join(_public_events(run)):
         files[events.NAME] = log.encode()
-    return Entry("run", run.id, run.name, manifest.created_at.timestamp(), params, facts, files)
+    return Entry(
+        "run", run.id, run.name, manifest.created_at.timestamp(), params, facts, files, run_metrics(run)
+    )
 
 
 def _conditions(run: Run) -> list[dict[str, Any]]:
     with cursor() as connection:
         text = f"SELECT DISTINCT config FROM {run.relation(connection)} WHERE config IS NOT NULL ORDER BY 1"
-        return [json.loads(config) for (config,) in connection.sql(text).fetchall()]
+        return [without_secrets(json.loads(config)) for (config,) in connection.sql(text).fetchall()]
 
 
 def _distinct(conditions: list[dict[str, Any]], axis: str) -> list[Any]:
@@ -100,8 +107,8 @@ def of_artifact(saved: Saved, name: str) -> Entry:
     if saved.kind == "check":
         facts |= {"passed": saved.verdict == PASSED, "fail_on": descriptor.settings.get("fail_on")}
     files = {file.path: saved.read(file.path) for file in descriptor.files}
-    overall = {
-        (row["event"], metric): row[metric]
+    overall: Metrics = {
+        (row["event"], "overall", metric): row[metric]
         for row in saved.overall.iter_rows(named=True)
         for metric in _OVERALL
         if row[metric] is not None

@@ -23,6 +23,7 @@ from rundelta.trackers.to_wandb import WandB
 from rundelta.trackers.tracker import Tracker
 
 MOST_ROWS = 100_000
+_EDITION = 2  # of what a run sends: one that went under another is sent again
 COLUMNS = dict.fromkeys(("kind", "id", "name", "status", "tracker_run", "notes", "problem"), pl.String)
 _TRACKERS: dict[str, Callable[..., Tracker]] = {"mlflow": MLflow, "wandb": WandB}
 
@@ -47,7 +48,8 @@ def export(
     """Send the runs and saved results named, or all, to `mlflow` or `wandb`. Returns a row for each.
 
     The destination is `uri` and `experiment` for MLflow; `project`, `entity`, `offline` and `directory` for W&B.
-    What was sent before is skipped. A long table of more than `most_rows` goes only as a file.
+    What was sent before is skipped. A long table of more than `most_rows` goes only as a file. With
+    `condition_metrics`, MLflow also gets each of its values as a metric.
     """
     if tracker not in _TRACKERS:
         raise InputError(f"there is no tracker {tracker!r}: use {listing(_TRACKERS)}")
@@ -72,7 +74,7 @@ def _subjects(
     everything = runs is None and artifacts is None
     chosen = catalog.runs if everything else map(catalog.find, _several(runs))
     for run in {run.id: run for run in chosen}.values():
-        state = digest(canonical_json([run.name, inputs_of([run])], escape=True))[:16]
+        state = digest(canonical_json([_EDITION, run.name, inputs_of([run])], escape=True))[:16]
         yield _Subject("run", run.id, run.name, state, partial(entries.of_run, run))
     for run_id, why in catalog.damaged.items() if everything else ():
         yield _damaged("run", run_id, why)

@@ -3,19 +3,27 @@
 import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
+
+import orjson
+import polars as pl
 
 from rundelta.base.errors import RundeltaError, first_line
 from rundelta.base.text import counted
 from rundelta.trackers.entries import Entry, as_text
-from rundelta.trackers.tracker import Held, TrackerError, library, on_disk, safe_keys
+from rundelta.trackers.tracker import Held, TrackerError, keyed_metrics, library, on_disk, safe_key, safe_keys
 
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6000
-_STATE = "rundelta.exported"
+_STATE, _TABLE_ONLY = "rundelta.exported", "rundelta.table_only"
+_TABLE = "tables/conditions.json"
 
 
 class MLflow:
-    def __init__(self, *, uri: str | None = None, experiment: str = "rundelta") -> None:
+    def __init__(
+        self, *, uri: str | None = None, experiment: str = "rundelta", condition_metrics: bool = False
+    ) -> None:
+        self.condition_metrics = condition_metrics
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         self.mlflow = library("mlflow")
         with _refusals():
@@ -36,7 +44,9 @@ class MLflow:
                 return
 
     def held(self, kind: str, id: str) -> Held | None:
-        return seen.held if (seen := self.runs.get((kind, id))) else None
+        if not (seen := self.runs.get((kind, id))):
+            return None
+        return Held(seen.held.run, None) if self.condition_metrics and seen.table_only else seen.held
 
     def send(self, entry: Entry, state: str, notes: list[str]) -> str:
         entities = self.mlflow.entities
@@ -45,11 +55,18 @@ class MLflow:
         tags = {f"poisson.{key}": _cut(key, as_text(value), notes) for key, value in entry.facts.items()}
         tags["mlflow.runName"] = _cut("the name", entry.name, notes, _LONGEST_NAME)
         tags["poisson.kind"] = entry.kind
-        metrics = [
-            # A fixed time makes a metric that is sent twice the same metric.
-            entities.Metric(key, value, int(entry.created_at * 1000), step)
-            for key, value, step in _metrics(entry, notes)
-        ]
+        # MLflow shows a metric's last step, so a run that has grown must give a later one.
+        step = entry.facts.get("episodes", 0)
+        values = [(key, value, step) for key, value in keyed_metrics(entry, notes).items()]
+        if (table := entry.table) is not None:
+            values += _per_condition(table, notes) if self.condition_metrics else ()
+            tags[_TABLE_ONLY] = as_text(not self.condition_metrics)
+            # What `log_table` writes. That call needs pandas, and doubles the rows when it is repeated.
+            tags["mlflow.loggedArtifacts"] = as_text([{"path": _TABLE, "type": "table"}])
+            split = orjson.dumps({"columns": table.columns, "data": table.rows()})
+            entry = replace(entry, files=entry.files | {_TABLE: split})
+        # A fixed time makes a metric that is sent twice the same metric.
+        metrics = [entities.Metric(key, value, int(entry.created_at * 1000), at) for key, value, at in values]
         with _refusals(), on_disk(entry) as folder:
             run = self._run_for(entry, params, tags)
             self.client.log_batch(  # the client cuts this into batches of the size that the server takes
@@ -76,6 +93,7 @@ class MLflow:
 class _Seen:
     def __init__(self, run: Any) -> None:
         self.held, self.params = Held(run.info.run_id, run.data.tags.get(_STATE)), run.data.params
+        self.table_only = run.data.tags.get(_TABLE_ONLY) == "true"
 
 
 def _identity(tags: dict[str, str]) -> tuple[str, str | None]:
@@ -90,18 +108,13 @@ def _cut(name: str, text: str, notes: list[str], longest: int = _LONGEST_VALUE) 
     return text[: longest - 1] + "…"
 
 
-def _metrics(entry: Entry, notes: list[str]) -> Iterator[tuple[str, float, int]]:
+def _per_condition(table: pl.DataFrame, notes: list[str]) -> Iterator[tuple[str, float, int]]:
     """The format's key has no place for the arm, so the after run's value is the key's second step."""
-    in_table = () if entry.table is None else entry.table["event"].unique(maintain_order=True)
-    keys = safe_keys("event", [*(event for event, _ in entry.overall), *in_table], notes)
-    for (event, metric), value in entry.overall.items():
-        yield f"{keys[event]}/overall/{metric}", value, 0
-    if entry.table is not None:
-        rows = entry.table.select("event", "condition_hash", "metric", "arm", "value").drop_nulls("value")
-        for event, condition, metric, arm, value in rows.iter_rows():
-            yield f"{keys[event]}/{condition}/{metric}", value, int(arm == "b")
-        if nulls := entry.table.height - rows.height:
-            notes.append(f"no metric for {counted(nulls, 'null')}: conditions.parquet says why each is null")
+    rows = table.select("event", "condition_hash", "metric", "arm", "value").drop_nulls("value")
+    for event, condition, metric, arm, value in rows.iter_rows():
+        yield f"{safe_key(event)}/{condition}/{metric}", value, int(arm == "b")
+    if nulls := table.height - rows.height:
+        notes.append(f"no metric for {counted(nulls, 'null')}: conditions.parquet says why each is null")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from rundelta.base.canonical import canonical_json, digest
 from rundelta.base.durable import make_folders, write_file
 from rundelta.base.errors import first_line
 from rundelta.trackers.entries import Entry
-from rundelta.trackers.tracker import Held, TrackerError, library, on_disk, safe_key, safe_keys
+from rundelta.trackers.tracker import Held, TrackerError, keyed_metrics, library, on_disk, safe_key
 
 TABLE_ROWS = 10_000  # a run's copy of a longer table is cut
 # Left to itself, W&B records the machine, the script, its repository, its packages and what it prints.
@@ -60,9 +60,8 @@ class WandB:
             run.log_artifact(artifact)
             if media := dict(self._media(entry, notes)):
                 run.log(media)
-            keys = safe_keys("event", (event for event, _ in entry.overall), notes)
-            overall = {f"{keys[event]}/overall/{metric}": x for (event, metric), x in entry.overall.items()}
-            run.summary.update(entry.facts | overall | {"notes": "; ".join(notes)})
+            metrics = keyed_metrics(entry, notes)
+            run.summary.update(entry.facts | metrics | {"notes": "; ".join(notes)})
         write_file(self.sent / run_id, state)
         return run_id
 

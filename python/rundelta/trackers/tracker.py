@@ -55,6 +55,11 @@ def safe_keys(noun: str, names: Iterable[str], notes: list[str]) -> dict[str, st
     return keys
 
 
+def keyed_metrics(entry: Entry, notes: list[str]) -> dict[str, float]:
+    keys = safe_keys("name", (segment for path in entry.metrics for segment in path), notes)
+    return {"/".join(keys[segment] for segment in path): value for path, value in entry.metrics.items()}
+
+
 @contextmanager
 def on_disk(entry: Entry) -> Generator[Path]:
     """A folder of the entry's files."""

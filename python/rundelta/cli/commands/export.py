@@ -36,6 +36,7 @@ def command() -> None:
 @command.command()
 @click.option("--uri", metavar="URI", help="The tracking URI.  [default: $MLFLOW_TRACKING_URI, or MLflow's]")
 @click.option("--experiment", metavar="NAME", help="Created if need be.  [default: rundelta]")
+@click.option("--condition-metrics", is_flag=True, help="Also send each condition's numbers as metrics.")
 @_common
 def mlflow(**options: Any) -> None:
     """Send to MLflow.
