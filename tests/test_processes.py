@@ -46,6 +46,7 @@ def test_a_closed_pipe_keeps_the_exit_code(store):
     assert unread("check", "good.csv", "bad.csv", "--success", "pass", "--json") == 4
     assert unread("check", "--save") == 4
     assert store.sql("SELECT count(*) FROM artifacts").item() == 1
+    assert subprocess.run(["sh", "-c", '"$@" >&- 2>&-', "sh", *RUNDELTA, "check"]).returncode == 4
     assert (unread("--help"), unread("check", "--no-such-option")) == (0, 2)
     (store.root / store.runs()["run_id"][0] / "manifest.json").write_text("{")
     assert unread("verify") == 1

@@ -22,7 +22,9 @@ class _Outlet(io.FileIO):
 def outlast_readers() -> None:
     """Let this process run to its end, and its own exit code, after a reader such as `head` has left."""
     for name in "stdout", "stderr":
-        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+        if (stream := getattr(sys, name)) is None:  # closed from the start, as by `>&-`
+            setattr(sys, name, io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8", "replace"))
+        elif stream is getattr(sys, f"__{name}__"):
             stream.flush()
             outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
             by_line = stream.line_buffering or stream.write_through
