@@ -25,7 +25,8 @@ def distinct(*columns: NDArray[np.integer]) -> tuple[tuple[Ints, ...], Ints]:
         if span * base >= 2**63:
             key, span = _ranks(key), len(key)
         key *= base
-        key += digits - least
+        key += digits  # a sum that wraps around wraps back
+        key -= least
         span *= base
     inverse = _ranks(key)
     examples = np.empty(inverse.max() + 1, np.intp)

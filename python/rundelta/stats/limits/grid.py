@@ -25,19 +25,19 @@ def first_step(
     """The first candidate rise from `base` with the target power, or one past the last.
 
     `power_at` takes B's rate, and may cross the target only once. Power on the normal scale is nearly straight
-    in the rate's angle, so secant steps from an approximation need about three points where bisection needs 14.
+    in the rate's angle, so secant steps from an approximation need about four points where bisection needs 14.
     """
     goal = ndtri(target)
     angle, slope = _approximate(base, n_a, n_b, -ndtri(alpha / 2), goal)
     found, rows = last_step(1 - base) + 1, np.arange(len(base))
     low, high, unknown = np.zeros(len(rows)), found, np.full(len(rows), np.nan)
-    state = np.array([base, n_b, target, goal, low, high, angle, slope, unknown, unknown, unknown])
+    state = np.array([base, target, goal, low, high, angle, slope, unknown, unknown])
     for attempt in count():
         left = np.flatnonzero(high - low > 1)
         if not len(left):
             break
         rows = rows[left]
-        base, n_b, target, goal, low, high, angle, slope, last, last_power, last_excess = state.take(left, 1)
+        base, target, goal, low, high, angle, slope, last, last_excess = state.take(left, 1)
         step = np.rint((np.sin(clip(angle, 0, np.pi / 2)) ** 2 - base) / STEP)
         trusted = np.isfinite(step) & (attempt < 6 or attempt % 2 == 1)
         step = clip(np.where(trusted, step, (low + high) // 2), low + 1, high - 1)
@@ -45,34 +45,16 @@ def first_step(
         low, high = np.where(power >= target, (low, step), (step, high))
         angle, excess = _angle(base + step * STEP), ndtri(clip(power, 1e-9, 1 - 1e-9)) - goal
         if attempt:
-            crossing = _certain_crossing(step, power - target, last, last_power - target, base, n_b)
-            low, high = np.where((low < crossing) & (crossing <= high), (crossing - 1, crossing), (low, high))
             secant = (excess - last_excess) / (angle - _angle(base + last * STEP))
             slope = np.where(secant > 0, secant, np.nan)
         found[rows], angle = high, angle - excess / slope
-        state = np.array([base, n_b, target, goal, low, high, angle, slope, step, power, excess])
+        state = np.array([base, target, goal, low, high, angle, slope, step, excess])
     return found
 
 
 def _angle(rate: Floats) -> Floats:
     """The scale on which a binomial share has the same variance at every rate."""
     return np.arcsin(np.sqrt(np.minimum(rate, 1)))
-
-
-def _certain_crossing(
-    step: Floats, gap: Floats, last: Floats, last_gap: Floats, base: Floats, n_b: Floats
-) -> Floats:
-    """The first step at which the line through two points reaches 0, if power must do so there too; or NaN.
-
-    By Cauchy and Schwarz, no chance that depends on n trials at a rate r bends more than n / (√2·r·(1 - r)).
-    """
-    slope = (gap - last_gap) / (step - last)
-    crossing = np.ceil(step - gap / slope)
-    steps = np.array([crossing - 1, crossing, step, last])
-    rate, from_step = base + steps * STEP, steps[:2] - step
-    bend = n_b * (STEP**2 / 2**0.5) / np.maximum((rate * (1 - rate)).min(axis=0), 0)
-    line, doubt = gap + slope * from_step, bend / 2 * np.abs(from_step * (steps[:2] - last)) + 1e-9
-    return np.where((line[0] < -doubt[0]) & (line[1] > doubt[1]), crossing, np.nan)
 
 
 def change(step: Floats, base: Floats) -> Floats:
