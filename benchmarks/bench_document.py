@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.timing import fresh, print_table
 from rundelta import Store
-from rundelta.comparison.document import to_json
+from rundelta.api.result import content_of
+from rundelta.artifacts.document import to_json
 
 DRAWS = 4000
 SHUFFLED = 100  # conditions; each costs the same, so the time for all is scaled from these
@@ -30,7 +31,7 @@ def stages(root):
         lambda: None,
         lambda: comparison.fragility,
         lambda: comparison.tree,
-        lambda: to_json(comparison),
+        lambda: to_json(content_of(comparison)),
     ):
         step()
         clock.append(time.perf_counter())
@@ -42,8 +43,8 @@ def shuffle_episodes(comparison):
 
     Unpaired episodes are shuffled. Pairs are swapped by one product with a matrix of signs, which is far quicker.
     """
-    rng, events = np.random.default_rng(0), np.arange(len(comparison.events))
-    events_a, n_a, events_b, n_b = comparison.method.shares
+    rng, events = np.random.default_rng(0), np.arange(len(content_of(comparison).events))
+    events_a, n_a, events_b, n_b = content_of(comparison).outcomes.shares
     sums, start = np.zeros((2, len(events), DRAWS)), time.perf_counter()
     for condition in range(size := min(SHUFFLED, len(n_a))):
         a, b = (
@@ -52,7 +53,7 @@ def shuffle_episodes(comparison):
             )
             for ended, n in ((events_a, n_a), (events_b, n_b))
         )
-        if comparison.method.name == "mcnemar_bh":
+        if content_of(comparison).outcomes.method == "mcnemar_bh":
             gains = (b == events[:, None]).astype(np.float32) - (a == events[:, None])
             delta = gains @ (2 * rng.integers(0, 2, (len(a), DRAWS), np.int8) - 1).astype(np.float32) / len(a)
         else:

@@ -6,7 +6,8 @@ from scipy import stats
 from benchmarks import workloads
 from benchmarks.timing import best_of, fresh, print_table
 from rundelta import Store
-from rundelta.comparison.methods import logrank
+from rundelta.api.result import content_of
+from rundelta.measures import time as logrank
 
 
 def whole(root, method):
@@ -27,7 +28,7 @@ def scipy_loop(samples, cells):
 def p_values():
     store = Store(workloads.store("medium", paired=False))
     comparison = store.compare(method="logrank_bh")
-    cells, times = comparison.cells["event", "config_hash"].rows(), comparison.method.times
+    cells, times = comparison.cells["event", "config_hash"].rows(), content_of(comparison).outcomes.times
     runs = (
         store.episodes(name).drop_nulls("outcome").select("config_hash", "t", "outcome")
         for name in comparison.names
@@ -38,7 +39,7 @@ def p_values():
     np.testing.assert_allclose(comparison.cells["p"], np.nan_to_num(found, nan=1), rtol=1e-8)
     for name, ours in {
         "from the life table": lambda: logrank.logrank.logrank(times.a, times.b).p,
-        "from Parquet; SciPy's from memory": lambda: store.compare(method="logrank_bh").family.p,
+        "from Parquet; SciPy's from memory": lambda: content_of(store.compare(method="logrank_bh")).family.p,
     }.items():
         yield name, (seconds := best_of(ours)), theirs, theirs / seconds, "≥ 100"
 

@@ -10,14 +10,15 @@ from pathlib import Path
 import rundelta as rd
 from benchmarks import baseline, workloads
 from benchmarks.timing import best_of, fresh, print_table
-from rundelta.api.saved import load
+from rundelta.api.result import content_of
 from rundelta.artifacts.requests import Request
 from rundelta.artifacts.saving import save
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.settings import Settings
+from rundelta.base.settings import Settings
 from rundelta.report import charts  # noqa: F401 (imports are off the clock, for the baseline too)
+from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.summary import Summary
 
 JOBS, PARTS = 100, 20_000
 
@@ -56,7 +57,7 @@ def wide_rows():
     with writable("wide") as root:
         ours = full_save(root, 1)
         yield "wide: compare and save", ours.seconds, f"peak {ours.peak_mb:,.0f} MB", "under 3 GB"
-        yield "wide: load its cells", best_of(lambda: load(root, ours.value).cells, 3), "", ""
+        yield "wide: load its cells", best_of(lambda: rd.Store(root).load(ours.value).cells, 3), "", ""
         query = "select count(*) from cells where verdict = 'worse'"
         yield "wide: query the view cells", best_of(lambda: rd.Store(root).sql(query), 3), "", ""
 
@@ -66,7 +67,7 @@ def batch_rows():
         results = [rd.Store(root).compare(seed=seed) for seed in range(5)]
         for result in results:
             _ = result.cells, result.slices, result.details
-        each = best_of(lambda: save(results.pop(), root, full=False))
+        each = best_of(lambda: save(content_of(results.pop()), root, full=False))
         yield "medium: save tables only", each, f"{each * JOBS:.1f} s for {JOBS}", "a few seconds"
     with tempfile.TemporaryDirectory(dir=workloads.store("small").parent) as folder:
         root = saved_jobs(Path(folder))
@@ -82,9 +83,9 @@ def saved_jobs(folder):
     for number in range(JOBS + 1):
         shutil.copytree((after if number else before).folder, root / f"run-{number}", copy_function=os.link)
     first, *others = Catalog.read(root).runs
-    study = count_runs(first, others[0], Settings())
+    study = line_up(Summary(first), Summary(others[0]), Settings())
     for run in others:  # copies of one run, so one count serves them all
-        save(Analysis(replace(study, runs=(first, run)), Settings()), root, full=False)
+        save(Fresh(replace(study, summaries=(Summary(first), Summary(run))), Settings()), root, full=False)
     return root
 
 

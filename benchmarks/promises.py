@@ -6,10 +6,10 @@ from math import sqrt
 import numpy as np
 
 import rundelta as rd
-from rundelta.comparison.cells import TOO_SMALL
-from rundelta.comparison.gate import INCONCLUSIVE
-from rundelta.comparison.prose.numbers import rounded_up
-from rundelta.comparison.verdict import overall_bounds, supported_margin
+from rundelta.base.numbers import rounded_up
+from rundelta.decide.cells import TOO_SMALL
+from rundelta.decide.gate import INCONCLUSIVE
+from rundelta.decide.verdict import overall_bounds, supported_margin
 
 FRESH = 10  # experiments between one pilot and the next
 
@@ -23,7 +23,7 @@ def _shares(trial, trials):
 def _covered(check, world, after):
     """Whether the 95% intervals hold the true change, which weighs conditions as the method does."""
     truth = world.rates(after) - world.rates(world.passing)
-    _, n_a, _, n_b = check.method.shares
+    _, n_a, _, n_b = check.outcomes.shares
     weight = n_a * n_b / (n_a + n_b)
 
     def share(interval, change):
@@ -33,7 +33,7 @@ def _covered(check, world, after):
     order = np.argsort(np.arange(world.suites).astype(str))
     found = {
         "overall": share(overall_bounds(check.levels), truth @ weight / weight.sum()),
-        "conditions": share(check.method.interval(0.95), truth),
+        "conditions": share(check.outcomes.interval(0.95), truth),
     }
     if world.suites > 1:
         found["slices"] = share(check.levels.slices.interval, np.array(by_suite)[:, order])
@@ -48,13 +48,13 @@ def unchanged(world, rng, trials):
         if number % FRESH == 0:
             pilot = world.run(rng)
             lo, hi = overall_bounds(pilot.levels)
-            advised["plan"] = rd.plan(pilot).margin
+            advised["plan"] = rd.plan(rd.Result(pilot)).margin
             advised["check"] = rounded_up(supported_margin((hi - lo).max() / 2))
         check = world.run(rng)
         loss, clean = check.gate.loss.max(), not (check.gate.failed or check.gate.suspects.any())
         return {
             "alarm": bool(check.levels.words),
-            "passed": check.passed,
+            "passed": check.verdict == "passed",
             "plan margin": advised["plan"],
             "cleared plan margin": loss <= advised["plan"],
             "passed at plan margin": clean and loss <= advised["plan"],
@@ -96,7 +96,7 @@ def rules(world, rng, trials, loss):
             "loss": size,
             "verdict": check.verdict == "failed",
             "conditions only": check.gate.failing(cells.sign * cells.holm).any(),
-            "total only": check.gate.failing(total.test.sign * (total.holm() < cells.level)).any(),
+            "total only": check.gate.failing(total.test.sign * (total.holm() < cells.q)).any(),
         }
 
     return _shares(trial, trials)
@@ -109,7 +109,7 @@ def limits(world, rng, trials, kind="limits"):
     def trial(number):
         if number % FRESH == 0:
             pilot = world.run(rng)
-            drawn["falls"], shares = getattr(pilot.family, kind).fall[0], pilot.method.shares
+            drawn["falls"], shares = getattr(pilot.family, kind).fall[0], pilot.outcomes.shares
             drawn["seen"] = shares.events_a[0] / shares.n_a
         if not len(limited := np.flatnonzero(drawn["falls"] > 0)):
             return None
@@ -139,9 +139,9 @@ def planned(world, rng, trials):
     def trial(number):
         if number % FRESH == 0:
             pilot = world.run(rng)
-            plans["change"] = rd.plan(pilot, change=change).overall
-            plans["budget"] = rd.plan(pilot, replicates=world.replicates).overall
-            plans["one"] = rd.plan(pilot, change=0.45).condition
+            plans["change"] = rd.plan(rd.Result(pilot), change=change).overall
+            plans["budget"] = rd.plan(rd.Result(pilot), replicates=world.replicates).overall
+            plans["one"] = rd.plan(rd.Result(pilot), change=0.45).condition
         one, before, after = plans["one"], world.passing.copy(), world.passing.copy()
         before[0], after[0] = one.rate_before, one.rate_after
         return {

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from rundelta.api import Check
-from rundelta.comparison.counts import Arm, Counts
-from rundelta.comparison.events import Choice, Event
-from rundelta.comparison.pairing import Masks, Side
-from rundelta.comparison.settings import Settings
-from rundelta.comparison.study import Study
+from rundelta.base.settings import Settings
+from rundelta.report.content import Fresh
+from rundelta.summaries.counts import Arm, Counts
+from rundelta.summaries.events import Choice, Event
+from rundelta.summaries.pairs import Masks, Side
+from rundelta.summaries.study import Study
 
 EVENTS = Event("pass", "success"), Event("crash", "failure"), Event("timeout", "failure")
 OTHER = "fail"
@@ -136,7 +136,7 @@ class _SharedSeeds(Study):
     pair_by = "seed"
 
 
-class _Check(Check):
+class _Check(Fresh):
     """Takes its axes from the world, which spares a query."""
 
     def __init__(self, world, study, settings):

@@ -11,8 +11,8 @@ import pytest
 
 import rundelta as rd
 from rundelta.api.queries import VIEWS
+from rundelta.base.settings import Settings
 from rundelta.cli import main
-from rundelta.comparison.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

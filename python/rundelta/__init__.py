@@ -8,12 +8,11 @@ from rundelta.base.version import __version__
 
 if TYPE_CHECKING:
     from rundelta import bundles, evidence, expr, stats
-    from rundelta.api import Check, Comparison, Store, check, compare, compare_counts, plan
+    from rundelta.api import Result, Store, check, compare, compare_counts, plan
 
 __all__ = [
-    "Check",
-    "Comparison",
     "InputError",
+    "Result",
     "RundeltaError",
     "Store",
     "StoreError",

@@ -11,6 +11,7 @@ PRELUDE = """
 import os, signal, sys
 import rundelta as rd
 import rundelta.artifacts.saving as saving, rundelta.store.descriptor as descriptor, rundelta.api, pyarrow.parquet
+from rundelta.api.result import content_of
 
 store = rd.Store(sys.argv[1])
 
@@ -35,7 +36,7 @@ def register_together(root):
 
 def race(number):
     descriptor.TOOL, saving.register_writer = f"tool-{number}", register_together
-    saving.save(store.compare(), store.root, full=False)
+    saving.save(content_of(store.compare()), store.root, full=False)
 
 children = [fork(race, number) for number in range(8)]
 os.close(arrive)
@@ -49,7 +50,7 @@ KILL = """
 def die_at(step):
     sync, calls = os.fsync, iter(range(99))
     os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == step else sync(file)
-    saving.save(store.compare(seed=step), store.root, full=False)
+    saving.save(content_of(store.compare(seed=step)), store.root, full=False)
 
 print([status(fork(die_at, step)) for step in (0, 3, 8, 10, 11)])
 """

@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rundelta as rd
+from rundelta.api.result import content_of
 from rundelta.artifacts.reading import list_artifacts
 from rundelta.artifacts.views import DamagedArtifactWarning
 from tests.artifacts.stores import as_proves, edit_json, episodes, reseal, snapshot
@@ -27,7 +28,7 @@ def test_a_saved_result_is_the_fresh_one_without_its_runs(store, saved):
     text = fresh.to_json()
     remove_runs(store, saved)
     for name in "verdict", "comparison_verdict", "sentence", "names", "events", "axes", "threshold":
-        assert getattr(saved, name) == getattr(fresh, name)
+        assert getattr(content_of(saved), name) == getattr(content_of(fresh), name)
     for name in "cells", "overall", "slices", "coverage":
         assert_frame_equal(getattr(saved, name), getattr(fresh, name), check_exact=True)
     assert saved.conditions.drop("artifact_id").equals(fresh.conditions.drop("artifact_id"))
@@ -42,7 +43,11 @@ def test_proves_result_reads_the_same(store):
     fresh = store.compare(scope="conditions")
     saved = store.load(as_proves(store).name)
     remove_runs(store, saved)
-    assert (saved.verdict, saved.events, saved.names) == (fresh.verdict, fresh.events, saved.runs)
+    assert (saved.verdict, content_of(saved).events, saved.names) == (
+        fresh.verdict,
+        content_of(fresh).events,
+        saved.runs,
+    )
     assert dict(saved.cells.schema) == dict(fresh.cells.schema)
     for name in "cells", "coverage":
         found, due = (getattr(one, name).drop("config", "can_tell", strict=False) for one in (saved, fresh))
@@ -58,7 +63,7 @@ def test_proves_events_keep_their_names_and_order(tmp_path):
         write_run(tmp_path, run_id, rows_of({"task": "a"}, [*labels, "ok"]))
     due = store.compare("r1", "r2", events=labels)
     saved = store.load(as_proves(store, before="r1", after="r2", events=labels).name)
-    assert saved.events == due.events
+    assert content_of(saved).events == content_of(due).events
     assert saved.cells["event"].to_list() == labels
 
 

@@ -13,19 +13,20 @@ import pytest
 
 import rundelta as rd
 from rundelta import dashboard
+from rundelta.api.result import content_of
+from rundelta.artifacts import long_table
 from rundelta.artifacts.identity import artifact_id, identify
 from rundelta.artifacts.reading import list_artifacts
 from rundelta.artifacts.requests import Request
 from rundelta.artifacts.saving import save
-from rundelta.comparison import long_table
-from rundelta.comparison.settings import Settings
+from rundelta.base.settings import Settings
 from rundelta.store.catalog import Catalog
 from tests import stores as plain
 from tests.artifacts.stores import edit_json, episodes, make_store, snapshot
 
 
 def id_of(result, full=True):
-    return identify(result, result.study.runs, full=full)["id"]
+    return identify(content_of(result), content_of(result).study.runs, full=full)["id"]
 
 
 def test_the_published_id():
@@ -163,7 +164,7 @@ def test_a_batch_finds_its_artifact_without_opening_a_part(store):
         return Request(store.root, Catalog.read(store.root).runs, settings, full=full).answer()
 
     assert found(False) is None
-    tables = save(store.compare(q=0.1), store.root, full=False)
+    tables = save(content_of(store.compare(q=0.1)), store.root, full=False)
     assert tables.tables_only and not (tables.folder / "charts").exists() and not tables.document.get("tree")
     for part in store.root.glob("*/episodes/*"):
         stat = part.stat()

@@ -12,11 +12,10 @@ from importlib.util import find_spec
 import pytest
 
 import rundelta as rd
+from rundelta.base.settings import Settings
 from rundelta.batch import executors
 from rundelta.batch.jobs import Job
-from rundelta.batch.tallies import SharedTallies, scratch_folder
 from rundelta.batch.work import work
-from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
 from tests.batch.processes import Gate, dask_node, python
 from tests.batch.stores import artifact_folders, contents, store_of, thread_counts
@@ -68,8 +67,8 @@ def test_local_processes_from_a_script_without_a_main_guard(store, serial, tmp_p
 
 def test_a_worker_keeps_to_its_threads(store):
     job = Job(tuple(Catalog.read(store.root).runs[:2]), Settings(), False)
-    with scratch_folder(store.root) as folder, executors.local_processes(1, threads=1) as pool:
-        assert pool.submit(work, job, SharedTallies(folder, frozenset()), 1).result().status == "computed"
+    with executors.local_processes(1, threads=1) as pool:
+        assert pool.submit(work, job, (), 1).result().status == "computed"
         assert pool.submit(thread_counts).result() == (1, 1)
 
 
@@ -84,7 +83,6 @@ def test_resumes_after_a_kill(store, serial, gate):
 
     assert set(store.recompute("v0", tables_only=True, workers=1)["status"]) == {"computed", "up to date"}
     assert contents(store) == contents(serial)
-    assert not list(store.root.glob(".poisson/rundelta-staging/batch-*"))
 
 
 def test_an_executor_that_takes_no_work_fails_every_job(store):
@@ -92,14 +90,10 @@ def test_an_executor_that_takes_no_work_fails_every_job(store):
     assert store.recompute("v0", tables_only=True, executor=executor)["status"].to_list() == ["failed"] * JOBS
 
 
-def test_a_batch_leaves_a_live_ones_counts_alone(store):
-    with scratch_folder(store.root) as first, scratch_folder(store.root):
-        assert first.is_dir()
-
-
 def test_a_worker_that_cannot_see_the_store_says_so(store, tmp_path):
     job = Job(tuple(Catalog.read(store.root).runs[:2]), Settings(), False)
-    assert "mount the store" in work(job, SharedTallies(tmp_path / "absent", frozenset()), None).problem
+    store.root.rename(tmp_path / "elsewhere")
+    assert "mount the store" in work(job, (), None).problem
 
 
 @needs_dask

@@ -6,7 +6,6 @@ import pytest
 from scipy.stats import binomtest
 
 import rundelta as rd
-from rundelta.comparison.counting import scans as module
 from tests.batch.stores import add_stranger, episodes, folder_of, store_of
 
 BROKEN = {"search": 4, "refund": 30}
@@ -115,11 +114,9 @@ def test_the_baseline_has_a_rate_without_any_comparison(tmp_path):
     assert store.history()["rate", "verdict"].rows() == [(0.1, "baseline"), (None, "refused")]
 
 
-def test_scans_each_run_once_and_writes_nothing(store, monkeypatch):
-    scanned, real, files = [], module.tally, sorted(store.root.rglob("*"))
-    monkeypatch.setattr(module, "tally", lambda run, *rest: scanned.append(run.name) or real(run, *rest))
+def test_writes_nothing(store):
+    files = sorted(store.root.rglob("*"))
     store.history()
-    assert sorted(scanned) == ["v0", "v1", "v2", "v3", "v4"]
     assert sorted(store.root.rglob("*")) == files
 
 

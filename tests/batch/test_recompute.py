@@ -1,6 +1,5 @@
 import json
 import shutil
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 
@@ -9,7 +8,6 @@ import pytest
 
 import rundelta as rd
 from rundelta.batch import work
-from rundelta.comparison.counting import scans as counting
 from tests.batch.stores import add_stranger, artifact_folders, contents, episodes, folder_of, store_of
 
 QUICK = {"tables_only": True, "workers": 1}
@@ -18,13 +16,6 @@ QUICK = {"tables_only": True, "workers": 1}
 @pytest.fixture
 def store(tmp_path):
     return store_of(tmp_path / "runs", [4, 5, 30])
-
-
-@pytest.fixture
-def scans(monkeypatch):
-    counts, real = Counter(), counting.tally
-    monkeypatch.setattr(counting, "tally", lambda run, *rest: counts.update([run.name]) or real(run, *rest))
-    return counts
 
 
 def pairs_of(jobs):
@@ -50,11 +41,9 @@ def test_ways_to_choose_jobs(store):
     assert not any(path.endswith(".svg") for path in contents(store))
 
 
-def test_does_only_what_is_new(store, scans):
+def test_does_only_what_is_new(store):
     first = store.recompute("v0", **QUICK)
-    scans.clear()
     assert store.recompute("v0", **QUICK).equals(first.with_columns(status=pl.lit("up to date")))
-    assert not scans
 
     store.add(episodes(9), "v3", axes=["task", "load"], failures=["crash"])
     shutil.rmtree(store.load(first["artifact_id"][0]).folder)
@@ -74,31 +63,28 @@ def test_a_run_that_has_grown_is_compared_again(store):
 
 
 @pytest.mark.parametrize("columns", [{}, {"pair_by": "trial"}], ids=["unpaired", "paired"])
-def test_counts_each_run_once_across_workers(tmp_path, scans, columns):
+def test_workers_that_share_runs_give_single_comparisons_cells(tmp_path, columns):
     store, names = store_of(tmp_path / "runs", [4, 5, 30], **columns), ["v0", "v1", "v2"]
     with ThreadPoolExecutor(3) as threads:
         jobs = store.recompute(pairs=permutations(names, 2), tables_only=True, executor=threads)
-    assert scans == Counter(names)
     for before, after, artifact in jobs["before_id", "after_id", "artifact_id"].rows():
         assert store.load(artifact).cells.equals(store.compare(before, after).cells)
     assert not list((store.root / ".poisson/rundelta-staging").iterdir())
 
 
-def test_a_baseline_is_read_once_to_infer_events_and_once_to_cut(tmp_path, scans, monkeypatch):
-    store, real, read = rd.Store(tmp_path / "runs"), counting.outcomes, Counter()
+def test_a_shared_baseline_gives_inferred_events_and_a_cut(tmp_path):
+    store = rd.Store(tmp_path / "runs")
     for number in range(4):
         store.add(episodes(5 + number), f"v{number}", axes=["task", "load"], time="trial")
-    monkeypatch.setattr(counting, "outcomes", lambda run: read.update([run.name]) or real(run))
     jobs = store.recompute("v0", horizon=20, **QUICK)
-    assert (read["v0"], scans["v0"]) == (1, 2)
     for after, artifact in jobs["after_id", "artifact_id"].rows():
         assert store.load(artifact).cells.equals(store.compare("v0", after, horizon=20).cells)
 
 
-def test_a_question_asked_twice_is_answered_once(store, scans):
+def test_a_question_asked_twice_is_answered_once(store):
     jobs = store.recompute(pairs=[("v0", "v1"), ("#1", "#2")], **QUICK)
     assert jobs.row(0) == jobs.row(1)
-    assert scans == Counter(["v0", "v1"])
+    assert len(artifact_folders(store)) == 1
 
 
 def test_carries_on_past_refusals(store):
@@ -114,13 +100,13 @@ def test_carries_on_past_refusals(store):
 
 
 def test_carries_on_past_a_fault_and_retries_it(store, monkeypatch):
-    def count(before, after, *rest, real=work.count_runs):
-        if after.name == "v1":
+    def count(before, after, *rest, real=work.line_up):
+        if after.run.name == "v1":
             raise MemoryError("out of memory")
         return real(before, after, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work, "count_runs", count)
+        patch.setattr(work, "line_up", count)
         jobs = store.recompute("v0", **QUICK)
     assert jobs["status"].to_list() == ["failed", "computed"]
     assert "MemoryError: out of memory" in jobs["problem"][0]

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import rundelta as rd
+from rundelta.api.result import content_of
 from rundelta.report.charts import charts_of, history_chart
 from rundelta.report.charts.scale import Scale
 from rundelta.store.schema import condition_label
@@ -58,7 +59,7 @@ def test_data_has_the_formats_columns_and_the_results_numbers(result):
 
 
 def test_the_svg_carries_the_documents_words(result):
-    for chart in charts_of(result):
+    for chart in charts_of(content_of(result)):
         root, found = ElementTree.fromstring(chart.svg), document(chart)
         assert (root.findtext(f"{SVG}title"), root.findtext(f"{SVG}desc")) == (
             found["title"],
@@ -116,7 +117,7 @@ def test_refusals(result, arguments, message):
 
 def test_runs_without_times_have_no_incidence():
     counts = from_counts({"task": ["a", "b"]})
-    assert [chart.kind for chart in charts_of(counts)] == list(KINDS)
+    assert [chart.kind for chart in charts_of(content_of(counts))] == list(KINDS)
     with pytest.raises(rd.RundeltaError, match="no times"):
         counts.chart("incidence")
 
@@ -126,7 +127,7 @@ def test_a_save_draws_200_curves_flagged_first(tmp_path):
         rows = [episodes({"task": f"t{n}"}, failing(1 + broken * (n > 200), 30)) for n in range(210)]
         write_run(tmp_path, name, [row for part in rows for row in part])
     result = rd.Store(tmp_path).compare()
-    drawn = [chart.condition for chart in charts_of(result) if chart.kind == "incidence"]
+    drawn = [chart.condition for chart in charts_of(content_of(result)) if chart.kind == "incidence"]
     assert len(drawn) == 200
     assert set(drawn[:9]) == set(result.cells.filter(verdict="worse")["config_hash"])
     other = next(key for key in result.cells["config_hash"] if key not in drawn)
@@ -195,7 +196,7 @@ def test_labels_agree_with_the_terminals(tmp_path):
 
 def test_hostile_names_stay_text_and_get_paths_of_their_own(tmp_path):
     result = hostile_store(tmp_path).compare("previous", "latest")
-    charts = list(charts_of(result))
+    charts = list(charts_of(content_of(result)))
     assert len({chart.path.lower() for chart in charts}) == len(charts) == 4 * 8 + 8 * 8
     for chart in charts:
         assert re.fullmatch(r"charts/([0-9a-f]{16}/)?[a-z]+-\w+~[0-9a-f]{12}", chart.path)
@@ -209,9 +210,16 @@ def test_hostile_names_stay_text_and_get_paths_of_their_own(tmp_path):
 
 def test_a_saved_result_draws_the_same_and_proves_has_no_overall(store):
     fresh = store.compare()
-    assert [(c.path, c.svg) for c in charts_of(fresh)] == [(c.path, c.svg) for c in charts_of(fresh.save())]
+    assert [(c.path, c.svg) for c in charts_of(content_of(fresh))] == [
+        (c.path, c.svg) for c in charts_of(content_of(fresh.save()))
+    ]
     proves = store.load(as_proves(store).name)
-    assert {chart.kind for chart in charts_of(proves)} == {"heatmap", "differences", "limits", "incidence"}
+    assert {chart.kind for chart in charts_of(content_of(proves))} == {
+        "heatmap",
+        "differences",
+        "limits",
+        "incidence",
+    }
     assert "Where fail changed" in proves.to_html()
     with pytest.raises(rd.RundeltaError, match="without an overall change"):
         proves.chart()

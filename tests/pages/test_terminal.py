@@ -3,6 +3,7 @@ import pytest
 from rich.cells import cell_len
 
 import rundelta as rd
+from rundelta.api.result import content_of
 from rundelta.report.terminal import columns_that_fit, labelled
 from rundelta.report.text import report
 from tests.pages.results import from_counts, plain_store
@@ -19,7 +20,7 @@ def test_a_report_fits_the_screen_and_keeps_its_labels_whole(tmp_path, width):
         (plain_store(tmp_path).compare(), ["10 · task-3", "slow"]),
     ]
     for result, labels in cases:
-        answer, table, rest = report(result, width).plain.split("\n\n")
+        answer, table, rest = report(content_of(result), width).plain.split("\n\n")
         assert max(map(len, f"{answer}\n{rest}".splitlines())) <= width
         assert max(map(cell_len, table.splitlines())) <= width
         assert all(label in table for label in labels)
@@ -27,7 +28,11 @@ def test_a_report_fits_the_screen_and_keeps_its_labels_whole(tmp_path, width):
 
 def test_a_pipe_gets_every_column_on_one_line():
     result = from_counts({"task": [LONG * 5, "short"]}, {0: 0.9})
-    row = next(line for line in report(result).plain.splitlines() if line.startswith(f"  task {LONG * 5}"))
+    row = next(
+        line
+        for line in report(content_of(result)).plain.splitlines()
+        if line.startswith(f"  task {LONG * 5}")
+    )
     assert row.split()[-8:-5] == ["20.0%", "90.0%", "+70.0"] and row.endswith("worse")
 
 

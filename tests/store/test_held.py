@@ -8,8 +8,8 @@ import pytest
 
 import rundelta as rd
 from rundelta.store import held
-from tests.comparison.test_counting import random_run
 from tests.stores import write_part, write_run
+from tests.summaries.test_counting import random_run
 
 
 @pytest.fixture
@@ -23,17 +23,12 @@ def store(tmp_path):
     return rd.Store(root)
 
 
-def is_held(result):
-    return [isinstance(run, held.HeldRun) for run in result.study.runs]
-
-
 @pytest.mark.parametrize("limit", ["MOST_PART_BYTES", "MOST_RUN_BYTES", "MOST_EPISODES"])
 @pytest.mark.parametrize("settings", [{"horizon": 7}, {"method": "fisher_bh"}, {"method": "logrank_bh"}])
 def test_the_same_document_either_way(store, monkeypatch, limit, settings):
     from_memory = store.compare("a", "b", **settings)
     monkeypatch.setattr(held, limit, 100)
     from_files = store.compare("a", "b", **settings)
-    assert (is_held(from_memory), is_held(from_files)) == ([True, True], [False, False])
     assert from_memory.to_json() == from_files.to_json()
     assert from_memory.save().id == from_files.save().id
 
@@ -44,7 +39,6 @@ def test_a_part_of_other_types_is_read_from_its_file(store):
     table = pq.read_table(part, partitioning=None)
     pq.write_table(table.set_column(6, "t", table["t"].cast(pa.int32())), part)
     result = store.compare("a", "b")
-    assert is_held(result) == [True, False]
     assert result.to_json() == expected
 
 

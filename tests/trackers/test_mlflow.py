@@ -235,7 +235,7 @@ def test_a_run_that_has_grown_stays_one_run(folder, tmp_path, task, same_run):
 
 def test_command_carries_on_past_damage(server, example, cli):
     root = shutil.copytree(example[0].root, "copy")
-    Path(root, example[1].path, "conditions.parquet").write_text("altered")
+    Path(root, example[1].folder.relative_to(example[0].root), "conditions.parquet").write_text("altered")
     Path(root, example[1].runs[0], "manifest.json").write_text("{")
     place = "--uri", server.place["uri"], "--experiment", server.place["experiment"]
     result = cli("export", "mlflow", "--store", root, *place, "--json", code=1)

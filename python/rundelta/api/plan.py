@@ -7,19 +7,20 @@ from typing import Any
 
 import orjson
 
+from rundelta.api.result import Result, analysis_of
 from rundelta.api.store import Store
 from rundelta.api.tables import compare, split_options
 from rundelta.base.errors import InputError, listing
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.counting.scans import KeptScans
-from rundelta.comparison.events import MOST_EVENTS
-from rundelta.comparison.planning import prose
-from rundelta.comparison.planning.answers import MOST_EPISODES, answer, margins
-from rundelta.comparison.planning.design import Design, observed, stated
-from rundelta.comparison.settings import Settings, checked_change, whole_between
+from rundelta.base.settings import Settings, checked_change, whole_between
+from rundelta.decide.analysis import Analysis
+from rundelta.decide.planning.answers import MOST_EPISODES, answer, margins
+from rundelta.decide.planning.design import Design, observed, stated
+from rundelta.report.prose import plan as prose
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run, Source
+from rundelta.summaries.events import MOST_EVENTS
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.summary import Summary
 
 SCHEMA = "rundelta.plan/1"
 LEAST_Q = 1e-9  # shared between a billion tests, it still leaves a level that the kernels take
@@ -87,7 +88,7 @@ def plan(
     With both, the plan gives the power. With neither, it is for the size of the run given.
 
     The design is either stated (`rate`, `conditions`, `slices`, and `events` as a count) or taken from data:
-    one run for its rates, or a `Comparison` or two runs as a pilot. A run is a frame, a file, a `Run`, or a
+    one run for its rates, or a `Result` or two runs as a pilot. A run is a frame, a file, a `Run`, or a
     name in `store`, and `options` are those of `compare`. `discordance` is the share of pairs that disagree
     when nothing has changed.
     """
@@ -111,11 +112,11 @@ def plan(
         settings = _settings(analysis.settings, q, power)
         if paired is None:
             meant_to_pair = bool(analysis.study.pair_by) or options.get("method") == "mcnemar_bh"
-            paired = analysis.method.mde_test == "mcnemar" if pilot else meant_to_pair
+            paired = analysis.outcomes.paired if pilot else meant_to_pair
         design = observed(analysis, pilot, paired, discordance, settings.q)
         if change is None and replicates is None and budget is None:
             # Ragged arms round down, but a few lost episodes do not cost a whole replicate.
-            replicates = max(int(analysis.method.shares.n_a.mean() + 0.1), 1)
+            replicates = max(int(analysis.outcomes.shares.n_a.mean() + 0.1), 1)
     replicates = _replicates(replicates, budget, design.conditions)
     if not (change or replicates):
         raise InputError("there is nothing to plan for: give --change, or --replicates or --budget")
@@ -173,10 +174,10 @@ def _stated(
 
 def _analysis(before: Any, after: Any, store: Any, options: dict[str, Any]) -> tuple[Analysis, bool]:
     """The data as a comparison, and whether that is of two runs."""
-    if isinstance(before, Analysis):
+    if isinstance(before, Result):
         if after is not None or options:
             raise InputError("a comparison is a whole pilot: give its runs and their options to compare")
-        analysis = before
+        analysis = analysis_of(before)
     elif before is None:
         raise InputError("a pilot needs a before run too: give one run, or both")
     elif store is not None or isinstance(before, Run):
@@ -184,23 +185,23 @@ def _analysis(before: Any, after: Any, store: Any, options: dict[str, Any]) -> t
         if after is None:
             analysis = _alone(Catalog.read(runs.root).find(before), options)
         else:
-            analysis = runs.compare(before, after, **options)
+            analysis = analysis_of(runs.compare(before, after, **options))
     elif after is None:
         from rundelta.readers.tables import Columns, load
 
         columns, settings = split_options(options)
         analysis = _alone(load(before, Columns(**columns)), settings)
     else:
-        analysis = compare(before, after, **options)
-    if analysis.method.about_time:
+        analysis = analysis_of(compare(before, after, **options))
+    if not analysis.outcomes.tests_the_change:
         raise InputError("a plan is for rates, and log-rank compares times: use --method fisher_bh")
-    return analysis, after is not None or analysis is before
+    return analysis, after is not None or isinstance(before, Result)
 
 
 def _alone(run: Source, options: dict[str, Any]) -> Analysis:
     """A run set against itself, from one scan."""
     settings = Settings.of(options)
     by_time = settings.method == "logrank_bh" or (run.manifest.own.censored and not settings.method)
-    study = count_runs(run, run, settings, KeptScans(run))
+    study = line_up(summary := Summary(run), summary, settings)
     study = replace(study, counts=replace(study.counts, pairs=None))
     return Analysis(study, replace(settings, method="logrank_bh" if by_time else "fisher_bh"))

@@ -13,20 +13,18 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.api import queries
-from rundelta.api.results import Check, Comparison, comparison_settings
+from rundelta.api.result import Result
 from rundelta.base.errors import StoreError
-from rundelta.base.threads import side_by_side
-from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.settings import Settings
-from rundelta.comparison.study import Study
+from rundelta.base.settings import Settings
+from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog, default_root
-from rundelta.store.engine import shared_database
-from rundelta.store.held import held
 from rundelta.store.lazy import scan_episodes
 from rundelta.store.run import Run
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.study import Study
+from rundelta.summaries.summary import Summary
 
 if TYPE_CHECKING:
-    from rundelta.api.saved import SavedResult
     from rundelta.recording.record import Recorder
 
 Reference = str | Run
@@ -92,12 +90,10 @@ class Store:
         with self._writing():
             return sweep(self.root, function, grid, **options)
 
-    def compare(
-        self, before: Reference = "previous", after: Reference = "latest", **settings: Any
-    ) -> Comparison:
+    def compare(self, before: Reference = "previous", after: Reference = "latest", **settings: Any) -> Result:
         """Compare two runs. docs/python.md lists the settings."""
-        checked = comparison_settings(settings)
-        return Comparison(self._study(before, after, checked), checked, self.root)
+        checked = Settings.of_comparison(settings)
+        return Result(Fresh(self._study(before, after, checked), checked))
 
     def check(
         self,
@@ -106,10 +102,10 @@ class Store:
         *,
         fail_on: str = "worse",
         **settings: Any,
-    ) -> Check:
+    ) -> Result:
         """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
         checked = Settings.of(settings | {"fail_on": fail_on or "worse"})
-        return Check(self._study(before, after, checked), checked, self.root)
+        return Result(Fresh(self._study(before, after, checked), checked))
 
     def recompute(self, *args: Any, **options: Any) -> pl.DataFrame:
         """Compare many runs and save the results, giving a row per job: see docs/batch.md."""
@@ -130,11 +126,11 @@ class Store:
 
         return export(self.root, tracker, *args, **options)
 
-    def load(self, artifact: str) -> SavedResult:
+    def load(self, artifact: str) -> Result:
         """A saved comparison or check, by its id or the start of it. Its runs need not be there."""
-        from rundelta.api.saved import load
+        from rundelta.artifacts.reading import Saved, find_folder
 
-        return load(self.root, str(artifact))
+        return Result(Saved(find_folder(self.root, str(artifact))))
 
     def verify(self, *, recompute: bool = False) -> pl.DataFrame:
         """A row per problem with the store; with `recompute`, saved numbers must also follow from the records."""
@@ -157,5 +153,4 @@ class Store:
         runs = catalog.find_two(before, after)
         if settings.fail_on and (skipped := catalog.passed_over(after)):
             raise StoreError(f"{skipped}: finish it, or name the two runs to check")
-        (first, second), _ = side_by_side(lambda: [held(run) for run in runs], shared_database)
-        return count_runs(first, second, settings)
+        return line_up(Summary(runs[0]), Summary(runs[1]), settings)

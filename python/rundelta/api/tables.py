@@ -3,36 +3,38 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from rundelta.api.results import Check, Comparison, comparison_settings
+from rundelta.api.result import Result
 from rundelta.base.errors import require_known
+from rundelta.base.settings import Settings
 from rundelta.base.threads import side_by_side
-from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.counting.table import count_columns, count_table
-from rundelta.comparison.settings import Settings
-from rundelta.comparison.study import Study
+from rundelta.report.content import Fresh
 from rundelta.store.engine import shared_database
 from rundelta.store.run import Source
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.study import Study
+from rundelta.summaries.summary import Summary
+from rundelta.summaries.table import count_columns, count_table
 
 
-def compare(before: Any, after: Any, **options: Any) -> Comparison:
+def compare(before: Any, after: Any, **options: Any) -> Result:
     """Compare two frames, table files or harness logs.
 
     `options` say what the columns mean (`axes`, `outcome`, `success`, `failures`, `pair_by`, `time`, ...)
     and how to compare (`events`, `method`, `q`, `margin`, `errors`, ...).
     """
     columns, given = split_options(options)
-    settings = comparison_settings(given)
-    return Comparison(_study(before, after, columns, settings), settings)
+    settings = Settings.of_comparison(given)
+    return Result(Fresh(_study(before, after, columns, settings), settings))
 
 
-def check(before: Any, after: Any, *, fail_on: str = "worse", **options: Any) -> Check:
+def check(before: Any, after: Any, *, fail_on: str = "worse", **options: Any) -> Result:
     """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
     columns, given = split_options(options)
     settings = Settings.of(given | {"fail_on": fail_on or "worse"})
-    return Check(_study(before, after, columns, settings), settings)
+    return Result(Fresh(_study(before, after, columns, settings), settings))
 
 
-def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Comparison:
+def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Result:
     """Compare from a frame of counts, a row per condition and event.
 
     Its columns are `event`, `n_a`, `events_a`, `n_b` and `events_b`, with `pairs`, `n10` and `n01` for
@@ -40,9 +42,9 @@ def compare_counts(counts: Any, *, axes: Any = None, **settings: Any) -> Compari
     """
     from rundelta.readers.tables.counts import with_conditions
 
-    checked = comparison_settings(settings)
+    checked = Settings.of_comparison(settings)
     table, axis_types = with_conditions(counts, axes, lambda columns: ["event", *count_columns(columns)])
-    return Comparison(count_table(table, axis_types, checked), checked)
+    return Result(Fresh(count_table(table, axis_types, checked), checked))
 
 
 def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -65,4 +67,4 @@ def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings)
         return a, b, pair_notes(a, b)
 
     (a, b, notes), _ = side_by_side(read, shared_database)
-    return replace(count_runs(a, b, settings), notes=notes)
+    return replace(line_up(Summary(a), Summary(b), settings), notes=notes)

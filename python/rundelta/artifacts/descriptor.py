@@ -9,9 +9,9 @@ import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from rundelta.base.errors import StoreError
-from rundelta.comparison.events import Kind
 from rundelta.store.descriptor import SHARED, require_format
 from rundelta.store.manifest import AxisType, Moment
+from rundelta.summaries.events import Kind
 
 FORMAT = "poisson.artifact/1"
 NAME = "artifact.json"

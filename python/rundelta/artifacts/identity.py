@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rundelta.base.canonical import canonical_json, digest
+from rundelta.base.settings import Settings
 from rundelta.base.version import TOOL, __version__
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.document import kind_of
-from rundelta.comparison.settings import Settings
+from rundelta.decide.analysis import Analysis
 from rundelta.store.descriptor import minor_version
 from rundelta.store.run import Run
 
@@ -31,7 +30,7 @@ def artifact_id(
 
 def identify(analysis: Analysis, runs: Sequence[Run], *, full: bool) -> dict[str, Any]:
     """The descriptor's `kind`, `id`, `inputs` and `settings`."""
-    kind, settings = kind_of(analysis.settings), _resolved(analysis, full)
+    kind, settings = analysis.settings.kind, _resolved(analysis, full)
     inputs = inputs_of(runs) | {"counts": _counted(analysis)}
     name = artifact_id(kind, TOOL, __version__, inputs, settings)
     return {"kind": kind, "id": name, "inputs": inputs, "settings": settings}
@@ -64,18 +63,18 @@ def _counted(analysis: Analysis) -> str:
 
 def _resolved(analysis: Analysis, full: bool) -> dict[str, Any]:
     """The settings as resolved, so that two ways of asking for one result give one artifact."""
-    asked = analysis.settings
+    asked, events = analysis.settings, sorted(analysis.events, key=lambda event: event.name)
     return {
-        "method": analysis.method.name,
+        "method": analysis.outcomes.method,
         "method_chosen": "named" if asked.method else "default",
-        "events": [event._asdict() for event in sorted(analysis.events)],
+        "events": [{"name": event.name, "kind": event.kind} for event in events],
         "q": asked.q,
         "power": asked.power,
         "horizon": analysis.study.horizon,
         **{name: getattr(asked, name) for name in (["fail_on"] if asked.fail_on else LAYERED)},
         "threshold": analysis.threshold,
         "scope": asked.scope,
-        "margin": {event.name: asked.margin_of(event.name) for event in sorted(analysis.events)},
+        "margin": {event.name: asked.margin_of(event.name) for event in events},
         "errors": asked.errors,
         **({} if full else {"tables_only": True}),
     }

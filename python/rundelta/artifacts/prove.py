@@ -14,9 +14,9 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.artifacts.descriptor import Outline, damaged
 from rundelta.base.errors import InputError
-from rundelta.comparison.frames import CELL_COLUMNS, COVERAGE_COLUMNS, RESERVED
-from rundelta.comparison.methods.method import Shares
-from rundelta.comparison.settings import DEFAULT_THRESHOLD
+from rundelta.base.settings import DEFAULT_THRESHOLD
+from rundelta.decide.frames import CELL_COLUMNS, COVERAGE_COLUMNS, RESERVED
+from rundelta.measures.rate import Shares
 from rundelta.store.axes import axis_columns, column_names
 from rundelta.store.descriptor import require_format
 from rundelta.store.engine import cursor, identifier, literal, query

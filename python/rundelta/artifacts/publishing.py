@@ -8,8 +8,8 @@ import polars as pl
 
 from rundelta.base.errors import InputError, listing
 from rundelta.bundles import publish_frame
-from rundelta.comparison.result import Result
 from rundelta.evidence.documents import plan_digest, run_digest
+from rundelta.report.content import Content
 from rundelta.store.axes import column_names
 from rundelta.store.evidence import read_attempts
 from rundelta.store.run import Run
@@ -20,7 +20,7 @@ _DIRECTIONS = {"failure": "minimize", "success": "maximize"}
 
 
 def publish(
-    result: Result, path: Path, artifact: str | None, ids: Sequence[str | None], runs: Sequence[Run]
+    result: Content, path: Path, artifact: str | None, ids: Sequence[str | None], runs: Sequence[Run]
 ) -> Path:
     """Add a generation to the bundle root at `path`. `runs` are those whose evidence belongs to the result."""
     if unknown := [event.name for event in result.events if event.kind is None]:
@@ -28,7 +28,7 @@ def publish(
             f"a bundle needs to know whether {listing(unknown)} is good or bad: compare with success= or failures="
         )
     directions = {
-        f"{name}.{score}": _DIRECTIONS[str(kind)] for name, kind in result.events for score in _SCORES
+        f"{event.name}.{score}": _DIRECTIONS[str(event.kind)] for event in result.events for score in _SCORES
     }
     measures = {
         f"{event.name}.{column}": cells[column]

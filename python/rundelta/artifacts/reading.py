@@ -22,17 +22,17 @@ from rundelta.artifacts.descriptor import (
     read_descriptor,
     reading,
 )
-from rundelta.artifacts.identity import LAYERED
+from rundelta.artifacts.document import SCHEMAS
+from rundelta.artifacts.identity import LAYERED, inputs_of
 from rundelta.base.canonical import file_digest
 from rundelta.base.errors import InputError, StoreError, first_line, listing
-from rundelta.comparison.document import SCHEMAS
-from rundelta.comparison.events import Event
-from rundelta.comparison.frames import RESERVED
-from rundelta.comparison.incidence import SCHEMA as CURVES
+from rundelta.decide.frames import RESERVED
+from rundelta.measures.incidence import SCHEMA as CURVES
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
+from rundelta.summaries.events import Event
 
 TABLES = ("cells", "overall", "slices", "coverage")  # what we save beside the format's files
 _ID = re.compile("[0-9a-f]{16}")
@@ -43,7 +43,6 @@ class Saved:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.id, self.kind = folder, folder.name, folder.parent.name
-        self.path = "/".join(folder.parts[-4:])  # from the store's root
         self.descriptor = read_descriptor(folder)
         summary = self.descriptor.summary
         self.verdict, self.sentence, self.details = summary.verdict, summary.sentence, summary.detail
@@ -95,6 +94,14 @@ class Saved:
     def names_in(self, catalog: Catalog) -> list[str]:
         """The runs' names now, or as saved for a run that is gone."""
         return [catalog.names.get(run, name) for run, name in zip(self.runs, self.names, strict=True)]
+
+    @cached_property
+    def stored_runs(self) -> list[Run]:
+        """Both runs, if the store holds them as this result read them; otherwise none."""
+        catalog = Catalog.read(self.folder.parents[3])
+        runs = [catalog.find(run) for run in self.runs if run in catalog.names]
+        same = len(runs) == 2 and self.descriptor.inputs.records in (None, inputs_of(runs)["records"])
+        return runs if same else []
 
     def asked(self, before: Run) -> dict[str, Any]:
         """The settings that ask for this result again. Prove keeps them only as it resolved them."""

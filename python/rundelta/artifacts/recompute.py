@@ -8,17 +8,18 @@ from typing import Any
 import orjson
 import polars as pl
 
+from rundelta.artifacts import document
 from rundelta.artifacts.descriptor import LONG_TABLE, RunState
 from rundelta.artifacts.identity import LAYERED
+from rundelta.artifacts.long_table import long_table, long_table_parquet
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.base.errors import StoreError
-from rundelta.comparison import document
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.long_table import long_table_parquet
-from rundelta.comparison.settings import Settings
+from rundelta.base.settings import Settings
+from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.summary import Summary
 
 _WORDS = ("verdict", "comparison_verdict", "direction", "config_hash", "event")  # other text is prose
 _PROSE = ("detail", "next", "peeking")
@@ -41,13 +42,13 @@ def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     outline = saved.outline
     before, after = map(_as_it_was, runs, outline.names, outline.read) if outline.read else runs
     settings = Settings.of(outline.asked)
-    fresh = Analysis(count_runs(before, after, settings), settings)
+    fresh = Fresh(line_up(Summary(before), Summary(after), settings), settings)
     if where := _result_differs(saved, document.to_json(fresh, full=not saved.tables_only)):
         yield saved.result_file, where
         return
     tables = {name: getattr(fresh, name) for name in TABLES}
     if long_table_parquet(fresh.cells, saved.id) != saved.read(LONG_TABLE):
-        tables["conditions"] = fresh.conditions.with_columns(artifact_id=pl.lit(saved.id))
+        tables["conditions"] = long_table(fresh.cells).with_columns(artifact_id=pl.lit(saved.id))
     for name, frame in tables.items():
         if where := _frame_differs(getattr(saved, name), frame):
             yield saved.file_of(name), where
@@ -74,7 +75,7 @@ def _others(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     before, after = runs
     same_test = {"method": saved.descriptor.settings.get("method"), "threshold": saved.threshold}
     settings = Settings.of(saved.asked(before) | dict.fromkeys(LAYERED) | same_test | {"scope": "conditions"})
-    analysis = Analysis(count_runs(before, after, settings), settings)
+    analysis = Fresh(line_up(Summary(before), Summary(after), settings), settings)
     fresh = orjson.loads(document.to_json(analysis, full=False))
     if where := _differs(saved.document, {key: fresh[key] for key in ("verdict", "by_event")}, False):
         yield saved.result_file, where

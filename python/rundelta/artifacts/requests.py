@@ -8,9 +8,8 @@ from rundelta.artifacts.descriptor import folder_of
 from rundelta.artifacts.identity import artifact_id, as_asked, inputs_of
 from rundelta.artifacts.reading import Saved, is_artifact
 from rundelta.base.durable import write_file
+from rundelta.base.settings import Settings
 from rundelta.base.version import TOOL, __version__
-from rundelta.comparison.document import kind_of
-from rundelta.comparison.settings import Settings
 from rundelta.store.descriptor import SHARED
 from rundelta.store.run import Run
 
@@ -23,7 +22,7 @@ class Request:
         inputs = inputs_of(runs) | {"written": written}
         self.id = artifact_id("request", TOOL, __version__, inputs, as_asked(settings) | {"full": full})
         self._note = root / SHARED / "rundelta-requests" / self.id
-        self._artifacts = folder_of(root, kind_of(settings))
+        self._artifacts = folder_of(root, settings.kind)
 
     def answer(self) -> Saved | None:
         """Found without opening a part."""

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from rundelta.artifacts import document
 from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, Descriptor, RunState, folder_of
+from rundelta.artifacts.details import full_details
 from rundelta.artifacts.identity import as_asked, identify
+from rundelta.artifacts.long_table import long_table_parquet
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.artifacts.requests import Request
 from rundelta.base.durable import staged_folder
 from rundelta.base.errors import InputError, StoreError
 from rundelta.base.threads import side_by_side
 from rundelta.base.version import TOOL, __version__
-from rundelta.comparison import document
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.long_table import long_table_parquet
-from rundelta.comparison.prose.full import full_details
+from rundelta.report.content import Fresh
 from rundelta.store.descriptor import register_writer, staging_folder, timestamp
 from rundelta.store.run import Run
 
@@ -33,7 +33,7 @@ class NotSavedError(StoreError, OSError):
     """The store cannot be written to. The message is the format's note."""
 
 
-def save(analysis: Analysis, root: Path, *, full: bool = True) -> Saved:
+def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
     """Save a result of stored runs, unless it is saved already.
 
     Without `full` it has no charts, layered report or fragility, and another id.
@@ -53,16 +53,15 @@ def save(analysis: Analysis, root: Path, *, full: bool = True) -> Saved:
     return saved
 
 
-def stored_runs(analysis: Analysis) -> list[Run]:
-    runs = [run for run in analysis.study.runs if isinstance(run, Run)]
-    if len(runs) != 2:
+def stored_runs(analysis: Fresh) -> list[Run]:
+    if not (runs := analysis.stored_runs):
         raise InputError(
             "only a result of stored runs can be saved: add both with rundelta import or Store.add, and compare those"
         )
     return runs
 
 
-def _write_artifact(analysis: Analysis, root: Path, folder: Path, keys: dict[str, Any], full: bool) -> None:
+def _write_artifact(analysis: Fresh, root: Path, folder: Path, keys: dict[str, Any], full: bool) -> None:
     register_writer(root)
     try:
         with staged_folder(folder, staging=staging_folder(root)) as stage:
@@ -73,8 +72,8 @@ def _write_artifact(analysis: Analysis, root: Path, folder: Path, keys: dict[str
             raise
 
 
-def _write_files(analysis: Analysis, stage: Path, name: str, full: bool) -> list[_File]:
-    kind = document.kind_of(analysis.settings)
+def _write_files(analysis: Fresh, stage: Path, name: str, full: bool) -> list[_File]:
+    kind = analysis.settings.kind
     pieces = document.json_pieces(analysis, full)  # computes every table, so that the two threads only read
     charts = _write_charts(analysis, stage) if full and kind == "comparison" else ()
     result, others = side_by_side(
@@ -84,7 +83,7 @@ def _write_files(analysis: Analysis, stage: Path, name: str, full: bool) -> list
     return [result, *others]
 
 
-def _write_tables(analysis: Analysis, stage: Path, name: str) -> Iterator[_File]:
+def _write_tables(analysis: Fresh, stage: Path, name: str) -> Iterator[_File]:
     long_table = long_table_parquet(analysis.cells, name)
     yield _write(stage, LONG_TABLE, [long_table], role="table", schema="poisson.table/1")
     for table in TABLES:
@@ -92,7 +91,7 @@ def _write_tables(analysis: Analysis, stage: Path, name: str) -> Iterator[_File]
         yield _write(stage, f"{table}.parquet", [buffer.getvalue()], role="table", schema=f"{TOOL}.{table}/1")
 
 
-def _write_charts(analysis: Analysis, stage: Path) -> Iterator[_File]:
+def _write_charts(analysis: Fresh, stage: Path) -> Iterator[_File]:
     from rundelta.report.charts import charts_of
     from rundelta.report.charts.model import SCHEMA
 
@@ -114,13 +113,13 @@ def _write(stage: Path, path: str, pieces: Iterable[bytes], **keys: str) -> _Fil
     return {"path": path, "media_type": media_type, "sha256": sha256.hexdigest(), **keys}
 
 
-def _describe(analysis: Analysis, keys: dict[str, Any], full: bool) -> Descriptor:
+def _describe(analysis: Fresh, keys: dict[str, Any], full: bool) -> Descriptor:
     runs, detail = stored_runs(analysis), full_details(analysis) if full else analysis.details
     summary = {"verdict": analysis.verdict, "sentence": analysis.sentence, "detail": detail}
     outline = {
         "names": analysis.names,
         "read": [_state(run) for run in runs],
-        "events": analysis.events,
+        "events": [(event.name, event.kind) for event in analysis.events],
         "axis_types": analysis.study.axis_types,
         "threshold": analysis.threshold,
         "comparison_verdict": analysis.comparison_verdict,

@@ -12,12 +12,12 @@ import polars as pl
 
 from rundelta.artifacts import verify_runs
 from rundelta.artifacts.descriptor import LONG_TABLE, NAME, damaged
+from rundelta.artifacts.document import SCHEMAS
 from rundelta.artifacts.identity import artifact_id
 from rundelta.artifacts.reading import TABLES, Saved, artifact_folders
 from rundelta.artifacts.recompute import recompute_faults
 from rundelta.base.errors import RundeltaError, StoreError
 from rundelta.base.progress import progress
-from rundelta.comparison.document import SCHEMAS
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import require_format
 

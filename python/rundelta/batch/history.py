@@ -11,20 +11,18 @@ import polars as pl
 from rundelta import stats
 from rundelta.base.errors import InputError, RundeltaError, StoreError
 from rundelta.base.progress import progress
+from rundelta.base.settings import Settings
 from rundelta.batch.choosing import Reference, chosen_runs
 from rundelta.batch.slicing import Slice
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.cells import NO_CHANGE, TOO_SMALL
-from rundelta.comparison.counting.runs import count_runs
-from rundelta.comparison.counting.scans import KeptScans
-from rundelta.comparison.counts import Arm
-from rundelta.comparison.events import Event
-from rundelta.comparison.settings import Settings
-from rundelta.comparison.verdict import decide, overall_bounds
+from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
+from rundelta.decide.verdict import decide, overall_bounds
+from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog
-from rundelta.store.held import held
-from rundelta.store.manifest import Declared
 from rundelta.store.run import Run
+from rundelta.summaries.counts import Arm
+from rundelta.summaries.events import Event
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.summary import Summary
 
 BASELINE, REFUSED, NOT_COMPARED = "baseline", "refused", "not compared"
 COLUMNS = {
@@ -84,7 +82,7 @@ class _Against:
         self.baseline, self.where, self.settings = baseline, where, settings
         self.rows: dict[str, _Rows] = {baseline.id: {}}
         self.events: dict[str, Event] = {}
-        self._scans = KeptScans(baseline)
+        self._summary = Summary(baseline)
 
     def compare_all(self, runs: list[Run]) -> dict[str, str]:
         """Returns why each refused run was refused."""
@@ -92,26 +90,20 @@ class _Against:
         with progress("comparing", len(runs)) as update:
             for done, run in enumerate(runs, 1):
                 try:
-                    self._compare(run, self.baseline, self.settings)
+                    self._compare(run, self.settings)
                 except RundeltaError as error:
                     refused.append((run, str(error)))
                 update(done)
         for run, _ in refused if self.events else ():
             with suppress(RundeltaError):
-                self._compare(run, *self._with_known_events(run))
+                # Two runs from before an event first occurred cannot tell that it exists. The later runs can.
+                named = tuple(event.spelled for event in self.events.values())
+                self._compare(run, replace(self.settings, events=named))
         return {run.id: why for run, why in refused if not self.rows.get(run.id)}
 
-    def _with_known_events(self, run: Run) -> tuple[Run, Settings]:
-        """Two runs from before an event first occurred cannot tell that it exists. The later runs can."""
-        lists = (one.manifest.declared.outcomes for one in (self.baseline, run) if one.manifest.declared)
-        declared = Declared(outcomes=next(filter(None, lists), list(self.events)))
-        manifest = self.baseline.manifest.model_copy(update={"declared": declared})
-        named = tuple(event.spelled for event in self.events.values())
-        return replace(self.baseline, manifest=manifest), replace(self.settings, events=named)
-
-    def _compare(self, run: Run, baseline: Run, settings: Settings) -> None:
-        study = count_runs(baseline, held(run), settings, self._scans)
-        analysis = Analysis(self.where.of(study), settings)
+    def _compare(self, run: Run, settings: Settings) -> None:
+        study = line_up(self._summary, Summary(run), settings, known=self.events)
+        analysis = Fresh(self.where.of(study), settings)
         if run.id != self.baseline.id:
             columns = zip(analysis.events, _rates(analysis.grid.b), _changes(analysis), strict=True)
             self.rows[run.id] = {event.name: rate | change for event, rate, change in columns}
@@ -131,7 +123,7 @@ def _rates(arm: Arm) -> Iterator[dict[str, Any]]:
         yield {"n": n, "events": count, "rate": count / n, "rate_lo": lo, "rate_hi": hi}
 
 
-def _changes(analysis: Analysis) -> Iterator[dict[str, Any]]:
+def _changes(analysis: Fresh) -> Iterator[dict[str, Any]]:
     """The comparison's overall change, and its verdict read one event at a time."""
     levels = analysis.levels
     lo, hi = overall_bounds(levels)

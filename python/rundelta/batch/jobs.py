@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from rundelta.artifacts.reading import Saved, artifact_folders, find_folder
 from rundelta.base.errors import InputError, RundeltaError, StoreError
+from rundelta.base.settings import Settings
 from rundelta.batch.choosing import Reference, chosen_runs
-from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
 

@@ -9,8 +9,8 @@ import polars as pl
 from rundelta.artifacts.identity import as_asked
 from rundelta.artifacts.reading import Saved, artifact_folders
 from rundelta.base.errors import InputError
+from rundelta.base.settings import Settings
 from rundelta.bundles import publish_frame
-from rundelta.comparison.settings import Settings
 
 _RUNS = ["before_id", "before_name", "after_id", "after_name"]
 _NOTED = ("verdict", "ci_lo", "ci_hi", "p", "n_a", "events_a", "n_b", "events_b")
@@ -38,7 +38,7 @@ def publish_jobs(root: Path, jobs: pl.DataFrame, path: Path, settings: Settings)
 def _directions(results: list[Saved]) -> dict[str, str]:
     """A score needs a direction. An event without one kind throughout is scored by the size of its change."""
     kinds: dict[str, str | None] = {}
-    for name, kind in (event for saved in results for event in saved.events):
+    for name, kind in ((event.name, event.kind) for saved in results for event in saved.events):
         kinds[name] = kind if kinds.get(name, kind) == kind else None
     return {
         f"{name}.{'delta' if kind else 'abs_delta'}": "maximize" if kind == "success" else "minimize"

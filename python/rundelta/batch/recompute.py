@@ -14,12 +14,11 @@ import polars as pl
 from rundelta.artifacts.requests import Request
 from rundelta.base.errors import InputError, StoreError, first_line, hides_interrupt
 from rundelta.base.progress import progress
+from rundelta.base.settings import Settings
 from rundelta.batch import executors, jobs
 from rundelta.batch.choosing import Reference
 from rundelta.batch.jobs import Job, Unfit
-from rundelta.batch.tallies import SharedTallies, scratch_folder
 from rundelta.batch.work import FAILED, REFUSED, UP_TO_DATE, Ending, work
-from rundelta.comparison.settings import Settings
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import register_writer
 
@@ -126,11 +125,11 @@ def _run(
 ) -> dict[str, Ending]:
     uses, done, problems = Counter(run.id for job in due.values() for run in job.runs), {}, 0
     register_writer(root)
-    with scratch_folder(root) as folder, place as executor, progress("comparing", len(due)) as update:
+    with place as executor, progress("comparing", len(due)) as update:
 
         def task(job: Job) -> Callable[[], Ending]:
             shared = frozenset(run.id for run in job.runs if uses[run.id] > 1)
-            return partial(work, job, SharedTallies(folder, shared), threads)
+            return partial(work, job, shared, threads)
 
         with closing(_as_they_end(executor, {key: task(job) for key, job in due.items()})) as ended:
             for key, result in ended:

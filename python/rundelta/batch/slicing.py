@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from rundelta.base.errors import InputError, listing
-from rundelta.comparison.study import Study
 from rundelta.store.axes import axis_columns
 from rundelta.store.engine import cursor, identifier, literal
 from rundelta.store.run import Run
 from rundelta.store.schema import axis_label
+from rundelta.summaries.study import Study
 
 
 class Slice:

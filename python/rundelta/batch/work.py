@@ -1,16 +1,16 @@
 """One job, wherever it runs. The artifact goes straight into the store, and only its id comes back."""
 
+from collections.abc import Collection
 from typing import NamedTuple, Self
 
 from rundelta.artifacts.reading import Saved
 from rundelta.artifacts.saving import save
 from rundelta.base.errors import RundeltaError
 from rundelta.batch.jobs import Job
-from rundelta.batch.tallies import SharedTallies
-from rundelta.comparison.analysis import Analysis
-from rundelta.comparison.counting.runs import count_runs
+from rundelta.report.content import Fresh
 from rundelta.store.engine import cursor
-from rundelta.store.held import held
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.summary import Summary
 
 COMPUTED, UP_TO_DATE, REFUSED, FAILED = "computed", "up to date", "refused", "failed"
 
@@ -27,10 +27,10 @@ class Ending(NamedTuple):
         return cls(status, saved.id, saved.verdict, saved.sentence)
 
 
-def work(job: Job, scans: SharedTallies, threads: int | None) -> Ending:
+def work(job: Job, reused: Collection[str], threads: int | None) -> Ending:
     """Safe to repeat, even while an earlier try is still going: both write the same artifact."""
     root = job.runs[0].root
-    if not scans.folder.is_dir():
+    if not job.runs[0].folder.is_dir():
         return Ending(
             FAILED, problem=f"a worker cannot see {root}: mount the store at that path on every one"
         )
@@ -38,9 +38,12 @@ def work(job: Job, scans: SharedTallies, threads: int | None) -> Ending:
         if threads:
             with cursor() as connection:
                 connection.execute(f"SET threads = {threads}")
-        before, after = (run if run.id in scans.runs else held(run) for run in job.runs)
-        study = count_runs(before, after, job.settings, scans)
-        saved = save(Analysis(study, job.settings), root, full=job.full)
+        before, after = map(Summary, job.runs)
+        for summary, run in zip((before, after), job.runs, strict=True):
+            if run.id in reused:
+                summary.store()
+        study = line_up(before, after, job.settings)
+        saved = save(Fresh(study, job.settings), root, full=job.full)
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))
     return Ending.of(COMPUTED, saved)

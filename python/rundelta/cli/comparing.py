@@ -17,8 +17,7 @@ from rundelta.cli.column_options import column_options
 from rundelta.cli.options import given, setting_options, store_option, together
 
 if TYPE_CHECKING:
-    from rundelta.api import Comparison
-    from rundelta.api.saved import SavedResult
+    from rundelta.api import Result
 
 two_runs = together(
     click.argument("before", required=False),
@@ -36,22 +35,24 @@ output_options = together(
 
 
 def answer(
-    show: Callable[[Comparison], None], as_json: bool, markdown: bool, saving: bool, **options: Any
+    show: Callable[[Result], None], as_json: bool, markdown: bool, saving: bool, **options: Any
 ) -> Any:
     """Compare, print the result, and save it if asked. Only the document goes to stdout beside JSON or Markdown."""
     if as_json and markdown:
         raise click.UsageError("give at most one of --json and --markdown")
-    result = compare(**options)
+    from rundelta.api.result import analysis_of
+
+    analysis = analysis_of(result := compare(**options))
     if saving:
         from rundelta.artifacts.saving import stored_runs
 
-        stored_runs(result)  # refuse before anything is printed
+        stored_runs(analysis)  # refuse before anything is printed
     if as_json:
-        from rundelta.comparison.document import json_pieces
+        from rundelta.artifacts.document import json_pieces
 
         saved = save(result, err=True) if saving else None
-        where = {"saved": None if saved is None else saved.path} if saving else {}
-        for piece in json_pieces(result, True, **where):
+        where = {"saved": None if saved is None else "/".join(saved.folder.parts[-4:])} if saving else {}
+        for piece in json_pieces(analysis, True, **where):
             click.echo(piece, nl=False)
         return result
     if markdown:
@@ -64,7 +65,7 @@ def answer(
     return result
 
 
-def save(result: Comparison, *, err: bool = False) -> SavedResult | None:
+def save(result: Result, *, err: bool = False) -> Result | None:
     """Save a result and say so, on stderr with `err`. A store that cannot be written to gets a note instead."""
     from rundelta.artifacts.saving import NotSavedError
 
@@ -73,16 +74,17 @@ def save(result: Comparison, *, err: bool = False) -> SavedResult | None:
     except NotSavedError as error:
         click.echo(f"note: {printable(error)}", err=True)
         return None
-    click.echo(f"saved {saved.kind} {saved.id[:12]}", err=err)
+    click.echo(f"saved {saved.kind} {saved.folder.name[:12]}", err=err)
     return saved
 
 
-def _show_changes(result: Comparison) -> None:
+def _show_changes(result: Result) -> None:
     """What else differs between two stored runs, when either has evidence."""
-    from rundelta.store.run import EVIDENCE, Run
+    from rundelta.api.result import content_of
+    from rundelta.store.run import EVIDENCE
 
-    runs = [run for run in result.study.runs if isinstance(run, Run)]
-    if result.gate or not any((run.folder / EVIDENCE).exists() for run in runs):
+    runs = content_of(result).stored_runs
+    if result.kind == "check" or not any((run.folder / EVIDENCE).exists() for run in runs):
         return
     from rich.text import Text
 
@@ -97,7 +99,7 @@ def _show_changes(result: Comparison) -> None:
     output.echo(Text("\n").join([title, *labelled(lines, output.width())]))
 
 
-def compare(before: str | None, after: str | None, store: Path | None, **options: Any) -> Comparison:
+def compare(before: str | None, after: str | None, store: Path | None, **options: Any) -> Result:
     """Two files, or two runs of the store; a check when there is a `fail_on`. One run is set against the latest."""
     from rundelta.store.catalog import Catalog
 
@@ -136,7 +138,7 @@ def are_files(sides: tuple[str, str], store: rd.Store) -> bool:
 
 
 def refuse_column_options(options: dict[str, Any]) -> None:
-    from rundelta.comparison.settings import Settings
+    from rundelta.base.settings import Settings
 
     for parameter in click.get_current_context().command.params:
         if parameter.name in options and parameter.name not in Settings.__dataclass_fields__:

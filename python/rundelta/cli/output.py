@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
     from rich.text import Text
 
-    from rundelta.comparison.result import Result
+    from rundelta.api import Result
 
 WIDEST = 120
 
@@ -34,9 +34,10 @@ def echo(text: Text) -> None:
 
 
 def show(result: Result) -> None:
+    from rundelta.api.result import content_of
     from rundelta.report.text import report
 
-    echo(report(result, width()))
+    echo(report(content_of(result), width()))
 
 
 def show_frame(frame: pl.DataFrame, *, as_csv: bool = False, as_json: bool = False) -> None:

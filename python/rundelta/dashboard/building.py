@@ -60,8 +60,8 @@ def _build(folder: Path, root: Path) -> None:
     site.finish()
 
 
-def result_address(saved: Saved) -> str:
-    return f"{saved.kind}s/{saved.id}.html"
+def result_address(artifact: Path) -> str:
+    return f"{artifact.parent.name}s/{artifact.name}.html"
 
 
 def _page(site: Site, name: str, **context: Any) -> None:
@@ -83,7 +83,7 @@ def _entry(saved: Saved, written: int) -> dict[str, Any]:
         **{key: getattr(saved, key) for key in ("id", "kind", "verdict", "sentence")},
         "names": [*saved.names],
         "runs": [*saved.runs],
-        "address": result_address(saved),
+        "address": result_address(saved.folder),
         "saved_at": saved.descriptor.created_at.isoformat(),
         "order": written,  # among those saved in one second
     }

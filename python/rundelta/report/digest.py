@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rundelta.comparison.prose.events import worth_telling
-from rundelta.comparison.result import Result
 from rundelta.report import words
+from rundelta.report.content import Content
 from rundelta.report.picking import BAD_NEWS, CELL_ENDS, FLAGGED, POOLED_ENDS, WORDS, in_turns, totals
+from rundelta.report.prose.events import worth_telling
 from rundelta.store.schema import axis_label, condition_label
 
 MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
@@ -37,11 +37,11 @@ class Digest(NamedTuple):
     sections: list[Section]
 
 
-def about_time(result: Result) -> bool:
+def about_time(result: Content) -> bool:
     return result.cells["mde_test"][0] == "logrank"
 
 
-def digest(result: Result, *, everything: bool = False) -> Digest:
+def digest(result: Content, *, everything: bool = False) -> Digest:
     """The total, the slices that count and the conditions that moved: bad news first."""
     events = [event.name for event in result.events]
     if result.overall.height:  # Prove's results have none
@@ -70,7 +70,7 @@ def digest(result: Result, *, everything: bool = False) -> Digest:
     return Digest(header, [section for section in found if section.rows])
 
 
-def _counting_slices(result: Result) -> pl.DataFrame:
+def _counting_slices(result: Content) -> pl.DataFrame:
     """Slices' intervals are dear, and are worked out only when there are some to show."""
     slices = result.slices.filter("counted") if result.counted_slices.height else result.counted_slices
     where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from rundelta.base.text import printable
-from rundelta.comparison.prose.details import first_and_rest
-from rundelta.comparison.result import Result
+from rundelta.report.content import Content
 from rundelta.report.digest import Row, digest
+from rundelta.report.prose.details import first_and_rest
 
 # Markup, and what forges turn into links, mentions, references, emoji and formulas.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
@@ -18,7 +18,7 @@ def escape(text: str) -> str:
     return _LINKING.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", printable(text)))
 
 
-def markdown(result: Result) -> str:
+def markdown(result: Content) -> str:
     (first, rest), shown = first_and_rest(result.details), digest(result)
     blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", bullets(first)]
     for section in shown.sections:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rundelta.comparison.result import Result
+from rundelta.report.content import Content
 
 WORDS = ("worse", "higher", "lower", "safer")
 FLAGGED = pl.col("verdict") != "unchanged"
@@ -16,7 +16,7 @@ CELL_ENDS = {
 }
 
 
-def totals(result: Result) -> pl.DataFrame:
+def totals(result: Content) -> pl.DataFrame:
     """A row per event. A lone condition is the whole grid, and its test is then the one that speaks."""
     overall = result.overall.with_columns(**POOLED_ENDS)
     lone = result.cells.height == overall.height

@@ -4,9 +4,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from rundelta.base.text import printable
-from rundelta.comparison.prose.details import first_and_rest
-from rundelta.comparison.result import Result
+from rundelta.report.content import Content
 from rundelta.report.digest import Digest, Row, digest
+from rundelta.report.prose.details import first_and_rest
 from rundelta.report.terminal import (
     GAP,
     column_widths,
@@ -26,7 +26,7 @@ _INDENT = " " * GAP
 _LONG_LABEL = 30
 
 
-def report(result: Result, width: int | None = None, *, everything: bool = False) -> Text:
+def report(result: Content, width: int | None = None, *, everything: bool = False) -> Text:
     """The answer, then what moved, then what could not be seen. Without a width, nothing is wrapped or cut."""
     first, rest = first_and_rest(result.details)
     answer = headline(result.verdict, result.sentence, width, _COLOURS.get(tone(result.verdict), ""))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rundelta.comparison.prose.numbers import decimals, p_value, percent, points, signed, span
+from rundelta.base.numbers import decimals, p_value, percent, points, signed, span
 
 Row = dict[str, Any]
 

@@ -12,7 +12,7 @@ from rundelta.artifacts.reading import Saved
 from rundelta.base.canonical import canonical_json
 from rundelta.base.secrets import without_secrets
 from rundelta.base.version import TOOL
-from rundelta.comparison.gate import PASSED
+from rundelta.decide.gate import PASSED
 from rundelta.store import events
 from rundelta.store.engine import cursor
 from rundelta.store.run import Run

@@ -10,7 +10,7 @@ from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import layered_options
 
 if TYPE_CHECKING:
-    from rundelta.api import Comparison
+    from rundelta.api import Result
 
 
 @click.command("diff", cls=Sectioned)
@@ -38,16 +38,17 @@ def command(as_json: bool, markdown: bool, full: bool, methods: str | None, **op
     comparing.answer(partial(_show, full=full, methods=bool(methods)), as_json, markdown, **options)
 
 
-def _show(result: Comparison, *, full: bool, methods: bool) -> None:
-    if full:
-        from rundelta.report.full import full_report
+def _show(result: Result, *, full: bool, methods: bool) -> None:
+    from rundelta.api.result import analysis_of
 
-        output.echo(full_report(result, output.width()))
+    if full:
+        from rundelta.artifacts.full_text import full_report
+
+        output.echo(full_report(analysis_of(result), output.width()))
     else:
         output.show(result)
     if methods:
-        from rundelta.comparison.every_method import every_method
-        from rundelta.report.full import methods_report
+        from rundelta.artifacts.full_text import methods_report
 
         click.echo()
-        output.echo(methods_report(every_method(result), output.width()))
+        output.echo(methods_report(analysis_of(result), output.width()))

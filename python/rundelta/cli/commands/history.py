@@ -64,7 +64,7 @@ def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
     """One event after another, in percent and points. The rates' intervals give way to a narrow screen."""
     import polars as pl
 
-    from rundelta.comparison.prose.numbers import decimals, points
+    from rundelta.base.numbers import decimals, points
     from rundelta.report.terminal import table
     from rundelta.report.words import Row, change, interval
 

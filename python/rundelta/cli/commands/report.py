@@ -33,14 +33,13 @@ def command(output: Path | None, markdown: bool, **options: Any) -> None:
     rundelta report before.csv after.csv --axis task --success pass --markdown
     """
     from rundelta.base.durable import write_file
-    from rundelta.report.pages import report_html
 
     output = output or Path("report.md" if markdown else "report.html")
     if not (printed := str(output) == "-"):
         markdown = _is_markdown(output, markdown)
     result = comparing.compare(**options)
-    saved = comparing.save(result, err=printed) if result.root else None
-    text = result.to_markdown() if markdown else report_html(saved or result)
+    saved = comparing.save(result, err=printed) if all(result.runs) else None
+    text = result.to_markdown() if markdown else (result if saved is None else saved).to_html()
     if printed:
         click.echo(text, nl=False)
     else:

@@ -53,4 +53,4 @@ def _first_page(runs: rd.Store, options: dict[str, Any]) -> str:
             raise
         click.echo(f"note: no comparison to start at: {printable(error)}", err=True)
         return ""
-    return result_address(saved) if saved else ""
+    return "" if saved is None else result_address(saved.folder)

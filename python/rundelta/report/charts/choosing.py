@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from rundelta.base.errors import InputError, listing
-from rundelta.comparison.result import Result
 from rundelta.report.charts.forest import differences, overall
 from rundelta.report.charts.heatmap import heatmap
 from rundelta.report.charts.incidence import incidence
 from rundelta.report.charts.limits import limits
 from rundelta.report.charts.model import Chart
 from rundelta.report.charts.subject import Subject
+from rundelta.report.content import Content
 from rundelta.report.picking import most_telling
 from rundelta.store.schema import axis_label, condition_label
 
@@ -22,7 +22,7 @@ KINDS = (*_OVER_CONDITIONS, "incidence")
 
 
 def chart(
-    result: Result,
+    result: Content,
     kind: str = "overall",
     event: str | None = None,
     condition: str | Mapping[str, Any] | None = None,
@@ -53,7 +53,7 @@ def chart(
     )
 
 
-def charts_of(result: Result) -> Iterator[Chart]:
+def charts_of(result: Content) -> Iterator[Chart]:
     """What a save holds: each event's charts, then the incidence of at most 200 cells, flagged first."""
     for event in result.events:
         yield from event_charts(Subject(result, event))
@@ -66,12 +66,12 @@ def event_charts(subject: Subject) -> Iterator[Chart]:
             yield build(subject)
 
 
-def incidence_charts(result: Result) -> Iterator[Chart]:
+def incidence_charts(result: Content) -> Iterator[Chart]:
     columns = ("event", "config_hash", "config", "verdict", "counted", "p", "delta")
     return _curves(result, most_telling(result.cells.select(columns), MOST_CURVES))
 
 
-def by_interest(result: Result) -> list[Subject]:
+def by_interest(result: Content) -> list[Subject]:
     """The events: those that got worse first, then by the clearest evidence of a change."""
     worse = (pl.col("verdict") == "worse") & pl.col("counted")
     levels = result.overall, result.counted_slices, result.cells
@@ -111,7 +111,7 @@ def _holds(values: pl.Series, wanted: Any) -> pl.Series:
     return values == text.cast(values.dtype, strict=False)
 
 
-def _curves(result: Result, cells: pl.DataFrame) -> Iterator[Chart]:
+def _curves(result: Content, cells: pl.DataFrame) -> Iterator[Chart]:
     found = result.incidence(cells["config_hash"].unique(maintain_order=True).to_list())
     curves = found.partition_by("event", "config_hash", as_dict=True, include_key=False)
     subjects = {event.name: Subject(result, event) for event in result.events}

@@ -6,13 +6,13 @@ from typing import Any
 import polars as pl
 
 from rundelta.base.errors import InputError
-from rundelta.comparison.events import Event
 from rundelta.report.charts.canvas import Canvas
 from rundelta.report.charts.model import Chart
 from rundelta.report.charts.rows import Rows, flag_legend
 from rundelta.report.charts.subject import Subject
 from rundelta.report.picking import most_telling
 from rundelta.report.words import change, interval, tip, word
+from rundelta.summaries.events import Event
 
 MOST_SLICES, MOST_CONDITIONS = 20, 24
 _BOUNDS = {"lo": "ci_lo", "hi": "ci_hi"}

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from rundelta.base.numbers import signed
 from rundelta.base.text import counted
-from rundelta.comparison.prose.numbers import signed
 from rundelta.report.charts.canvas import Canvas, fitted, text_width
 from rundelta.report.charts.model import Chart
 from rundelta.report.charts.subject import Subject, label

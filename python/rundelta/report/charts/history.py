@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from rundelta.base.errors import InputError
-from rundelta.comparison.prose.numbers import percent
+from rundelta.base.numbers import percent
 from rundelta.report.charts.canvas import Canvas, fitted, text_width
 from rundelta.report.charts.model import Chart
 from rundelta.report.charts.scale import Scale, percent_tick

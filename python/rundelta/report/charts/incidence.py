@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.canonical import digest
-from rundelta.comparison.prose.numbers import percent
+from rundelta.base.numbers import percent
 from rundelta.report.charts.canvas import Canvas
 from rundelta.report.charts.model import Chart
 from rundelta.report.charts.scale import Scale, percent_tick

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.comparison.prose.numbers import MINUS, setting_points
+from rundelta.base.numbers import MINUS, setting_points
 from rundelta.report.charts.canvas import Canvas
 from rundelta.report.charts.model import Chart
 from rundelta.report.charts.rows import Rows

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rundelta.comparison.events import Event
 from rundelta.report.charts.canvas import Canvas, fitted, text_width
 from rundelta.report.charts.scale import Scale, change_tick
 from rundelta.report.words import Row
+from rundelta.summaries.events import Event
 
 
 def flag_legend(event: Event, rows: list[Row]) -> list[tuple[str, str, str, dict[str, Any]]]:

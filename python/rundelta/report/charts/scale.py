@@ -2,7 +2,7 @@
 
 from math import ceil, floor, log10
 
-from rundelta.comparison.prose.numbers import MINUS
+from rundelta.base.numbers import MINUS
 
 
 class Scale:

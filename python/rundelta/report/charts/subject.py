@@ -8,9 +8,9 @@ from functools import cached_property
 import polars as pl
 
 from rundelta.base.canonical import digest
-from rundelta.comparison.events import Event
-from rundelta.comparison.result import Result
+from rundelta.report.content import Content
 from rundelta.report.picking import CELL_ENDS, POOLED_ENDS, totals
+from rundelta.summaries.events import Event
 
 _ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
 _KEPT = (
@@ -20,7 +20,7 @@ _KEPT = (
 )
 
 
-def axis_keys(result: Result) -> dict[str, str]:
+def axis_keys(result: Content) -> dict[str, str]:
     """`axis0`, `axis1` and so on, with the axis of each. Users' names could clash with our columns."""
     return {f"axis{place}": axis for place, axis in enumerate(sorted(result.axes))}
 
@@ -39,7 +39,7 @@ def label(axes: dict[str, str], schema: pl.Schema) -> pl.Expr:
     return pl.concat_str(parts, separator=" · ", ignore_nulls=True) if parts else pl.lit("all episodes")
 
 
-def labelled_cells(result: Result, keep: pl.Expr) -> pl.DataFrame:
+def labelled_cells(result: Content, keep: pl.Expr) -> pl.DataFrame:
     """The chosen cells, with their axes under `axis_keys` and a label in `condition`."""
     keys = axis_keys(result)
     axes = {key: pl.col(result.axes[axis]) for key, axis in keys.items()}
@@ -50,7 +50,7 @@ def labelled_cells(result: Result, keep: pl.Expr) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Subject:
-    result: Result
+    result: Content
     event: Event
 
     @cached_property

@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from rundelta.comparison.events import Event
-from rundelta.comparison.prose.details import first_and_rest
-from rundelta.comparison.result import Result
 from rundelta.report.charts import Chart
 from rundelta.report.charts.choosing import by_interest, event_charts, incidence_charts
 from rundelta.report.charts.forest import MOST_CONDITIONS
 from rundelta.report.charts.subject import Subject
+from rundelta.report.content import Content
 from rundelta.report.digest import about_time
 from rundelta.report.pages.conditions import conditions_table
 from rundelta.report.pages.templating import render
 from rundelta.report.picking import FLAGGED, bad_news_first, most_telling
+from rundelta.report.prose.details import first_and_rest
 from rundelta.store.schema import condition_label
+from rundelta.summaries.events import Event
 
 MOST_DRAWN, MOST_SLICES, MOST_LEFT_OUT, MOST_CURVES = 8, 400, 200, 2
 _CAUSES = {
@@ -43,12 +43,12 @@ class Panel(NamedTuple):
     slices: Rows
 
 
-def report_html(result: Result) -> str:
+def report_html(result: Content) -> str:
     """The whole comparison as one HTML file, which needs no other file and no network."""
     return comparison_page(result, home=None, saved=None, links=(None, None))
 
 
-def comparison_page(result: Result, **place: Any) -> str:
+def comparison_page(result: Content, **place: Any) -> str:
     """`place` says where in a dashboard it stands: the way `home`, the `saved` result, `links` to its runs."""
     curves = [
         chart for chart in incidence_charts(result) if chart.data["before"][-1] or chart.data["after"][-1]
@@ -96,7 +96,7 @@ def _charts(subject: Subject) -> dict[str, Chart]:
     return charts
 
 
-def _left_out(result: Result) -> Rows:
+def _left_out(result: Content) -> Rows:
     rows = result.coverage.filter(~pl.col("comparable")).select("config", "cause")
     shown = [
         (condition_label(config), _CAUSES.get(cause, "not comparable").format(*result.names))

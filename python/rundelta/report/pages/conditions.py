@@ -6,11 +6,11 @@ import orjson
 import polars as pl
 
 from rundelta.base.text import printable
-from rundelta.comparison.events import Event
-from rundelta.comparison.result import Result
 from rundelta.report.charts.subject import as_text, axis_keys, labelled_cells
+from rundelta.report.content import Content
 from rundelta.report.picking import bad_news_first, most_telling
 from rundelta.report.words import Row, limit, measures, word
+from rundelta.summaries.events import Event
 
 MOST_CELLS, LONGEST_VALUE = 16_000, 160
 _FIELDS = "before after change interval q verdict countBefore countAfter rise fall blind"
@@ -23,7 +23,7 @@ class Table(NamedTuple):
     json: str  # safe inside a script element
 
 
-def conditions_table(result: Result, events: list[Event], drawn: list[str]) -> Table:
+def conditions_table(result: Content, events: list[Event], drawn: list[str]) -> Table:
     """Every event of the conditions that are `drawn`, and of as many of the clearest as a page can hold."""
     ranked = most_telling(result.cells.select("config_hash", "verdict", "counted", "p", "delta"), MOST_CELLS)
     clearest = ranked["config_hash"].unique(maintain_order=True).to_list()

@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from rundelta.base.canonical import digest
+from rundelta.base.numbers import percent
 from rundelta.base.text import counted, printable
 from rundelta.base.version import __version__
-from rundelta.comparison.prose.numbers import percent
 from rundelta.report.charts import canvas
 from rundelta.report.words import change, interval, measures, tone, word
 

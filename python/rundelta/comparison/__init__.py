@@ -1,1 +1,0 @@
-"""From two runs to counts, and from counts to cells, levels and a verdict."""

@@ -1,5 +1,0 @@
-"""How few stored outcomes would have to differ to change `comparison_verdict`."""
-
-from rundelta.comparison.fragility.search import Fragility, fragility
-
-__all__ = ["Fragility", "fragility"]

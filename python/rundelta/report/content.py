@@ -1,0 +1,55 @@
+"""What everything that shows, saves or exports a result reads, whether that is fresh or saved."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Protocol
+
+import polars as pl
+
+from rundelta.decide.analysis import Analysis
+from rundelta.report.prose.details import details
+from rundelta.report.prose.sentence import sentence
+from rundelta.summaries.events import Event
+
+
+class Content(Protocol):
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def sentence(self) -> str: ...
+    @property
+    def details(self) -> list[tuple[str, str]]: ...
+    @property
+    def names(self) -> tuple[str, str]: ...
+    @property
+    def events(self) -> tuple[Event, ...]: ...
+    @property
+    def axes(self) -> dict[str, str]:
+        """Each axis, and its column in `cells`."""
+        ...
+
+    @property
+    def threshold(self) -> float: ...
+    @property
+    def cells(self) -> pl.DataFrame: ...
+    @property
+    def overall(self) -> pl.DataFrame: ...
+    @property
+    def slices(self) -> pl.DataFrame: ...
+    @property
+    def counted_slices(self) -> pl.DataFrame: ...
+    @property
+    def coverage(self) -> pl.DataFrame: ...
+    def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame: ...
+
+
+class Fresh(Analysis):
+    """An analysis, and what it says in words."""
+
+    @cached_property
+    def sentence(self) -> str:
+        return sentence(self)
+
+    @cached_property
+    def details(self) -> list[tuple[str, str]]:
+        return details(self)

@@ -1,0 +1,48 @@
+"""Where a run's summary is kept. It is derived, so one that is missing, stale or damaged is passed over."""
+
+import io
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from rundelta.base.canonical import digest
+from rundelta.base.durable import make_folders, write_file
+from rundelta.store.descriptor import SHARED
+from rundelta.store.run import Run
+
+_VERSION = 1
+
+
+def summary_folder(run: Run) -> Path:
+    return run.root / SHARED / "rundelta-summaries" / run.id
+
+
+def read_summary(run: Run, name: str) -> pl.DataFrame | None:
+    """One of the frames, if it was made from the parts that the run has now."""
+    folder = summary_folder(run)
+    try:
+        index = orjson.loads((folder / "index.json").read_bytes())
+        if index["made_from"] != _stamp(run):
+            return None
+        data = (folder / f"{name}.parquet").read_bytes()
+        return pl.read_parquet(data) if zlib.crc32(data) == index["crc32"][name] else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def write_summary(run: Run, frames: Mapping[str, pl.DataFrame]) -> None:
+    make_folders(folder := summary_folder(run))
+    checks = {}
+    for name, frame in frames.items():
+        frame.write_parquet(buffer := io.BytesIO(), compression="lz4", statistics=False)
+        write_file(folder / f"{name}.parquet", buffer.getvalue())
+        checks[name] = zlib.crc32(buffer.getvalue())
+    write_file(folder / "index.json", orjson.dumps({"made_from": _stamp(run), "crc32": checks}))
+
+
+def _stamp(run: Run) -> str:
+    parts = [(stat.st_size, stat.st_mtime_ns) for stat in run.part_stats]
+    return digest(orjson.dumps([_VERSION, run.manifest.own.pair_by, parts]))
