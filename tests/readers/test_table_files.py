@@ -246,6 +246,19 @@ def test_json_keeps_large_ids_and_late_keys(tmp_path):
     }
 
 
+def test_wide_records_keep_every_value(tmp_path):
+    cells = ["007", 2**70, 1.5, True, None, {"a": [1]}, ""]
+    records = [{f"k{n}": cells[(n + row) % 7] for n in range(row, 300)} for row in range(3)]
+    records = [dict(reversed(records[0].items())), {}, *records[1:]]
+    path = write(tmp_path / "a.jsonl", "\n".join(json.dumps(one | {"outcome": "ok"}) for one in records))
+    wide = read(path, axes=[f"k{n}" for n in range(300)], outcome="outcome")["config"]
+    narrow = read(path, axes=[f"k{n}" for n in range(9)], outcome="outcome")["config"]
+    first = [
+        {key: value for key, value in json.loads(one).items() if len(key) == 2 and key < "k9"} for one in wide
+    ]
+    assert sorted(map(json.dumps, first)) == sorted(json.dumps(json.loads(one)) for one in narrow)
+
+
 def test_nested_keys(tmp_path):
     frame = pl.DataFrame([{"config": {"task": "a", "k": 2}, "result": {"ok": True}}] * 2)
     for source in (frame, write(tmp_path / "a.jsonl", frame.write_ndjson())):
@@ -267,7 +280,7 @@ REFUSED = {
     "blank.csv": ("\n\n", "is empty"),
     "header.csv": (HEADER, "has no episodes"),
     "cut.csv": (CSV + "late,0.5", "row 5: the header has 5 cells and 'late,0.5' has 2"),
-    "units.csv": ("\n".join([HEADER, ",-,,s,", *LINES]), "row 1: '-' stands above numbers"),
+    "units.csv": ("\n".join([HEADER, ",-,,s,", *LINES]), "row 1: 's' stands above numbers"),
     "remark.csv": (
         CSV + "\n# a remark\n",
         "row 6: the header has 5 cells and '# a remark' has 1: give --comment",

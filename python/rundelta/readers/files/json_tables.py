@@ -16,6 +16,7 @@ from rundelta.store.engine import literal, query, shared_database
 
 MOST_RECORD_BYTES = 16 * 2**20
 MOST_DOCUMENT_BYTES = 256 * 2**20
+_MOST_LOOKUPS = 200  # keys of a record, past which it is quicker to take them all
 
 
 def open_json(file: File, columns: Columns) -> Table:
@@ -41,15 +42,30 @@ def open_json(file: File, columns: Columns) -> Table:
     _require_one_spelling(file, [keys for _, keys, _, _ in shapes], columns)
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
-        pointers = ", ".join(literal("/" + names[p].replace("~", "~0").replace("/", "~1")) for p in places)
-        cells = ", ".join(f'cells[{at}] AS "{at}"' for at in range(1, len(places) + 1))
+        wanted, is_wide = [names[place] for place in places], len(places) > _MOST_LOOKUPS
+        sql = query("readers/json_members", records=records) if is_wide else _lookups(records, wanted)
+        rows = batch_rows(size / count + 16 * len(places))  # a cell takes room even where its key is absent
         with shared_database().cursor() as connection:
-            rows = connection.sql(
-                query("readers/json_cells", records=records, pointers=pointers, cells=cells)
-            )
-            yield from map(pl.DataFrame, rows.to_arrow_reader(batch_rows(size / count)))
+            for frame in map(pl.DataFrame, connection.sql(sql).to_arrow_reader(rows)):
+                yield _spread(frame, wanted) if is_wide else frame
 
     return Table(file.origin, names, read)
+
+
+def _lookups(records: str, names: list[str]) -> str:
+    pointers = ", ".join(literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names)
+    cells = ", ".join(f'cells[{at}] AS "{at}"' for at in range(1, len(names) + 1))
+    return query("readers/json_cells", records=records, pointers=pointers, cells=cells)
+
+
+def _spread(members: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Each record's lists of keys and of cells, as a column for each name."""
+    size, long = len(members), members.with_row_index().explode("keys", "cells")
+    long = long.with_columns(pl.col("keys").cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int64))
+    long = long.drop_nulls("keys")
+    flat = pl.repeat(None, size * len(names), dtype=pl.String, eager=True)
+    flat = flat.scatter(long["keys"] * size + long["index"], long["cells"])
+    return pl.DataFrame({str(at): flat.slice(at * size, size) for at in range(len(names))})
 
 
 def _require_one_spelling(file: File, shapes: list[list[str]], columns: Columns) -> None:

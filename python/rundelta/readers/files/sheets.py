@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -24,7 +23,8 @@ _NUMBER = re.compile(r'"?[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"?')
 
 def header_fit(row: Sequence[str | None], columns: Columns) -> tuple[int, bool, int]:
     """How much a row looks like the header: by the named columns in it, or else by having several cells."""
-    is_remark = bool(row) and (row[0] or "").lstrip().startswith(columns.comment or "#")
+    first = "".join(filter(None, row[:1])).strip()
+    is_remark = first.startswith(columns.comment or "#") and first != "#"
     found = named_among(row, columns)
     return found, not is_remark, 0 if found else min(2, sum(map(bool, row)))
 
@@ -95,16 +95,16 @@ class Sheet:
         found = np.zeros(len(cells.rows), np.bool_)
         if len(self.names) == 1:
             return found
-        keys = set(self.keys)
 
         def is_name(column: pl.Series) -> Mask:
-            names = [cell for cell in column.unique() if name_key(cell or "") in keys]
-            return column.is_in(names, nulls_equal=True).to_numpy()
+            keys = column.fill_null("").str.to_lowercase().str.replace_all(r'[\s_\-"\ufeff]', "")
+            return keys.is_in(self.keys).to_numpy()
 
-        # The outcomes go first, as they have few values, unless they are scores.
-        first, words = cells.column(self.outcome or 0), [name.strip() for name in self.names if name.strip()]
-        if first.str.contains_any(words, ascii_case_insensitive=True).any():
-            for place in np.flatnonzero(throughout(chain([first], cells.columns()), is_name)):
+        # A quick look at the outcomes, which seldom hold a word of the header, spares most tables the rest.
+        words = [word for name in self.names for word in re.findall(r"[^\W_]+", name)[:1]]
+        first = cells.column(self.outcome or 0)
+        if is_name(first.filter(first.str.contains_any(words, ascii_case_insensitive=True)).unique()).any():
+            for place in np.flatnonzero(throughout(cells.columns(), is_name)):
                 row = list(map(name_key, cells.row(place)))
                 found[place] = row == self.keys
                 if row != self.keys and sorted(row) == sorted(self.keys):
@@ -142,7 +142,10 @@ class Sheet:
             MISSING.match(cell) or (at not in words and cell != "-") for at, cell in own.items()
         ):
             return
-        row, unit = cells.rows[places[0]], own[min(words)][:40]
+        row, unit = (
+            cells.rows[places[0]],
+            max((own[at] for at in sorted(words)), key=lambda cell: cell != "-")[:40],
+        )
         if self.columns.header_row is None:
             raise self.refusal(
                 row,
