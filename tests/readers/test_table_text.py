@@ -70,6 +70,12 @@ def test_messages_count_the_rows_that_were_passed_over(tmp_path):
         read(path, time="s")
 
 
+def test_a_remark_beside_the_table_is_counted(tmp_path):
+    found, notes = tasks(write(tmp_path / "a.csv", "task,outcome,\nsort,pass,\n,,see above\n,,\n"))
+    assert found == {("sort", "pass")}
+    assert notes == ["Skipped 1 row with values only in columns that have no name."]
+
+
 def test_blank_rows_of_a_lone_column_are_counted(tmp_path):
     [note] = load(write(tmp_path / "a.csv", "outcome\npass\n\nfail\n"), Columns()).notes
     assert note.startswith("Skipped 1 blank row.")

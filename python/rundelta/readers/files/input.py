@@ -67,8 +67,11 @@ def _episodes(table: Table, columns: Columns, everything: bool, after: int = 0) 
             f"no row of {table.origin} has a value for {listing(sorted(unseen))}: check its keys"
         )
     if blanks and table.width == 1:
+        advice = "In a table of one column, write NA for an errored episode."
+        table.notes["blank"] = f"Skipped {counted(blanks, 'blank row')}. {advice}"
+    elif blanks and table.numbered:  # a sheet has already passed over its empty rows
         table.notes["blank"] = (
-            f"Skipped {counted(blanks, 'blank row')}. In a table of one column, write NA for an errored episode."
+            f"Skipped {counted(blanks, 'row')} with values only in columns that have no name."
         )
 
 

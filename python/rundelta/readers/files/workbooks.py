@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 MOST_WORKBOOK_BYTES = 2**30  # unpacked
-MOST_SPARSE_CELLS = 5_000_000  # the span of a sheet that is over nine tenths empty
+MOST_SPARSE_CELLS = 2_000_000  # the span of a sheet that is over nine tenths empty
 
 
 def open_workbook(file: File, columns: Columns) -> Table:
@@ -149,7 +149,8 @@ def _cells(book: "ExcelReader", name: str, merged: list[str]) -> pl.DataFrame:
     if merged:
         empty = np.logical_and.reduce(blank(flat).reshape(cells.width, -1))
         flat = flat.gather(_filled_down(merged, texts.selected_columns[0].absolute_index, cells.width, empty))
-    return pl.DataFrame({str(at): flat.slice(at * len(cells), len(cells)) for at in range(cells.width)})
+    used = np.flatnonzero(flat.is_not_null().to_numpy().reshape(cells.width, -1).any(axis=1)).tolist()
+    return pl.DataFrame({str(at): flat.slice(at * len(cells), len(cells)) for at in used})
 
 
 def _filled_down(merged: list[str], left: int, width: int, empty: Mask) -> Ints:
