@@ -1,6 +1,7 @@
--- A row per shape of `meta`: its keys, and the JSON type of each.
+-- A row per run and shape of `meta`: its keys, and the JSON type of each.
 -- A whole number past 63 bits is an id, which only text holds exactly.
 SELECT DISTINCT
+    parse_path(_part)[-3],
     json_keys(meta),
     CASE
         WHEN regexp_matches(meta, ': ?-?[0-9]{19}') THEN [

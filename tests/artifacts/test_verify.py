@@ -25,7 +25,10 @@ def edit_table(path, **columns):
 
 @pytest.fixture
 def run(store):
-    return store.root / store.runs()["run_id"][0]
+    """Without an inventory, as other tools write them, so that only the format's rules can show a fault."""
+    folder = store.root / store.runs()["run_id"][0]
+    edit_json(folder / "manifest.json", lambda keys: keys["environment"]["rundelta"].pop("inventory"))
+    return folder
 
 
 def test_a_sound_store_passes_and_is_left_alone(store, cli):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -38,7 +39,7 @@ def test_a_stored_run_is_valid(root, tmp_path):
     columns = Columns(axes="x", pair_by="id", success="ok")
     [run] = add(root, write(tmp_path / "first.csv", text), columns, threshold=0.1)
     assert (run.name, run.episodes, run.conditions, run.outcomes, run.errors) == ("first", 3, 2, {"ok": 1}, 2)
-    assert pq.read_schema(run.parts[0]) == EPISODES
+    assert pq.read_schema(run.parts[0]) == EPISODES.append(pa.field("meta_cost", pa.float64()))
     assert rows(run).select("run_id", "outcome", "error", "t", "horizon", "case_id").rows() == [
         (run.id, "ok", None, 1.0, 1.0, "12"),
         (run.id, None, "boom", None, None, None),
@@ -62,8 +63,8 @@ def test_meta_holds_any_type(root):
         }
     ).with_columns(day=pl.date(2026, 1, 2), kind=pl.lit("k", pl.Categorical), none=None)
     [run] = add(root, frame, Columns())
-    assert json.loads(rows(run)["meta"][0]) == {
-        **{"bytes": "/w==", "list": [1], "nan": None, 'a"b': "\n", "^x$": 2**62},
+    assert json.loads(rows(run)["meta"][0], parse_constant=str) == {
+        **{"bytes": "/w==", "list": [1], "nan": "NaN", 'a"b': "\n", "^x$": 2**62},
         **{"day": "2026-01-02", "kind": "k", "none": None},
     }
 
@@ -135,7 +136,7 @@ def test_several_runs_in_one_table(root):
     [
         *[({"outcome": ["ok"]}, {}, name, "cannot name a run") for name in ("latest", "#1", " ", "a\nb")],
         ({"outcome": ["ok"]}, {}, "taken", "already has a run 'taken'"),
-        ({"outcome": ["ok"] * 2, "run": ["free", "taken"]}, {"run_column": "run"}, None, "already has"),
+        ({"outcome": ["ok", "other"], "run": ["free", "taken"]}, {"run_column": "run"}, None, "already has"),
         ({"outcome": ["yes", "no"]}, {"success": "pass"}, None, "one of 'no', 'yes'"),
         ({"outcome": ["ok"] * 99, "s": ["1"] * 98 + ["slow"]}, {"time": "s"}, None, "row 99"),
         ("nowhere.csv", {}, None, "no file nowhere.csv"),

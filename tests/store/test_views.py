@@ -92,7 +92,7 @@ def test_other_tools_files_are_passed_over_and_reading_changes_nothing(store):
     (store.root / "half" / "episodes" / "part-00000.parquet").write_text("no manifest, so no run")
     before = snapshot(store.root)
     assert store.sql("SELECT count(*) FROM episodes").item() == 6
-    store.compare().to_json()
+    store.compare("before", "after").to_json()
     assert snapshot(store.root) == before
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -17,7 +16,8 @@ from rundelta.api.result import Result
 from rundelta.base.errors import StoreError
 from rundelta.base.settings import Settings
 from rundelta.report.content import Fresh
-from rundelta.store.catalog import Catalog, default_root
+from rundelta.store import housekeeping
+from rundelta.store.catalog import Catalog, locate
 from rundelta.store.lazy import scan_episodes
 from rundelta.store.run import Run
 from rundelta.summaries.lining_up import line_up
@@ -38,7 +38,7 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.root = Path(default_root() if path is None else path).expanduser().absolute()
+        self.root = locate(path).absolute()
 
     def __repr__(self) -> str:
         return f"Store({str(self.root)!r})"
@@ -137,6 +137,42 @@ class Store:
         from rundelta.artifacts.verify import verify
 
         return verify(self.root, recompute=recompute)
+
+    def rename(self, run: Reference, name: str) -> Run:
+        """Give a run another name. Its id stays, and so do its saved results."""
+        with self._writing():
+            return housekeeping.rename(self.root, run, name)
+
+    def tag(self, run: Reference, /, *labels: str | Mapping[str, object], **tags: object) -> Run:
+        """Set tags, which are columns of `runs`. A lone label has the value `true`; None removes a tag."""
+        for label in labels:
+            tags |= label if isinstance(label, Mapping) else {label: True}
+        with self._writing():
+            return housekeeping.tag(self.root, run, tags)
+
+    def remove(self, *runs: Reference, dry_run: bool = False) -> housekeeping.Removed:
+        """Delete runs, and set aside the saved results that read them. Returns the `runs` and those `results`."""
+        with self._writing():
+            return housekeeping.remove(self.root, runs, dry_run=dry_run)
+
+    def prune(self, *, any_settings: bool = False, dry_run: bool = False) -> list[str]:
+        """Delete saved results that have a newer one for the same runs and settings, and return their ids."""
+        with self._writing():
+            return housekeeping.prune(self.root, any_settings=any_settings, dry_run=dry_run)
+
+    def merge(self, shards: Iterable[Reference | os.PathLike[str]] | str, name: str | None = None) -> Run:
+        """Put a sweep's shards together as a new run. Each is a run, a pattern of names, or a run's folder."""
+        from rundelta.store.merging import merge
+
+        with self._writing():
+            return merge(self.root, [shards] if isinstance(shards, str | Run | os.PathLike) else shards, name)
+
+    def compact(self, *runs: Reference) -> pl.DataFrame:
+        """Make these runs, or all, quicker to read. Returns a row per run, with its `problem` if it has one."""
+        from rundelta.store.compacting import compact
+
+        with self._writing():
+            return compact(self.root, runs, then=[])
 
     @contextmanager
     def _writing(self) -> Generator[None]:

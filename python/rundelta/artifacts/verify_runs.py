@@ -1,28 +1,25 @@
 """What a stored run must satisfy. Each check yields a line per fault."""
 
 import glob
-import re
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 from rundelta.base.errors import RundeltaError, listing
 from rundelta.base.text import counted
 from rundelta.store import events
 from rundelta.store.catalog import Catalog
-from rundelta.store.engine import cursor, literal, query, read_parts
+from rundelta.store.engine import cursor, literal, query
 from rundelta.store.evidence import read_attempts
+from rundelta.store.inventory import part_faults
+from rundelta.store.locks import undisturbed
+from rundelta.store.parts import part_name, read_parts
 from rundelta.store.run import Run
-from rundelta.store.writer import part_name
 
 
 def unreadable(catalog: Catalog) -> dict[str, str]:
     """The runs whose manifest is damaged or lost, by id."""
-    lost = {
-        folder.parent.name: f"{folder.parent} has episodes and no manifest.json: restore it"
-        for folder in sorted(catalog.root.glob("[!.]*/episodes"))
-        if not (folder.parent / "manifest.json").exists()
-    }
-    return catalog.damaged | lost
+    return catalog.unreadable
 
 
 def _manifest(run: Run) -> Iterator[str]:
@@ -39,10 +36,17 @@ def _manifest(run: Run) -> Iterator[str]:
         yield f"{path} gives a kind to {listing(odd)} without declaring it among the outcomes: add it there"
 
 
-def _parts(run: Run) -> Iterator[str]:
-    numbers = {int(found[1]) for part in run.parts if (found := re.search(r"/part-(\d+)\.parquet$", part))}
-    for number in sorted(set(range(len(numbers))) - numbers)[:1]:
-        yield f"{run.folder / 'episodes' / part_name(number)} is missing, and later parts exist: restore it"
+def _parts(run: Run) -> list[str]:
+    with undisturbed(run.root):
+        if run.manifest.own.inventory and (faults := part_faults(run.folder, every_byte=True)):
+            return faults
+        return list(_episodes(run))
+
+
+def _episodes(run: Run) -> Iterator[str]:
+    if run.lost_parts:
+        paths = (run.folder / "episodes" / part_name(number) for number in count())
+        yield f"{next(path for path in paths if not path.exists())} is missing, and later parts exist: restore it"
     try:
         episodes, faults = _scan(run, run.parts)
     except RundeltaError as error:
@@ -88,7 +92,7 @@ def _logged_episodes(folder: Path) -> int:
         ]
     except RundeltaError:  # the check of the log reports it
         return 0
-    return max((count for count in counts if isinstance(count, int)), default=0)
+    return max((n for n in counts if isinstance(n, int)), default=0)
 
 
 def _events(run: Run) -> Iterator[str]:

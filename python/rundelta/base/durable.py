@@ -1,11 +1,13 @@
 """Writes that appear whole or not at all: staged, fsynced, then renamed."""
 
+import ctypes
 import errno
 import fcntl
 import glob
 import os
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +23,11 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_all(folder: Path) -> None:
+    for path in [*folder.rglob("*"), folder]:
+        sync(path)
 
 
 def make_folders(path: Path) -> None:
@@ -62,7 +69,7 @@ def staged_file(destination: Path) -> Generator[Path]:
         stage.replace(destination)
         sync(destination.parent)
     except OSError as error:
-        if error.filename == str(stage):  # a name that the user has never seen
+        if error.errno and error.filename in (None, str(stage)):  # no name, or one the user has never seen
             raise type(error)(error.errno, error.strerror, str(destination)) from None
         raise
     finally:
@@ -82,17 +89,12 @@ def staged_folder(destination: Path, *, staging: Path | None = None) -> Generato
     Raises FileExistsError if `destination` exists by then. `staging` is where the work in
     progress lives: beside the destination by default, and always on the same file system.
     """
-    stage = _stage_for(destination, staging or destination.parent)
-    stage.mkdir()
-    try:
+    with scratch_for(destination, staging or destination.parent) as stage:
         yield stage
-        for path in [*stage.rglob("*"), stage]:
-            sync(path)
+        sync_all(stage)
         make_folders(destination.parent)
         _rename_new(stage, destination)
         sync(destination.parent)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
 
 
 def _rename_new(stage: Path, destination: Path) -> None:
@@ -108,6 +110,36 @@ def _rename_new(stage: Path, destination: Path) -> None:
         raise
 
 
+def exchange(one: Path, other: Path) -> None:
+    """Swap two folders in one step. Python has no call for it: see renameat2(2), or renamex_np(2) on macOS."""
+    libc, here, swap = ctypes.CDLL(None, use_errno=True), -100, 2  # AT_FDCWD; RENAME_EXCHANGE and RENAME_SWAP
+    if sys.platform == "darwin":
+        failed = libc.renamex_np(bytes(one), bytes(other), swap)
+    else:
+        failed = libc.renameat2(here, bytes(one), here, bytes(other), swap)
+    if failed:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(other))
+    sync(other.parent)
+
+
+@contextmanager
+def scratch_for(destination: Path, staging: Path) -> Generator[Path]:
+    """Yield an empty folder that is removed afterwards, or by `remove_stages` after a kill."""
+    stage = _stage_for(destination, staging)
+    stage.mkdir()
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def remove_folder(folder: Path, staging: Path) -> None:
+    """The folder leaves its place in one step, before its files are deleted."""
+    with scratch_for(folder, staging) as stage:
+        folder.rename(stage / folder.name)
+        sync(folder.parent)
+
+
 _locks: set[int] = set()
 
 
@@ -121,15 +153,15 @@ os.register_at_fork(after_in_child=_let_go_in_child)
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Generator[None]:
+def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Generator[None]:
     """Hold a file or folder against other processes; the lock dies with its holder.
 
-    Without `wait`, a lock that is taken raises BlockingIOError.
+    Without `wait`, a lock that is taken raises BlockingIOError. Holders that are `shared` admit each other.
     """
     descriptor = os.open(path, os.O_RDONLY)
     _locks.add(descriptor)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         if descriptor in _locks:

@@ -1,7 +1,5 @@
 """Writing a run while it happens: one writer at a time, in the event grammar, ready to be killed."""
 
-import json
-import secrets
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,25 +12,18 @@ from rundelta.base.errors import StoreError, first_line
 from rundelta.evidence import Capture
 from rundelta.store import evidence
 from rundelta.store.catalog import Catalog
-from rundelta.store.descriptor import SHARED, register_writer, timestamp
+from rundelta.store.descriptor import register_writer, timestamp
 from rundelta.store.engine import cursor, query
 from rundelta.store.events import ENDINGS, append_event, end_torn_line, last_kind, read_events
 from rundelta.store.flusher import Flusher
+from rundelta.store.inventory import Inventory, Part, take_stock
+from rundelta.store.locks import holding
 from rundelta.store.manifest import Manifest
+from rundelta.store.results import results_of
 from rundelta.store.run import Run
-from rundelta.store.writer import new_run
+from rundelta.store.writer import new_run, with_free_id
 
 _PEEKED = "This run was compared before it was complete, so later comparisons will carry a caveat."
-
-
-@contextmanager
-def _holding(folder: Path) -> Generator[None]:
-    with ExitStack() as held:
-        try:
-            held.enter_context(locked(folder, wait=False))
-        except BlockingIOError:
-            raise StoreError(f"run {folder.name} is being written: wait for its writer, or stop it") from None
-        yield
 
 
 def stored_episodes(run: Run) -> pl.DataFrame:
@@ -53,7 +44,13 @@ class Segment:
         self.cautions: list[str] = []
         self.done = int(stored["replicates"].list.len().cast(pl.Int64).sum())
         self.errored = int(stored["errored"].sum())
+        self._parts = take_stock(run.folder)
         self._reported, self._amended = monotonic(), False
+
+    def reopen(self) -> None:
+        """List the parts that a killed writer left, and admit more."""
+        Inventory(parts=self._parts, complete=False).save(self.run.folder)
+        self.run.manifest.own.inventory = True
 
     def amended(self) -> None:
         """Say that the manifest has changed. It is saved ahead of the episodes that it describes."""
@@ -86,8 +83,9 @@ class Segment:
                 self._amended = True
                 raise
 
-    def _count(self, rows: int, errored: int) -> None:
-        self.done, self.errored = self.done + rows, self.errored + errored
+    def _count(self, part: Part, errored: int) -> None:
+        self._parts.append(part)
+        self.done, self.errored = self.done + part.rows, self.errored + errored
         if monotonic() - self._reported >= 1:
             self._report()
 
@@ -106,6 +104,10 @@ class Segment:
             diagnostics=[] if complete else ["execution_exception" if failed else "execution_cancelled"],
         )
         evidence.write_run(folder, attempt, observed)
+        Inventory(parts=self._parts, complete=complete).save(folder)
+        manifest.own.inventory = True
+        if complete:  # until then, a writer that knows nothing of this key may add columns
+            manifest.own.kept = Run(self.run.root, self.run.id, self.run.name, manifest).kept_columns
         self._report()
         manifest.status = "complete" if complete else "partial"
         ending = {"status": manifest.status, "kept": self.done - self.errored}
@@ -125,11 +127,11 @@ def starting(
     nothing = pl.DataFrame(schema={"config_hash": str, "replicates": list[int], "errored": int})
     make_folders(root)
     with ExitStack() as held:
-        with locked(root), new_run(root, _with_free_id(root, manifest)) as folder:
+        with locked(root), new_run(root, with_free_id(root, manifest)) as folder:
             run = Run(root, manifest.run_id, manifest.name or manifest.run_id, manifest)
             if manifest.name and any(other.manifest.name == run.name for other in Catalog.read(root).runs):
                 raise StoreError(f"another writer has just started a run {run.name!r}: give another name")
-            held.enter_context(_holding(folder))  # the lock moves with the folder, so the run is never free
+            held.enter_context(holding(folder))  # the lock moves with the folder, so the run is never free
             attempt = evidence.write_plan(folder, capture.plan)
             plan = {"rollouts": total or 0, "backend": manifest.backend, "cost": "$0 (local)"}
             append_event(folder, "planned", run_id=run.id, **plan)
@@ -138,27 +140,21 @@ def starting(
             yield segment
 
 
-def _with_free_id(root: Path, manifest: Manifest) -> Manifest:
-    """The ids of runs that start in one second differ only in their last 16 bits."""
-    while (root / manifest.run_id).exists():
-        manifest.run_id = manifest.run_id[:-4] + secrets.token_hex(2)
-    return manifest
-
-
 @contextmanager
 def resuming(
     seen: Run, manifest: Manifest, capture: Capture, total: int | None = None, **resume: int
 ) -> Generator[Segment]:
     """Go on with a partial run, under `manifest`; `resume` adds keys to its entry in `resumes`."""
-    with _holding(seen.folder):
-        if Manifest.parse((seen.folder / "manifest.json").read_bytes()) != seen.manifest:
+    with holding(seen.folder):
+        if seen.afresh().manifest != seen.manifest:
             raise StoreError(f"run {seen.id} was written to just now: resume it again")
         run = Run(seen.root, seen.id, seen.name, manifest)
         segment = Segment(run, stored_episodes(run), total)
-        compared = _was_compared(run)
+        compared = bool(results_of(run.root, [run.id]))  # episodes added after a look bend the error rates
         segment.cautions = [*_changes(run, capture), *([_PEEKED] if compared else [])]
         register_writer(run.root)
         _clear_up(segment)
+        segment.reopen()
         entry = {"at": timestamp(), "episodes_before": segment.done, "episodes_after": total or segment.done}
         manifest.environment.resumes.append(entry | resume | {"after_comparison": compared})
         _save_manifest(run)
@@ -190,12 +186,3 @@ def _clear_up(segment: Segment) -> None:
         kept = segment.done - segment.errored
         append_event(folder, "interrupted", status="partial", kept=kept, error="the writer was killed")
     remove_stages(folder.rglob(".*.tmp"), maybe_live=False)
-
-
-def _was_compared(run: Run) -> bool:
-    """Whether a saved result names the run. Episodes added after a look bend the tests' error rates."""
-    for path in (run.root / SHARED / "artifacts").glob("*/[!.]*/artifact.json"):
-        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-            if run.id in json.loads(path.read_bytes())["inputs"]["runs"]:
-                return True
-    return False

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from rundelta.store.engine import identifier, literal
+from rundelta.store.engine import identifier
+from rundelta.store.kept import json_pointer
 from rundelta.store.manifest import AxisType
 
 
@@ -15,13 +16,13 @@ def shared_axes(runs: Iterable[Mapping[str, AxisType]]) -> dict[str, AxisType]:
     return axes
 
 
-def column_names(axes: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
-    """The column of each axis: its name, behind `axis_` where SQL could not tell that from another."""
+def column_names(axes: Iterable[str], reserved: Iterable[str], prefix: str = "axis_") -> dict[str, str]:
+    """The column of each axis: its name, behind `prefix` where SQL could not tell that from another."""
     taken, names = {"", *(name.lower() for name in reserved)}, {}
     for axis in axes:
         name = axis
         while name.lower() in taken or name == "*" or (name.startswith("^") and name.endswith("$")):
-            name = f"axis_{name}"  # Polars reads the last two as patterns
+            name = prefix + name  # Polars reads the last two as patterns
         names[axis] = name
         taken.add(name.lower())
     return names
@@ -29,11 +30,11 @@ def column_names(axes: Iterable[str], reserved: Iterable[str]) -> dict[str, str]
 
 def axis_columns(axes: Mapping[str, AxisType], names: Mapping[str, str]) -> str:
     """A select list over `config`, with a comma after each column."""
-    return "".join(f"{_axis(axis, kind)} AS {identifier(names[axis])}, " for axis, kind in axes.items())
+    return "".join(f"{axis_value(axis, kind)} AS {identifier(names[axis])}, " for axis, kind in axes.items())
 
 
-def _axis(axis: str, kind: AxisType) -> str:
-    pointer = literal("/" + axis.replace("~", "~0").replace("/", "~1"))
+def axis_value(axis: str, kind: AxisType) -> str:
+    pointer = json_pointer(axis)
     text = f"json_extract_string(config, {pointer})"
     if kind == "continuous":
         return f"{text}::DOUBLE"

@@ -1,6 +1,7 @@
 """`.poisson/store.json`: which format a store is in, and who has written into it."""
 
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from rundelta.base.errors import StoreError
 from rundelta.base.version import TOOL, __version__
 
 SHARED = ".poisson"
+READERS = "rundelta-readers"  # an empty file to lock
 FORMAT = "poisson.store/1"
 
 
@@ -46,6 +48,8 @@ def register_writer(root: Path) -> None:
     """Name this version among the store's writers. Every write into a store starts here."""
     make_folders(root / SHARED)
     remove_stages(staging_folder(root).glob(".*.tmp"), maybe_live=True)
+    with suppress(FileExistsError):
+        (root / SHARED / READERS).touch(exist_ok=False)
     with locked(root / SHARED):
         path, now = root / SHARED / "store.json", timestamp()
         us = {"tool": TOOL, "version": __version__}

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import monotonic
 
@@ -12,9 +11,10 @@ import pyarrow.parquet as pq
 
 from rundelta.base.durable import staged_file
 from rundelta.base.errors import StoreError, first_line
+from rundelta.store.inventory import Part
+from rundelta.store.parts import next_number, part_name
 from rundelta.store.run import Run
 from rundelta.store.schema import EPISODES
-from rundelta.store.writer import part_name
 
 Row = tuple[str | int | float | None, ...]
 
@@ -46,13 +46,12 @@ _BUSY_SECONDS, _QUIET_SECONDS = 0.4, 0.5
 class Flusher:
     """Writes parts on a thread of its own, where Ctrl-C cannot cut a write in two.
 
-    `before` is called ahead of each part; `after` is told how many rows it held, and how many errored.
+    `before` is called ahead of each part; `after` is given it, and how many of its rows errored.
     """
 
-    def __init__(self, run: Run, before: Callable[[], None], after: Callable[[int, int], None]) -> None:
+    def __init__(self, run: Run, before: Callable[[], None], after: Callable[[Part, int], None]) -> None:
         self._run, self._before, self._after = run, before, after
-        numbers = (Path(part).stem.removeprefix("part-") for part in run.parts)
-        self._number = max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1
+        self._number = next_number(run.parts)
         self._cells: list[object] = []  # row after row: a column is then a slice, and no tuple stays alive
         self._due = monotonic() + _BUSY_SECONDS
         self._failure: Exception | None = None
@@ -104,8 +103,10 @@ class Flusher:
         given = {name: self._cells[place:end:_WIDTH] for place, name in enumerate(ROW)}
         frame = pl.DataFrame(given, schema=ROW).with_columns(run_id=pl.lit(self._run.id))
         columns = [name if name in frame else pl.lit(None).alias(name) for name in EPISODES.names]
-        with staged_file(self._run.folder / "episodes" / part_name(self._number)) as stage:
+        name = part_name(self._number)
+        with staged_file(self._run.folder / "episodes" / name) as stage:
             pq.write_table(frame.select(columns).to_arrow().cast(EPISODES), stage, use_dictionary=_REPEATED)
+            part = Part.of(stage, name, len(frame))
         del self._cells[:end]
         self._number, self._due = self._number + 1, monotonic() + _BUSY_SECONDS
-        self._after(len(frame), frame["error"].count())
+        self._after(part, frame["error"].count())

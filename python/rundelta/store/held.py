@@ -8,6 +8,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.store.engine import register
+from rundelta.store.kept import POLARS
 from rundelta.store.run import Run
 from rundelta.store.schema import EPISODES
 
@@ -33,17 +34,19 @@ def held(run: Run) -> Run:
     # Whatever Polars cannot read is left to DuckDB, which casts what it can and names a damaged part.
     with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         size = sum(part.st_size for part in run.part_stats)
-        if 0 < size <= min(MOST_PART_BYTES * len(run.parts), MOST_RUN_BYTES):
-            episodes = _scan(run.parts).head(MOST_EPISODES + 1).collect().rechunk()
+        if not run.is_merged and 0 < size <= min(MOST_PART_BYTES * len(run.parts), MOST_RUN_BYTES):
+            run.require_whole()
+            episodes = _scan(run).head(MOST_EPISODES + 1).collect().rechunk()
             if episodes.height <= MOST_EPISODES:
                 return HeldRun(run.root, run.id, run.name, run.manifest, episodes, first_parts=len(run.parts))
     return run
 
 
-def _scan(parts: list[str]) -> pl.LazyFrame:
+def _scan(run: Run) -> pl.LazyFrame:
+    added = {one.column: POLARS[one.type] for one in (run.manifest.own.kept or {}).values() if one.column}
     scan = pl.scan_parquet(
-        parts,
-        schema=pl.Schema(EPISODES),
+        run.parts,
+        schema={**pl.Schema(EPISODES), **added},
         missing_columns="insert",
         extra_columns="raise",  # `Outcome` is `outcome` to DuckDB, and here would leave that column null
         glob=False,

@@ -1,11 +1,17 @@
 """A user's other columns, which the format keeps in `meta`, as typed columns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+import polars as pl
+
+from rundelta.base.canonical import digest
 from rundelta.store.engine import cursor, identifier, literal, query
 from rundelta.store.manifest import Kept, KeptType
 
+# The types that get a Parquet column besides their place in `meta`.
+POLARS = {"BIGINT": pl.Int64, "DOUBLE": pl.Float64, "BOOLEAN": pl.Boolean}
 _FROM_JSON: dict[str, KeptType] = {
     "UBIGINT": "BIGINT",
     "BIGINT": "BIGINT",
@@ -25,17 +31,30 @@ def common_type(types: Iterable[KeptType]) -> KeptType:
     return "DOUBLE" if kinds <= {"BIGINT", "DOUBLE"} else "JSON" if "JSON" in kinds else "VARCHAR"
 
 
-def find_kept(episodes: str) -> dict[str, Kept]:
-    """The kept columns of these episodes, by reading their `meta`."""
+def column_for(name: str) -> str:
+    """The Parquet column that repeats a kept one. Engines differ over case, dots and quotes in names."""
+    return f"meta_{name}" if re.fullmatch(r"[a-z0-9_]+", name) else f"meta_{digest(name)[:16]}"
+
+
+def find_kept(episodes: str) -> dict[str, dict[str, Kept]]:
+    """By run id, the kept columns of these episodes, from reading their `meta`."""
     with cursor() as connection:
         shapes = connection.sql(query("views/kept", episodes=episodes)).fetchall()
-        timed = connection.sql(f"SELECT 1 FROM {episodes} WHERE wall_time > 0 LIMIT 1").fetchall()
-    types = defaultdict[str, set[KeptType]](set)
-    for names, kinds in shapes:
+    types = defaultdict[str, dict[str, set[KeptType]]](lambda: defaultdict(set))
+    for run_id, names, kinds in shapes:
         for name, kind in zip(names, kinds, strict=True):
-            types[name] |= {_FROM_JSON[kind]} if kind in _FROM_JSON else set()
-    clock = {"wall_time": Kept(type="DOUBLE", column="wall_time")} if timed else {}
-    return clock | {name: Kept(type=common_type(types[name])) for name in sorted(types)}
+            types[run_id][name] |= {_FROM_JSON[kind]} if kind in _FROM_JSON else set()
+    return {
+        run_id: {name: Kept(type=common_type(found[name])) for name in sorted(found)}
+        for run_id, found in types.items()
+    }
+
+
+def find_clock(episodes: str) -> dict[str, Kept]:
+    """The format's `wall_time` as a kept column, unless its writer only filled it with zeros."""
+    with cursor() as connection:
+        timed = connection.sql(f"SELECT 1 FROM {episodes} WHERE wall_time > 0 LIMIT 1").fetchall()
+    return {"wall_time": Kept(type="DOUBLE", column="wall_time")} if timed else {}
 
 
 def json_pointer(name: str) -> str:

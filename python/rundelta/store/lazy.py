@@ -8,14 +8,15 @@ from polars.io.plugins import register_io_source
 from rundelta.store import views
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import cursor, identifier, literal
+from rundelta.store.locks import undisturbed
 
 _RUN_COLUMNS = dict.fromkeys(("run_id", "run_name"), pl.String)
 
 
 def scan_episodes(catalog: Catalog) -> pl.LazyFrame:
     """Each collection reads on a cursor of its own, so frames can be joined and used from any thread."""
-    view = views.episodes(catalog)
-    with cursor() as connection:
+    with undisturbed(catalog.root), cursor() as connection:
+        view = views.episodes(catalog)
         schema = connection.sql(f"FROM ({view}) LIMIT 0").pl().schema
 
     def read(
@@ -24,7 +25,7 @@ def scan_episodes(catalog: Catalog) -> pl.LazyFrame:
         wanted = ", ".join(map(identifier, columns or schema))
         # A limit comes before the filter, so then no run may be skipped.
         rows = f"WHERE {_runs_kept(catalog, keep)}" if most is None else f"LIMIT {most}"
-        with cursor() as connection:
+        with undisturbed(catalog.root), cursor() as connection:
             relation = connection.sql(f"SELECT {wanted} FROM ({view}) {rows}")
             for batch in relation.to_arrow_reader(2**17):
                 yield pl.DataFrame(batch) if keep is None else pl.DataFrame(batch).filter(keep)

@@ -4,11 +4,13 @@ import json
 import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from rundelta.base.errors import StoreError
+from rundelta.base.durable import write_file
+from rundelta.base.errors import InputError, StoreError
 from rundelta.base.version import TOOL, __version__
 
 SCHEMA_VERSION = 1
@@ -54,11 +56,15 @@ class OwnSettings(_Open):
     pooled: bool = False  # it was given no axes on purpose
     unpaired: bool = False  # a `seed` column was left unused on purpose
     cluster: str | None = None  # the column whose episodes share their luck
+    outcome: str | None = None  # the name of the column of outcomes
     censored: str | None = None
     untimed: int = 0  # episodes with an outcome and no time, which are stored at the horizon
     labels: list[str] = Field(default_factory=list)  # as spelled here, for later runs to follow
     ids: dict[str, list[str]] = Field(default_factory=dict)  # by axis, text that looks like a number
     kept: dict[str, Kept] | None = None  # by name; None if only the episodes can tell
+    inventory: bool = False  # the run has a parts.json
+    tags: dict[str, str] = Field(default_factory=dict)
+    merged_from: list[str] = Field(default_factory=list)  # the ids of its shards
 
 
 class Environment(_Open):
@@ -101,7 +107,10 @@ class Manifest(_Open):
             "environment": {},
             "produced_by": {"tool": TOOL, "version": __version__},
         }
-        return cls.model_validate(fresh | fields)
+        manifest = cls.model_validate(fresh | fields)
+        if odd := [axis for axis in manifest.axis_types if "\0" in axis]:
+            raise InputError(f"the axis {odd[0]!r} has a NUL character in its name: rename it")
+        return manifest
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
@@ -115,7 +124,20 @@ class Manifest(_Open):
         return self.environment.rundelta
 
     def to_json(self) -> str:
-        return json.dumps(self.model_dump(mode="json"), sort_keys=True, indent=2) + "\n"
+        return _spelled(self.model_dump(mode="json"))
+
+
+def amend(run_folder: Path, *, name: str | None = None, **own: Any) -> None:
+    """Set the name, or keys of `environment.rundelta`. The rest stays as its writer, of whatever tool, left it."""
+    path = run_folder / "manifest.json"
+    keys = json.loads(path.read_bytes()) | ({"name": name} if name else {})
+    if own:
+        keys["environment"].setdefault("rundelta", {}).update(own)
+    write_file(path, _spelled(keys))
+
+
+def _spelled(keys: dict[str, Any]) -> str:
+    return json.dumps(keys, sort_keys=True, indent=2) + "\n"
 
 
 class _Versioned(BaseModel):

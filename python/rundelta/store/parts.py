@@ -1,7 +1,7 @@
 """A run's Parquet parts: how they are named, listed and read."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rundelta.store.engine import identifier, literal
@@ -11,6 +11,15 @@ _TYPES = {
     field.name: {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}[str(field.type)]
     for field in EPISODES
 }
+
+
+def part_name(number: int) -> str:
+    return f"part-{number:05d}.parquet"
+
+
+def next_number(parts: Iterable[str]) -> int:
+    numbers = (Path(part).stem.removeprefix("part-") for part in parts)
+    return max((int(number) for number in numbers if number.isdecimal()), default=-1) + 1
 
 
 def list_parts(folder: Path) -> list[str]:

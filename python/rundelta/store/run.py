@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,13 @@ from typing import Protocol
 
 from duckdb import DuckDBPyConnection
 
+from rundelta.base.canonical import digest
+from rundelta.base.errors import StoreError
 from rundelta.store.engine import cursor
-from rundelta.store.kept import find_kept, kept_value
+from rundelta.store.inventory import Inventory, part_faults
+from rundelta.store.kept import find_clock, find_kept, kept_value
 from rundelta.store.manifest import Kept, Manifest
-from rundelta.store.parts import list_parts, read_parts
+from rundelta.store.parts import list_parts, next_number, part_name, read_parts
 from rundelta.store.schema import EPISODES
 
 EVIDENCE = "evidence"  # a folder of a run
@@ -29,7 +33,7 @@ class Source(Protocol):
     def manifest(self) -> Manifest: ...
 
     @property
-    def kept(self) -> dict[str, str]:
+    def kept(self) -> Mapping[str, str]:
         """The user's other columns, each with its SQL type: BIGINT, DOUBLE, BOOLEAN, VARCHAR or JSON."""
         ...
 
@@ -55,10 +59,31 @@ class Run:
     def folder(self) -> Path:
         return self.root / self.id
 
+    def afresh(self) -> "Run":
+        """The run as it is stored now."""
+        return Run(
+            self.root, self.id, self.name, Manifest.parse((self.folder / "manifest.json").read_bytes())
+        )
+
+    @cached_property
+    def _listed(self) -> list[str]:
+        return list_parts(self.folder / "episodes")
+
+    @cached_property
+    def is_merged(self) -> bool:
+        """Whether `compact` has replaced the parts that were written, the first of which was number 0."""
+        if not self._listed or self._listed[0] == part_name(0):
+            return False
+        with suppress(StoreError):  # `faults` tells of it
+            inventory = Inventory.read(self.folder)  # the manifest may be older than the merge
+            return inventory is not None and inventory.is_merged(self._listed)
+        return False
+
     @cached_property
     def parts(self) -> list[str]:
+        names = self._listed if self.is_merged else self._listed[: self.first_parts]
         folder = self.folder / "episodes"
-        return [f"{folder}/{name}" for name in list_parts(folder)[: self.first_parts]]
+        return [f"{folder}/{name}" for name in names]
 
     @cached_property
     def part_stats(self) -> list[os.stat_result]:
@@ -66,14 +91,33 @@ class Run:
 
     @property
     def lost_parts(self) -> bool:
-        """Writers number parts from 0 without a gap."""
-        last = Path(self.parts[-1]).stem.removeprefix("part-") if self.parts else ""
-        return last.isdecimal() and int(last) >= len(self.parts)
+        """Writers number parts from 0 without a gap. Without an inventory, only this shows a loss."""
+        return next_number(self.parts[-1:]) > len(self.parts) and not self.is_merged
+
+    @cached_property
+    def faults(self) -> list[str]:
+        """How the parts depart from the inventory, as far as their names and sizes show."""
+        return part_faults(self.folder) if self.manifest.own.inventory else []
+
+    def require_whole(self) -> None:
+        if self.faults:
+            raise StoreError(f"run {self.name!r} is damaged: {self.faults[0]}")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the episodes do, and refuses a damaged run: the key for whatever derives from them."""
+        self.require_whole()
+        inventory = Inventory.read(self.folder) if self.manifest.own.inventory else None
+        if inventory and inventory.complete and self.manifest.status == "complete":
+            return digest("".join(part.sha256 for part in inventory.parts))  # which `compact` leaves alone
+        return digest(repr([(stat.st_size, stat.st_mtime_ns) for stat in self.part_stats]))
 
     @cached_property
     def kept_columns(self) -> dict[str, Kept]:
-        stated = self.manifest.own.kept
-        return find_kept(self._read()) if stated is None else stated
+        if (stated := self.manifest.own.kept) is not None:
+            return stated
+        episodes = self._read()
+        return find_clock(episodes) | find_kept(episodes).get(self.id, {})
 
     @property
     def kept(self) -> dict[str, str]:
@@ -89,7 +133,20 @@ class Run:
         return f"(SELECT {', '.join(EPISODES.names)}, _part, {columns} FROM {self._read(added)})"
 
     def _read(self, added: Mapping[str, str] | None = None) -> str:
-        return read_parts([glob.escape(part) for part in self.parts], added)
+        if self.parts and not Path(self.parts[0]).exists():
+            now = Run(self.root, self.id, self.name, self.manifest, first_parts=len(self.parts))
+            if now.is_merged:
+                return now._read(added)
+        self.require_whole()
+        episodes = read_parts([glob.escape(part) for part in self.parts], added)
+        if (
+            self.manifest.status == "partial"
+            and self.is_merged
+            and (inventory := Inventory.read(self.folder))
+        ):
+            # Merging keeps the order of the rows, so the run as it was is the start of the run as it is.
+            return f"(FROM {episodes} LIMIT {sum(part.rows for part in inventory.parts[: self.first_parts])})"
+        return episodes
 
     def count_episodes(self) -> int:
         with cursor() as connection:

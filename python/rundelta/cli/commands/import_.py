@@ -60,11 +60,11 @@ def command(
 
     from rundelta.dashboard import refresh
     from rundelta.readers.tables import Columns, add
-    from rundelta.store.catalog import default_root
+    from rundelta.store.catalog import locate
 
     with Console(stderr=True).status("Reading") as status:
         runs = add(
-            store or default_root(),
+            locate(store),
             paths,
             Columns(**columns),
             name,
@@ -86,6 +86,7 @@ def _summary(run: "Imported") -> list[str]:
     return [
         f"Imported {run.name} into {run.root} as {run.id}",
         f"{counted(run.episodes, 'episode')} in {counted(run.conditions, 'condition')}{axes}{paired}",
-        f"outcomes: {', '.join(outcomes) or 'none'}; {run.errors:,} errored",
+        f"outcomes: {', '.join(outcomes if manifest.own.has_outcomes else []) or 'none'}; {run.errors:,} errored",
+        *([f"measures: {', '.join(manifest.own.measures)}"] if manifest.own.measures else []),
         *run.notes,
     ]

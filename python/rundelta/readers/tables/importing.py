@@ -1,7 +1,6 @@
 """A table or harness log as stored runs."""
 
 import glob
-import re
 import shutil
 import tempfile
 from collections import Counter, deque
@@ -14,20 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import InputError, StoreError
-from rundelta.base.text import printable
 from rundelta.readers.columns import Columns, is_finite
 from rundelta.readers.files.table import BATCH_ROWS
 from rundelta.readers.labels import Labels, require_seen
 from rundelta.readers.tables import provenance
 from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary
 from rundelta.readers.tables.inputs import open_inputs
-from rundelta.readers.tables.parts import write_part
+from rundelta.readers.tables.parts import Written, kept_columns, write_part
 from rundelta.readers.tables.runs import read_runs
-from rundelta.store.catalog import Catalog
-from rundelta.store.engine import connect, query, read_parts, refusals
-from rundelta.store.manifest import Manifest
+from rundelta.store.catalog import Catalog, require_free
+from rundelta.store.engine import connect, cursor, query, refusals
+from rundelta.store.manifest import Kept, Manifest
+from rundelta.store.parts import part_name, read_parts
 from rundelta.store.run import Run
-from rundelta.store.writer import new_run, part_name
+from rundelta.store.writer import new_run
 
 if TYPE_CHECKING:
     from rundelta.evidence import Capture
@@ -58,7 +57,9 @@ class _Scratch:
         self, folder: Path, pool: ThreadPoolExecutor, taken: set[str], progress: Progress | None
     ) -> None:
         self.folder, self.pool, self.taken, self.progress = folder, pool, taken, progress
-        self.waiting, self.episodes = deque[Future[None]](), 0
+        self.waiting, self.episodes = deque[Future[Written]](), 0
+        # By input and run, the kept columns of one whose batches a first reading typed in different ways.
+        self.settled: dict[tuple[int, str], dict[str, Kept]] = {}
 
     def new_id(self, run: RunBuilder) -> str:
         while (run_id := run.manifest().run_id) in self.taken:  # ids within a second have only 16 random bits
@@ -66,12 +67,13 @@ class _Scratch:
         self.taken.add(run_id)
         return run_id
 
-    def write(self, path: Path, episodes: Episodes, *details: Any) -> None:
-        self.waiting.append(self.pool.submit(write_part, path, episodes, *details))
+    def write(self, path: Path, episodes: Episodes, *details: Any) -> Future[Written]:
+        self.waiting.append(written := self.pool.submit(write_part, path, episodes, *details))
         self.wait(left=_WRITERS)
         self.episodes += len(episodes.condition)
         if self.progress:
             self.progress(self.episodes)
+        return written
 
     def wait(self, left: int = 0) -> None:
         while len(self.waiting) > left:
@@ -83,31 +85,65 @@ class _Draft:
 
     def __init__(self, run: RunBuilder, scratch: _Scratch) -> None:
         self.run, self.scratch, self.id, self.parts = run, scratch, scratch.new_id(run), list[Path]()
+        self._key, self._written = (id(run.source.tables), run.name), list[Future[Written]]()
 
     def take(self, episodes: Episodes) -> None:
-        run = self.run
-        self.parts.append(self.scratch.folder / f"{self.id}.{len(self.parts)}")
-        labels = list(run.outcomes.counts)
-        self.scratch.write(self.parts[-1], episodes, self.id, run.conditions.table, labels, run.columns)
+        run, folder = self.run, self.scratch.folder / self.id
+        folder.mkdir(exist_ok=True)
+        self.parts.append(folder / part_name(len(self.parts)))
+        details = (
+            run.conditions.table,
+            list(run.outcomes.counts),
+            run.columns,
+            self.scratch.settled.get(self._key, {}),
+        )
+        self._written.append(self.scratch.write(self.parts[-1], episodes, self.id, *details))
+
+    @property
+    def written(self) -> list[Written]:
+        return [one.result() for one in self._written]
+
+    def settle(self) -> bool:
+        """Whether every part gives each kept column one type, as it will in another reading if not."""
+        self.kept, agreed = kept_columns(self.written)
+        self.scratch.settled[self._key] = self.kept
+        return agreed
+
+    def is_stored_as(self, run: Run, threshold: float | None) -> bool:
+        """Whether a stored run has these very episodes, read in the same way."""
+        salt = set() if self.run.columns.key else {"run_salt"}
+        aside: Any = dict.fromkeys({"run_id", "created_at", "produced_by", *salt}, True)
+        aside["environment"] = {"rundelta": {"inventory", "tags"}}
+        if self.manifest(threshold).model_dump(exclude=aside) != run.manifest.model_dump(exclude=aside):
+            return False
+        with cursor() as connection:
+            both = self._episodes(), run.relation(connection)
+            ours, theirs = (connection.sql(query("verify/content", episodes=one)).fetchall() for one in both)
+        return ours == theirs
+
+    def _episodes(self) -> str:
+        return read_parts([glob.escape(str(part)) for part in self.parts])
 
     def require_unique_keys(self) -> None:
         if not self.run.replicates.may_repeat:
             return
-        parts = read_parts([glob.escape(str(part)) for part in self.parts])
         with connect() as connection, refusals():
             connection.execute("SET memory_limit = '400MB'")
-            repeats = connection.sql(query("readers/repeated_key", episodes=parts)).fetchall()
+            repeats = connection.sql(query("readers/repeated_key", episodes=self._episodes())).fetchall()
         for config_hash, key in repeats:
             self.run.refuse_repeat(
                 self.run.conditions.table.filter(config_hash=config_hash)["config"][0], key
             )
 
     def manifest(self, threshold: float | None) -> Manifest:
-        return self.run.manifest(threshold).model_copy(update={"run_id": self.id})
+        manifest = self.run.manifest(threshold).model_copy(update={"run_id": self.id})
+        manifest.own.kept = self.kept
+        return manifest
 
     def imported(self, stored: Run) -> Imported:
-        outcomes = self.run.outcomes
-        read = len(self.run.conditions), dict(outcomes.counts.most_common()), outcomes.errors, self.run.notes
+        outcomes, notes = self.run.outcomes, self.run.notes
+        notes += ["It was stored already, with the same episodes."] if stored.id != self.id else []
+        read = len(self.run.conditions), dict(outcomes.counts.most_common()), outcomes.errors, notes
         return Imported(stored.root, stored.id, stored.name, stored.manifest, *read)
 
 
@@ -137,8 +173,12 @@ def add(
         scratch = _Scratch(Path(folder), pool, {run.id for run in earlier}, progress)
         given = {tuple(one.paths) for one in inputs}
         captures = {paths: pool.submit(provenance.capture, list(paths)) for paths in given}
-        drafts = read_runs(inputs, vocabulary, lambda run: _Draft(run, scratch), everything=True)
-        scratch.wait()
+        for _ in range(2):
+            scratch.episodes = 0
+            drafts = read_runs(inputs, vocabulary, lambda run: _Draft(run, scratch), everything=True)
+            scratch.wait()
+            if all([draft.settle() for draft in drafts]):  # noqa: C419 (every draft must settle)
+                break
         seen = {label for draft in drafts for label in draft.run.outcomes.counts}
         require_seen(columns, seen, vocabulary.labels.earlier.values(), inputs[0].origin, alone=True)
         for draft in drafts:
@@ -160,34 +200,30 @@ def _publish(
     require_free(names, [], root)
     make_folders(root)
     with locked(root), ExitStack() as staged:
-        require_free(names, stored_runs(root), root)
-        for draft in drafts:
+        # Several runs enter one by one, so a kill can leave the first few. Then the same import adds the rest.
+        earlier = stored_runs(root)
+        named = {run.manifest.name: run for run in earlier} if len(drafts) > 1 else {}
+        ids = {
+            draft: run.id
+            for draft in drafts
+            if (run := named.get(draft.run.name)) and draft.is_stored_as(run, threshold)
+        }
+        new = {draft: draft.manifest(threshold) for draft in drafts if draft not in ids}
+        require_free([draft.run.name for draft in new if draft.run.name], earlier, root)
+        for draft in new:
             if (root / draft.id).exists():  # its parts hold the id, so it cannot draw another
                 raise StoreError(f"another writer has just taken the run id {draft.id}: import again")
-        for draft in drafts:
-            folder = staged.enter_context(new_run(root, draft.manifest(threshold)))
+        for draft, manifest in reversed(new.items()):  # the stack ends them last first
+            folder = staged.enter_context(new_run(root, manifest, [one.part for one in draft.written]))
             provenance.write(folder, captures[tuple(draft.run.source.paths)])
-            for number, part in enumerate(draft.parts):
-                shutil.move(part, folder / "episodes" / part_name(number))
+            for part in draft.parts:
+                shutil.move(part, folder / "episodes" / part.name)
     stored = {run.id: run for run in stored_runs(root)}
-    return [draft.imported(stored[draft.id]) for draft in drafts]
+    return [draft.imported(stored[ids.get(draft, draft.id)]) for draft in drafts]
 
 
 def stored_runs(root: Path) -> list[Run]:
     return Catalog.read(root).runs if root.exists() else []
-
-
-def require_free(names: list[str], runs: list[Run], root: Path) -> None:
-    taken = {name for run in runs for name in (run.id, run.name, run.manifest.name)}
-    for name in names:
-        if not isinstance(name, str):
-            raise InputError(f"{name!r:.80} cannot name a run: give text")
-        if name in taken:
-            raise InputError(f"{root} already has a run {name!r}: give another --name")
-        if re.fullmatch(r"latest|previous|#\d+|\s*", name) or printable(name) != name:
-            raise InputError(
-                f"{name!r} cannot name a run, as it is blank, unprintable or a position: give another --name"
-            )
 
 
 def stored_vocabulary(runs: list[Run]) -> Vocabulary:

@@ -1,0 +1,36 @@
+"""Saved results, as far as housekeeping must know them: which runs each read, and what it asked."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from rundelta.store.descriptor import SHARED
+
+
+class Result(NamedTuple):
+    folder: Path
+    tool: str | None
+    kind: str | None
+    runs: tuple[str, ...]
+    asked: str
+    age: tuple[str, int]  # `created_at` has whole seconds, so the file's own time settles a tie
+
+
+def saved_results(root: Path) -> Iterator[Result]:
+    """Those of any kind and tool. One that cannot be read is left to `verify`."""
+    for path in sorted((root / SHARED / "artifacts").glob("*/[!.]*/artifact.json")):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            keys = json.loads(path.read_bytes())
+            settings = keys.get("settings", {})
+            asked = [(keys.get("rundelta") or {}).get("asked", settings), settings.get("tables_only")]
+            age = str(keys.get("created_at")), path.stat().st_mtime_ns
+            runs = tuple(map(str, keys["inputs"]["runs"]))
+            yield Result(
+                path.parent, keys.get("tool"), keys.get("kind"), runs, json.dumps(asked, sort_keys=True), age
+            )
+
+
+def results_of(root: Path, run_ids: Collection[str]) -> list[Result]:
+    return [result for result in saved_results(root) if any(run in run_ids for run in result.runs)]
