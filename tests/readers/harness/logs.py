@@ -24,6 +24,10 @@ def outcomes(log):
     return log.frame["outcome"].to_list()
 
 
+def rows(log, *columns):
+    return log.frame.select(columns).rows()
+
+
 def write(path, document):
     """JSON, or a line for each record if the name ends in `.jsonl`."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +52,7 @@ def write_zstandard_zip(path, members, declared=None):
 
 def sample(id, value="C", **fields):
     scores = {} if value is None else {"match": {"value": value}}
-    return {"id": id, "epoch": 1, "input": "2 + 3?", "scores": scores, "metadata": {}} | fields
+    return {"id": id, "epoch": 1, "input": f"{id} + 3?", "scores": scores, "metadata": {}} | fields
 
 
 def _summary(sample):
@@ -60,9 +64,10 @@ def _summary(sample):
 def inspect_log(path, samples, layout="zstandard", status="success", **spec):
     """`layout` is one of LAYOUTS, and decides the suffix."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    plan = spec.pop("plan", {})
     spec = {"created": "2026-01-01T00:00:00", "task": "sums", "task_id": path.name, "model": "a/m"} | spec
     invalidated = any("invalidation" in s for s in samples)
-    header = {"version": 2, "status": status, "eval": spec, "invalidated": invalidated}
+    header = {"version": 2, "status": status, "eval": spec, "plan": plan, "invalidated": invalidated}
     if layout == "json":
         return write(path.with_suffix(".json"), header | {"samples": samples})
     members = {"_journal/start.json": {"version": 2, "eval": spec}}

@@ -2,7 +2,7 @@ import pytest
 
 from rundelta.base.errors import InputError
 from rundelta.readers.harness import read_logs
-from tests.readers.harness.logs import outcomes, read, swe_report, tally, write
+from tests.readers.harness.logs import outcomes, read, rows, swe_report, tally, write
 
 
 def test_tau_bench_exceptions_are_errors_though_logged_as_zero(tmp_path):
@@ -11,7 +11,7 @@ def test_tau_bench_exceptions_are_errors_though_logged_as_zero(tmp_path):
         {"task_id": 3, "reward": r, "info": info, "traj": [], "trial": i}
         for i, (r, info) in enumerate(results)
     ]
-    frame = read(write(tmp_path / "a.json", trials)).frame
+    frame = read(write(tmp_path / "a.json", trials)).frame.select("task", "outcome", "error", "trial")
     assert frame.rows() == [(3, "pass", None, 0), (3, "fail", None, 1), (3, None, "RateLimit", 2)]
 
 
@@ -76,7 +76,7 @@ def test_the_leaderboard_sites_files(tmp_path):
     ):
         path = write(tmp_path / "site.json", document)
         assert [log.name for log in read_logs([path], {})] == ["m", "n"]
-        assert read(path, model="n").frame["cost"].to_list() == [0.5, 1]
+        assert read(path, model="n").frame["cost_usd"].to_list() == [0.5, 1]
 
 
 def trial(task, resolved, mode="unset"):
@@ -99,7 +99,13 @@ def test_terminal_bench_run_folder(tmp_path):
     write(tmp_path / "run/run_metadata.json", {"agent_name": "x", "task_ids": list("abcde")})
     log = read(tmp_path, agent="x")
     assert (log.name, outcomes(log)) == ("run", expected)
-    assert log.frame.row(3) == ("d", None, "parse_error", "parse_error", 90)
+    assert rows(log, "task", "outcome", "error", "failure_mode", "latency_s")[3] == (
+        "d",
+        None,
+        "parse_error",
+        "parse_error",
+        90,
+    )
     assert "Left out 1 task that never ran." in log.notes
 
 
@@ -125,3 +131,104 @@ def test_a_patch_that_was_never_evaluated_is_no_failure(tmp_path):
     log = read(write(tmp_path / "results.json", {"no_generation": []} | lists))
     assert outcomes(log) == ["resolved", "unresolved", "unresolved", None]
     assert log.frame["error"][3] == "no logs"
+
+
+def tau2(domain="airline", implementation="llm_agent"):
+    info = {
+        "agent_info": {"llm": "m", "implementation": implementation},
+        "environment_info": {"domain_name": domain},
+    }
+    return {"info": info, "tasks": [{"id": "0"}, {"id": "1"}]}
+
+
+def simulation(number, reward):
+    return {"id": f"s{number}", "task_id": str(number), "reward_info": {"reward": reward}, "agent_cost": 0.5}
+
+
+def test_a_tau2_folder_is_its_simulations_without_the_discarded_tries(tmp_path):
+    index = [{"id": f"s{n}", "task_id": str(n), "reward": 1.0} for n in (0, 1)]
+    path = write(tmp_path / "results.json", tau2() | {"simulation_index": index})
+    write(tmp_path / "hallucination_discarded/results.json", tau2() | {"simulations": [simulation(0, 0)]})
+    assert outcomes(read(tmp_path)) == ["pass", "pass"]
+    write(tmp_path / "simulations/s0.json", simulation(0, 1))
+    with pytest.raises(InputError, match=r"s1\.json, which is missing"):
+        read(tmp_path)
+    write(tmp_path / "simulations/s1.json", simulation(1, 1))
+    for given in (path, tmp_path):
+        assert rows(read(given), "sample_id", "outcome", "cost_usd") == [
+            ("s0", "pass", 0.5),
+            ("s1", "pass", 0.5),
+        ]
+
+
+def test_tau2_agents_of_one_model_are_separate_runs(tmp_path):
+    for domain, agent in (("airline", "llm_agent"), ("telecom", "llm_agent_gt")):
+        write(tmp_path / f"{domain}.json", tau2(domain, agent) | {"simulations": [simulation(0, 1)]})
+    assert len(read_logs([tmp_path], {"files": "merge"})) == 2
+
+
+def test_sb_cli_reports_of_different_runs_or_data_sets_are_not_shards(tmp_path):
+    for number, name in enumerate(["lite__test__a", "lite__test__b", "verified__test__a"]):
+        swe_report(tmp_path / f"swe-bench_{name}.json", [number])
+    assert len(read_logs([tmp_path], {})) == 3
+
+
+def harbor_trial(folder, task="t", reward=1, fault=None, **fields):
+    fields = {
+        "task_name": task,
+        "trial_name": folder.name,
+        "task_checksum": "",
+        "agent_info": {"name": "x"},
+        "verifier_result": {"rewards": {"reward": reward}},
+        "exception_info": fault and {"exception_type": fault},
+    } | fields
+    return write(folder / "result.json", fields)
+
+
+def test_older_harbor_trials_lose_their_reward_to_an_outage_too(tmp_path):
+    for number, fault in enumerate(
+        ["ApiRateLimitError", "Timeout", "ContextWindowExceededError", "OwnError"]
+    ):
+        harbor_trial(tmp_path / f"t__{number}", reward=0, fault=fault)
+    harbor_trial(tmp_path / "t__9", step_results=[{"exception_info": {"exception_type": "ApiError"}}])
+    assert outcomes(read(tmp_path)) == [None, None, "unresolved", "unresolved", None]
+
+
+def test_a_verifiers_reports_belong_to_their_trial(tmp_path):
+    usage = {"n_input_tokens": 10, "n_output_tokens": 2, "cost_usd": 0.5}
+    harbor_trial(tmp_path / "a__b-1__x", agent_result=usage)
+    write(tmp_path / "a__b-1__x/verifier/report.json", {"a__b-1": {"resolved": True}})
+    expected = [("a__b-1__x/result.json", 12, 0.5)]
+    assert rows(read(tmp_path), "source_file", "total_tokens", "cost_usd") == expected
+    job = write(tmp_path / "result.json", {"n_total_trials": 1})
+    for given in ([job], [tmp_path], [job, tmp_path / "a__b-1__x"]):
+        assert rows(read(*given), "source_file", "total_tokens", "cost_usd") == expected
+
+
+def test_harbor_keeps_data_sets_and_agents_arguments_apart(tmp_path):
+    harbor_trial(tmp_path / "job/t__1", source="easy")
+    harbor_trial(tmp_path / "job/t__2", source="hard", reward=0)
+    assert rows(read(tmp_path), "task", "outcome") == [
+        ("t (dataset=easy)", "resolved"),
+        ("t (dataset=hard)", "unresolved"),
+    ]
+    harbor_trial(tmp_path / "job/t__3", config={"agent": {"kwargs": {"effort": "high"}}})
+    assert [log.name for log in read_logs([tmp_path], {})] == ["job-effort=unset", "job-effort=high"]
+
+
+def test_a_harbor_jobs_file_is_enough(tmp_path):
+    stats = {
+        "reward_stats": {"reward": {"1.0": ["a__b-1__p", "c__q"], "0.0": ["c__r", "d__s", "e__t"]}},
+        "exception_stats": {
+            "ApiRateLimitError": ["d__s"],
+            "AgentTimeoutError": ["e__t"],
+            "OwnError": ["f__u"],
+        },
+    }
+    job = {"n_total_trials": 7, "stats": {"evals": {"x__m__bench": stats}}}
+    log = read(write(tmp_path / "result.json", job), agent="x", model="m")
+    assert rows(log, "task", "outcome") == [
+        *[("a__b-1", "resolved"), ("c", "resolved"), ("c", "unresolved")],
+        *[("d", None), ("e", "agent_timeout"), ("f", None)],
+    ]
+    assert "Left out 1 trial of which the job has no result." in log.notes

@@ -39,9 +39,9 @@ def test_ids_match_whatever_their_order_and_type(tmp_path):
 def test_metadata_can_be_the_axes(tmp_path):
     a, b = (
         inspect_log(tmp_path / name, [sample(i, value, metadata={"level": i % 2}) for i in range(6)])
-        for name, value in (("a", "C"), ("b", "P"))
+        for name, value in (("a", "C"), ("b", "I"))
     )
-    cells = rd.compare(a, b, axes=["level"]).cells.filter(event="partial")
+    cells = rd.compare(a, b, axes=["level"]).cells.filter(event="correct")
     assert sorted(cells["level"]) == [0, 1]
 
 
@@ -81,3 +81,37 @@ def test_a_note_on_reading_names_its_run_once(tmp_path, files, prefixes):
     notes = [text for label, text in rd.compare(*paths).details if label == "read"]
     assert notes[0] == f"{prefixes[0]}Read 2 SWE-bench episodes from {paths[0].name}."
     assert notes[-1].startswith(f"{prefixes[1]}{paths[1].name} ran 3 of 10 instances")
+
+
+def test_logs_with_no_case_in_common_are_refused_unless_matched_by_id(tmp_path):
+    a, b = (inspect_log(tmp_path / name, [sample(1, input=name)]) for name in "ab")
+    with pytest.raises(rd.InputError, match="in common"):
+        rd.compare(a, b)
+    assert changes(rd.compare(a, b, choose={"match": "id"}))["correct"] == 0
+
+
+def test_only_success_is_declared_unless_the_user_names_a_failure(tmp_path):
+    path, store = swe_report(tmp_path / "a.json", [1], [2], empty_patch_ids=[3]), rd.Store(tmp_path / "runs")
+    plain, named = store.add(path, name="plain"), store.add(path, name="named", failures="empty_patch")
+    assert (list(plain.manifest.declared.successes), list(plain.manifest.declared.failures)) == (
+        ["resolved"],
+        [],
+    )
+    assert list(named.manifest.declared.failures) == ["empty_patch"]
+
+
+@pytest.mark.parametrize(
+    ("case", "suffix", "p"),
+    [
+        *((case, "", 0.015625) for case in ("helm", "harbor_job")),
+        *((case, ".json", 0.015625) for case in ("deepeval", "evalplus")),
+        ("junit", ".xml", 0.015625),
+        ("inspect_shuffled", ".json", 2 / 2**10),
+        ("lm_eval_lower", "", 2 / 2**30),
+        ("promptfoo_cached", ".json", 1),
+    ],
+)
+def test_matched_cases_give_mcnemars_p(shared, case, suffix, p):
+    overall = rd.compare(*(shared / "cases" / case / (side + suffix) for side in ("before", "after"))).overall
+    assert overall["p"][0] == pytest.approx(p)
+    assert overall["delta"][0] < 0

@@ -2,7 +2,7 @@ import pytest
 
 from rundelta.base.errors import InputError
 from rundelta.readers.harness import read_logs
-from tests.readers.harness.logs import outcomes, read, write
+from tests.readers.harness.logs import outcomes, read, tally, write
 
 
 def row(index, reason=0, column=0, provider="m", prompt="plain", **test):
@@ -95,3 +95,58 @@ def test_version_2_has_no_failure_reason(tmp_path):
 def test_a_providers_error_whose_reason_was_left_unset(tmp_path):
     rows = [row(0, 2) | {"failureReason": 0}, row(1, 1) | {"failureReason": 0, "error": "No output"}]
     assert outcomes(read(output(tmp_path / "a.json", rows))) == [None, "fail"]
+
+
+def test_a_judges_outage_is_an_error(tmp_path):
+    down = {"pass": False, "metadata": {"graderError": True}}
+    gradings = [
+        down,
+        {"componentResults": [{"componentResults": [down]}]},
+        {"componentResults": [{"pass": False}]},
+    ]
+    rows = [row(i, 1) | {"gradingResult": grading} for i, grading in enumerate(gradings)]
+    assert outcomes(read(output(tmp_path / "a.json", rows))) == [None, None, "fail"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "cached", "trials"),
+    [("aaaa", "0111", 1), ("aaaa", "1111", 1), ("aaaa", "0000", 4), ("abaa", "0011", 2), ("aaba", "1111", 4)],
+)
+def test_cached_copies_are_not_trials(tmp_path, answers, cached, trials):
+    responses = [{"output": a, "cached": c == "1"} for a, c in zip(answers, cached, strict=True)]
+    rows = [row(i, description="t") | {"response": response} for i, response in enumerate(responses)]
+    assert tally(read(output(tmp_path / "a.json", rows))) == {"pass": trials}
+
+
+def test_redacted_variables_are_told_apart_by_what_they_put_in_the_prompt(tmp_path):
+    def names(template, values):
+        prompts = [{"label": template, "raw": template.replace("{{doc}}", value)} for value in values]
+        rows = [row(i, vars={"doc": "[REDACTED]"}) | {"prompt": prompt} for i, prompt in enumerate(prompts)]
+        return read(output(tmp_path / "a.json", rows)).frame["test"].to_list()
+
+    first = names("Read {{doc}}.", ["1f", "2e", "3d"])
+    assert len(set(first)) == 3
+    assert names("Please, {{doc}}?", ["3d", "2e", "1f"]) == first[::-1]
+
+
+def test_a_new_key_is_the_same_test_unless_only_keys_tell_tests_apart(tmp_path):
+    def names(*keys):
+        rows = [row(i, vars={"a": 1, "api_key": key}) for i, key in enumerate(keys)]
+        return read(output(tmp_path / "a.json", rows)).frame["test"].to_list()
+
+    assert names("sk-old-key") == names("sk-new-key") == ["a=1"]
+    assert [name[:15] for name in set(names("sk-old-key", "sk-new-key"))] == ["a=1 | (withheld"] * 2
+
+
+def test_usage_is_kept_for_answers_that_were_not_cached(tmp_path):
+    usage = {"prompt": 10, "completion": 2, "total": 12}
+    rows = [
+        row(i, description=str(i))
+        | {"latencyMs": 1500, "cost": 0.5, "response": {"tokenUsage": usage, "cached": i}}
+        for i in (0, 1)
+    ]
+    frame = read(output(tmp_path / "a.json", rows)).frame
+    assert frame.select("total_tokens", "cost_usd", "latency_s").rows() == [
+        (12, 0.5, 1.5),
+        (None, None, None),
+    ]

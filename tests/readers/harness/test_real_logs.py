@@ -34,7 +34,8 @@ def test_counts(shared, pattern, choose, expected):
 
 def test_both_inspect_formats_agree(shared):
     archive, plain = (
-        read(shared / f"data/native/inspect/after.{suffix}").frame for suffix in ("eval", "json")
+        read(shared / f"data/native/inspect/after.{suffix}").frame.drop("source_file")
+        for suffix in ("eval", "json")
     )
     assert archive.sort("sample", "epoch").equals(plain.sort("sample", "epoch"))
     hard = archive.filter(op="mul", digits=3)["outcome"].to_list()

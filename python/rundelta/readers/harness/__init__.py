@@ -1,10 +1,25 @@
 """Evaluation harnesses' logs as episodes. Each harness is one module that defines `HARNESS`."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rundelta.base.errors import InputError, first_line
-from rundelta.readers.harness import inspect_ai, lm_eval, promptfoo, swe_bench, tau_bench, terminal_bench
+from rundelta.readers.harness import (
+    bfcl,
+    deepeval,
+    evalplus,
+    helm,
+    inspect_ai,
+    junit,
+    lerobot,
+    lm_eval,
+    promptfoo,
+    swe_bench,
+    tau_bench,
+    terminal_bench,
+)
 from rundelta.readers.harness.choices import Choices
 from rundelta.readers.harness.log import Harness, Log, Part
 from rundelta.readers.harness.runs import to_logs
@@ -13,6 +28,7 @@ from rundelta.readers.harness.source import SUFFIXES, Source
 __all__ = ["Log", "read_logs"]
 
 HARNESSES = [
+    junit.HARNESS,
     inspect_ai.HARNESS,
     lm_eval.HARNESS,
     promptfoo.HARNESS,
@@ -20,38 +36,52 @@ HARNESSES = [
     tau_bench.TAU2_HARNESS,
     terminal_bench.HARNESS,
     swe_bench.HARNESS,
+    deepeval.HARNESS,
+    lerobot.HARNESS,
+    evalplus.HARNESS,
+    helm.HARNESS,
+    bfcl.HARNESS,
 ]
 
 
-def read_logs(paths: list[Path], choose: Mapping[str, str]) -> list[Log] | None:
+def read_logs(
+    paths: list[Path], choose: Mapping[str, object], score_direction: str | None = None
+) -> list[Log] | None:
     """Read files and folders of harness logs as one Log a run; None if they hold no such log.
 
     `choose` settles what the files leave open, such as the scorer. An open choice, and a key or
-    value that the files do not offer, raise InputError.
+    value that the files do not offer, raise InputError. `score_direction` is that of a measure of `score`.
     """
-    choices = Choices(choose)
-    parts: dict[Harness, list[Part]] = {}
+    choices = Choices(choose, score_direction)
+    found: dict[Harness, dict[tuple[Path, int], Part]] = {}
     strangers = []
     for path in paths:
-        found = [log for file in _files(path) if (log := _read(file, choices))]
-        for harness, read in found:
-            parts.setdefault(harness, []).extend(read)
-        if not found:
+        folder, logs = path if path.is_dir() else path.parent, list(_logs(path, choices, set()))
+        for harness, parts in logs:
+            known, seen = found.setdefault(harness, {}), Counter[Path]()
+            for part in parts:
+                seen[part.path] += 1
+                part.file = Path(os.path.relpath(part.path, folder)).as_posix()
+                # A file may be named twice, or both named and reached through its job's file.
+                known.setdefault((part.path.resolve(), seen[part.path]), part)
+        if not logs:
             strangers.append(path)
-    if not parts:
+    if not found:
         return None
     if strangers:
         raise InputError(f"{strangers[0]} is not a harness log like the others; import it separately")
-    return to_logs(parts, choices)
+    return to_logs({harness: list(parts.values()) for harness, parts in found.items()}, choices)
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _logs(path: Path, choices: Choices, owned: set[Path]) -> Iterator[tuple[Harness, list[Part]]]:
+    """A folder's files come before its folders, which one of those files may own."""
     if path.is_dir():
-        for child in sorted(path.iterdir()):
-            if not child.name.startswith(".") and not (child.is_dir() and child.is_symlink()):
-                yield from _files(child)
-    elif path.suffix.lower() in SUFFIXES and path.is_file():
-        yield path
+        for child in sorted(path.iterdir(), key=lambda child: (child.is_dir(), child)):
+            if not (child.name.startswith(".") or child in owned or (child.is_dir() and child.is_symlink())):
+                yield from _logs(child, choices, owned)
+    elif path.suffix.lower() in SUFFIXES and path.is_file() and (log := _read(path, choices)):
+        owned.update(neighbour for part in log[1] for neighbour in part.owns)
+        yield log
 
 
 def _read(path: Path, choices: Choices) -> tuple[Harness, list[Part]] | None:

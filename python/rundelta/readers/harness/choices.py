@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from contextlib import suppress
 
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import printable
@@ -19,11 +19,13 @@ def option(key: str, value: str) -> str:
 class Choices:
     """A value may list several names with commas, for logs whose tasks offer different ones."""
 
-    def __init__(self, given: Mapping[str, str]) -> None:
+    def __init__(self, given: Mapping[str, object], score_direction: str | None = None) -> None:
+        self.score_direction = score_direction
         self._given = {key: str(value) for key, value in given.items()}
         self._offered: dict[str, dict[str, None]] = {}
         self._open: dict[str, tuple[str, list[str]]] = {}
-        self._free = {"pass_mark"}
+        self._free: set[str] = set()
+        self._refusal: str | None = None
 
     def _wanted(self, key: str) -> list[str]:
         if key not in self._given:
@@ -40,10 +42,13 @@ class Choices:
     def allows(self, key: str, value: str) -> bool:
         return bool(self.among(key, [value])) or key not in self._given
 
-    def one(self, key: str, options: Collection[str], where: object) -> str | None:
-        """The chosen option, or the only one. With several, None leaves the question for `settle` to ask."""
+    def one(
+        self, key: str, options: Collection[str], where: object, main: Collection[str] = ()
+    ) -> str | None:
+        """The chosen option, or the only one, or the only `main` one. None leaves the question to `settle`."""
         if chosen := self.among(key, options):
             return chosen[0]
+        options = main or options
         if len(options) <= 1:
             return next(iter(options), None)
         self._ask(key, options, f"{where} has more than one {key}")
@@ -68,28 +73,17 @@ class Choices:
         self._free.add(key)
         return self._given.get(key)
 
-    @cached_property
-    def pass_mark(self) -> float | None:
-        if "pass_mark" not in self._given:
+    def number(self, key: str) -> float | None:
+        if (text := self.text(key)) is None:
             return None
-        try:
-            mark = float(self._given["pass_mark"])
-        except ValueError:
-            mark = math.nan
-        if not math.isfinite(mark):
-            raise InputError(f"pass_mark must be a number, not {self._given['pass_mark']!r}")
-        return mark
+        with suppress(ValueError):
+            if math.isfinite(number := float(text)):
+                return number
+        raise InputError(f"{key} must be a number, not {text!r}")
 
-    def passes(self, score: float, where: object) -> bool:
-        """Whether a score reaches the pass mark, which only 0 and 1 can do without."""
-        if self.pass_mark is not None:
-            return score >= self.pass_mark
-        if score not in (0, 1):
-            raise InputError(
-                f"{where} has scores other than 0 and 1, such as {score:g}; "
-                f"name the least score that passes, as in {option('pass_mark', '1')}"
-            )
-        return score == 1
+    def refuse(self, reason: str) -> None:
+        """Have `settle` refuse, unless an open question comes first."""
+        self._refusal = self._refusal or reason
 
     def settle(self, keys: Collection[str]) -> None:
         """Refuse unknown keys, then values that nothing offered, then every open question at once."""
@@ -109,3 +103,5 @@ class Choices:
             questions = " and ".join(question for question, _ in self._open.values())
             answers = " ".join(option(key, ",".join(names)) for key, (_, names) in self._open.items())
             raise InputError(f"{questions}; pick, as in {answers}")
+        if self._refusal:
+            raise InputError(self._refusal)

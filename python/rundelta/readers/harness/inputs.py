@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from rundelta.base.errors import InputError
+from rundelta.base.measure_names import parse_measures
 from rundelta.readers.columns import Columns, listed
 from rundelta.readers.files import open_frame
 from rundelta.readers.files.input import Input
@@ -12,28 +14,30 @@ from rundelta.readers.labels import label_key
 
 def log_inputs(paths: list[Path], columns: Columns, size: int) -> list[Input]:
     """One input for each run in the logs, read `size` rows at a time: none if the paths hold no log."""
-    choices = dict(columns.choose)
-    if columns.pass_mark is not None and columns.outcome is None:
-        choices["pass_mark"] = columns.pass_mark
-    logs = read_logs(paths, {key: str(value) for key, value in choices.items()})
+    marks = {"pass_mark": columns.pass_mark, "pass_below": columns.pass_below}
+    given = {key: mark for key, mark in marks.items() if mark is not None and columns.outcome is None}
+    ways = (
+        "lower" if m.lower_is_better else "higher"
+        for m in parse_measures(columns.measures)
+        if m.column == "score"
+    )
+    logs = read_logs(paths, {**columns.choose, **given}, next(ways, None))
     return [replace(_from_log(log, columns, size), paths=paths) for log in logs or []]
 
 
 def _from_log(log: Log, given: Columns, size: int) -> Input:
     """A log is a table that brings its own defaults."""
-    columns = replace(given, axes=given.axes or log.axes, choose={})
-    if given.outcome is None:
-        taken = {
-            label_key(label)
-            for kind in (given.success, given.failures, given.errored)
-            for label in listed(kind)
-        }
-        success, failures = (
-            [label for label in listed(kind) if label_key(label) not in taken]
-            for kind in (log.success, log.failures)
-        )
-        columns = replace(
-            columns, success=given.success or success, failures=given.failures or failures, pass_mark=None
-        )
-    table = open_frame(log.frame, f"the {log.harness} log {log.name!r}", size)
-    return Input(log.name, [table], columns, log.harness, list(log.notes))
+    origin = f"the {log.harness} log {log.name!r}"
+    axes = log.axes if given.axes is None else given.axes
+    columns = replace(given, axes=axes, cluster=given.cluster or log.cluster, choose={})
+    if given.outcome is None and log.success:
+        taken = {label_key(label) for label in [*listed(given.failures), *listed(given.errored)]}
+        success = given.success or ([] if label_key(log.success) in taken else [log.success])
+        columns = replace(columns, success=success, pass_mark=None, pass_below=None)
+    elif given.outcome is None:
+        columns = replace(columns, measures=[*listed(log.measure), *listed(given.measures)], error="error")
+        if columns.needs_outcome:
+            raise InputError(
+                f"{origin} has scores and no outcomes: say what passes with --pass-mark or --pass-below"
+            )
+    return Input(log.name, [open_frame(log.frame, origin, size)], columns, log.harness, list(log.notes))

@@ -1,6 +1,5 @@
 """Inspect: `.eval` archives and `.json` logs."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,12 +10,34 @@ from rundelta.readers.harness.archive import Archive, opened
 from rundelta.readers.harness.choices import Choices
 from rundelta.readers.harness.frame import OMITTED, keys_of
 from rundelta.readers.harness.log import Episode, Harness, Part
-from rundelta.readers.harness.source import Json, Source, has
+from rundelta.readers.harness.names import (
+    content_name,
+    numbered,
+    scrubbed,
+    secrets_in,
+    short_digest,
+    told_apart,
+)
+from rundelta.readers.harness.scores import GRADED, KEYS, is_number, names_harm, scale_of, score_facts
+from rundelta.readers.harness.source import Json, Source, has, total
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _KINDS = {"P": "partial", "N": "no_answer"}
-_KEPT = ("id", "epoch", "scores", "score", "error", "limit", "metadata", "total_time", "invalidation")
+_KEPT = (
+    *("id", "epoch", "input", "choices", "target", "metadata", "scores", "score"),
+    *("error", "limit", "invalidation", "total_time", "model_usage"),
+)
+_USAGE = {
+    "input_tokens": ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write"),
+    "output_tokens": ("output_tokens",),
+    "total_tokens": ("total_tokens",),
+    "cost_usd": ("total_cost",),
+}
+# These change how fast answers come, and not what they are.
+_PLUMBING = {"max_connections", "adaptive_connections", "max_retries", "timeout", "attempt_timeout", "batch"}
+_POSITION = re.compile(r"0|[1-9][0-9]{0,17}")
+_SUMMARY_TEXT = 5120  # characters of each text that a summary keeps
 _SAMPLE = re.compile(r"(samples/.*_epoch_\d+)(\.json|/sample\.json)", re.DOTALL)
 _THINNED = "Key removed from summary (> 1k)"
 
@@ -35,18 +56,54 @@ def read(source: Source, choices: Choices) -> list[Part]:
         return []
     # A sample that was run again appears again, and its last record counts.
     samples = list({(str(sample["id"]), sample.get("epoch", 1)): sample for sample in samples}.values())
-    notes = list(_remarks(header, samples))
+    notes, cases = list(_remarks(header, samples)), _cases(samples, spec)
     samples = [sample for sample in samples if not _set_aside(sample)]
-    values, scorer = _scores(samples, choices, source)
-    outcomes = _outcomes(values, choices, f"scorer {scorer!r} of {source.path}")
-    episodes = [_episode(task, *pair) for pair in zip(samples, outcomes, strict=True)]
+    scores = [_scores(sample, spec) for sample in samples]
+    values, scorer = _chosen(scores, choices, source)
+    judged, better = _judged(values, scorer or "", choices, f"scorer {scorer!r} of {source.path}")
+    episodes = [
+        _episode(task, sample, outcome, score_facts(score, _numbers(every)), cases)
+        for sample, every, (outcome, score) in zip(samples, scores, judged, strict=True)
+    ]
     if scorer:
         notes.insert(0, f"Task {task}: scorer {scorer}.")
     elif not (episodes and all(episode.error for episode in episodes)):
         episodes, notes = [], ["it has no scored samples; log samples, and score them with `inspect score`."]
-    name = f"{task}-{model}" if re.match(r"\d{4}-\d\d-\d\dT", source.name) else source.name
-    attempt = (f"{spec.get('task_id') or source.path} {task} {model}", (str(spec["created"]), len(episodes)))
-    return [Part(source.path, name, episodes, notes, {"model": model}, spec.get("run_id", ""), attempt)]
+    if kept := sum(bool(episode.error and episode.outcome) for episode in episodes):
+        notes.append(f"Task {task}: kept the score of {counted(kept, 'errored sample')} (score_on_error).")
+    part = Part(
+        source.path,
+        f"{task}-{model}" if re.match(r"\d{4}-\d\d-\d\dT", source.name) else source.name,
+        episodes,
+        notes,
+        subject={"model": model},
+        settings=(spec.get("model_args") or {}) | _generation(spec.get("model_generate_config")),
+        arguments=_arguments(header),
+        launch=spec.get("eval_set_id") or spec.get("run_id", ""),
+        attempt=(
+            f"{spec.get('task_id') or source.path} {task} {model}",
+            (str(spec["created"]), len(episodes)),
+        ),
+        better=better,
+    )
+    return [part]
+
+
+def _generation(config: Json | None) -> Json:
+    return {key: value for key, value in (config or {}).items() if key not in _PLUMBING}
+
+
+def _arguments(header: Json) -> Json:
+    """What Inspect's eval sets tell two runs of a task apart by, and the data set."""
+    spec, plan = header["eval"], header.get("plan") or {}
+    limits = {key: value for key, value in (spec.get("config") or {}).items() if key.endswith("_limit")}
+    return {
+        **{key: spec.get(key) or None for key in ("solver", "task_version")},
+        "dataset": (spec.get("dataset") or {}).get("name"),
+        "plan": [plan.get("steps"), _generation(plan.get("config")), spec.get("model_roles")],
+        **limits,
+        **(spec.get("task_args") or {}),
+    }
 
 
 def _open(source: Source) -> tuple[Json, list[Json]]:
@@ -96,17 +153,48 @@ def _remarks(header: Json, samples: list[Json]) -> Iterator[str]:
         yield f"Task {task} did not finish (status {status}) and logged {share}."
     for reason, count in Counter(filter(None, map(_set_aside, samples))).items():
         yield f"Task {task}: left out {counted(count, f'{reason} sample')}."
-    if dataset.get("shuffled") and len(ids) > 1 and ids == list(range(1, len(ids) + 1)):
-        yield f"Task {task} numbered its samples after shuffling: runs match only if they shuffled alike."
 
 
-def _scores(samples: list[Json], choices: Choices, source: Source) -> tuple[list[Any], str | None]:
-    """Each sample's value under the chosen scorer and, if it has several parts, the chosen part."""
+def _cases(samples: list[Json], spec: Json) -> dict[str, str]:
+    """Names for the samples whose id is a number: Inspect hands those out by position, after any shuffle."""
+    by_id = {str(s["id"]): s for s in samples if _POSITION.fullmatch(str(s["id"])) and s.get("input")}
+    ids = sorted(by_id, key=int)
+    return dict(zip(ids, numbered(told_apart([_traits(by_id[id], spec) for id in ids])), strict=True))
+
+
+def _traits(sample: Json, spec: Json) -> tuple[str, ...]:
+    """Only what a summary keeps of the input. A system message is the set-up, and not the case."""
+    messages = [{"content": sample["input"]}] if isinstance(sample["input"], str) else sample["input"]
+    asked = [message["content"] for message in messages if message.get("role") != "system"]
+    pieces = [piece for content in asked for piece in ([content] if isinstance(content, str) else content)]
+    texts = [p if isinstance(p, str) else p.get("text", f"({p['type'].capitalize()})") for p in pieces]
+    secrets = secrets_in([sample.get("metadata"), spec.get("task_args")])
+    text = scrubbed("\n".join(text[:_SUMMARY_TEXT] for text in texts), secrets)
+    # Shuffling a question's choices changes its target too.
+    answer = sorted(sample.get("choices") or ()) or str(sample.get("target"))[:_SUMMARY_TEXT]
+    return content_name(text), f"answer {short_digest(answer)}"
+
+
+def _scores(sample: Json, spec: Json) -> Json:
+    """Each scorer's value, with a list's parts named by position. A fault leaves no value."""
+    if _error(sample) and not (spec.get("config") or {}).get("score_on_error"):
+        return {}
     # The earliest logs have a single `score`.
-    scores = [{"score": s["score"]} if s.get("score") else s.get("scores") or {} for s in samples]
+    scores = {"score": sample["score"]} if sample.get("score") else sample.get("scores") or {}
+    values = {name: None if _grader_failed(s or {}) else (s or {}).get("value") for name, s in scores.items()}
+    return {k: {str(i): p for i, p in enumerate(v)} if isinstance(v, list) else v for k, v in values.items()}
+
+
+def _grader_failed(score: Json) -> bool:
+    # Earlier versions score a verdict that they could not parse as incorrect.
+    unparsed = str(score.get("explanation")).startswith("Grade not found in model output")
+    return unparsed or score.get("reason") in ("grader_failed", "scoring_failed")
+
+
+def _chosen(scores: list[Json], choices: Choices, source: Source) -> tuple[list[Any], str | None]:
+    """Each sample's value under the chosen scorer and, if it has several parts, the chosen part."""
     scorer = choices.one("scorer", keys_of(scores), source.path)
-    values = [(row.get(scorer) or {}).get("value") for row in scores]
-    values = [{str(i): part for i, part in enumerate(v)} if isinstance(v, list) else v for v in values]
+    values = [row.get(scorer) if scorer else None for row in scores]
     if parts := keys_of(value for value in values if isinstance(value, dict)):
         metric = choices.one("metric", parts, f"scorer {scorer!r} of {source.path}")
         return [v.get(metric) if isinstance(v, dict) else None for v in values], f"{scorer}, metric {metric}"
@@ -117,34 +205,55 @@ def _number(value: Any) -> float | None:
     """A score as Inspect's own metrics count it; None for a label that they do not know."""
     try:
         return float(_LETTERS.get(value, _WORDS.get(str(value).lower(), value)))
-    except ValueError:
+    except (TypeError, ValueError):
         return None
 
 
-def _outcomes(values: list[Any], choices: Choices, where: str) -> list[str | None]:
+def _numbers(scores: Json) -> Json:
+    numbers = {}
+    for name, value in scores.items():
+        parts = (
+            {f"{name}_{key}": part for key, part in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+        numbers |= {key: _number(part) for key, part in parts.items()}
+    return numbers
+
+
+def _judged(
+    values: list[Any], scorer: str, choices: Choices, where: str
+) -> tuple[list[tuple[str | None, float | None]], str]:
+    """Each value's outcome and number, and the good direction of those numbers."""
     numbers = {value: _number(value) for value in dict.fromkeys(values) if value is not None}
     labels = [str(value) for value, number in numbers.items() if number is None]
     passing = choices.labels("passing", labels, where)
-    outcomes: dict[Any, str] = {}
+    # Inspect counts 1 as correct. A bare number from a scorer named `toxicity` may well mean the opposite.
+    bare = any(is_number(number) and value not in _LETTERS for value, number in numbers.items())
+    scale = scale_of(choices, where, usual=None if bare and names_harm(scorer) else "higher")
+    judged = {}
     for value, number in numbers.items():
         if number is None:
-            outcomes[value] = "correct" if value in passing else "incorrect"
-        elif value == "P" and choices.pass_mark is None:
-            outcomes[value] = "partial"
-        elif not math.isnan(number):
-            outcomes[value] = "correct" if choices.passes(number, where) else _KINDS.get(value, "incorrect")
-    return [outcomes.get(value) for value in values]
+            judged[value] = ("correct", 1.0) if value in passing else ("incorrect", 0.0)
+        else:
+            outcome = scale.outcome(number, "correct", _KINDS.get(value, "incorrect"))
+            judged[value] = "partial" if value == "P" and outcome == GRADED else outcome, number
+    return [judged.get(value, (None, None)) for value in values], scale.better
 
 
-def _episode(task: str, sample: Json, outcome: str | None) -> Episode:
-    error, limit = _error(sample), sample.get("limit")
+def _episode(task: str, sample: Json, outcome: str | None, scores: Json, cases: dict[str, str]) -> Episode:
+    limit, usage = sample.get("limit"), (sample.get("model_usage") or {}).values()
     facts = {
         "epoch": sample.get("epoch", 1),
         "limit": limit["type"] if isinstance(limit, dict) else limit,
-        "total_time": sample.get("total_time"),
+        **scores,
+        **{name: total(model.get(key) for model in usage for key in keys) for name, keys in _USAGE.items()},
+        "latency_s": sample.get("total_time"),
     }
     metadata = {key: _as_summarised(value) for key, value in (sample.get("metadata") or {}).items()}
-    return Episode((task, sample["id"]), None if error else outcome, error, facts, metadata)
+    return Episode(
+        (task, sample["id"]), outcome, _error(sample), facts, metadata, cases.get(str(sample["id"]))
+    )
 
 
 def _as_summarised(value: Any) -> Any:
@@ -158,8 +267,7 @@ HARNESS = Harness(
     name="Inspect",
     axes=("task", "sample"),
     success="correct",
-    failures=("incorrect", "partial", "no_answer"),
-    keys=("task", "model", "scorer", "metric", "passing", "pass_mark"),
+    keys=("task", "model", "arguments", "scorer", "metric", "passing", "match", *KEYS),
     recognises=recognises,
     read=read,
 )

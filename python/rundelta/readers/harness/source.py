@@ -3,7 +3,7 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +13,22 @@ from rundelta.base.errors import InputError, first_line
 
 Json = dict[str, Any]
 
-SUFFIXES = {".eval", ".json", ".jsonl"}
+SUFFIXES = {".eval", ".json", ".jsonl", ".xml"}
 MAX_BYTES = 2 << 30
-"""The most that one JSON document may hold: a file, a line of JSONL or a member of an archive."""
+"""The most that one document may hold: a file, a line of JSONL or a member of an archive."""
 _HEAD_BYTES = 256 << 10
 _SECOND_RECORD = re.compile(rb"\}\r?\n\{")
 _FIRST_LINE_BYTES = 64 << 20
+_GENERIC = {
+    *("results", "result", "report", "junit"),
+    *("per_instance_details", "per_instance_stats", "eval_info", "eval_results"),
+}
 
 
 def check_size(size: int, where: object) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{where} is over the limit of {MAX_BYTES >> 20:,} MiB for one JSON document; "
+            f"{where} is over the limit of {MAX_BYTES >> 20:,} MiB for one document; "
             "split the run, or export its outcomes as a table"
         )
 
@@ -45,6 +49,12 @@ def parse(data: bytes, where: object) -> Any:
 def has(value: Any, *keys: str) -> bool:
     """Whether `value` is a JSON object with all these keys."""
     return isinstance(value, dict) and all(key in value for key in keys)
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    """The sum of the numbers that were recorded; None if none was."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
 
 
 class Source:
@@ -94,8 +104,11 @@ class Source:
     @property
     def name(self) -> str:
         """The file's stem, or its folder's name where harnesses give every run the same file name."""
-        generic = self.path.stem in {"results", "result", "report", "per_instance_details"}
-        return (generic and self.path.absolute().parent.name) or self.path.stem
+        return (self.path.stem in _GENERIC and self.folder.name) or self.path.stem
+
+    @property
+    def folder(self) -> Path:
+        return self.path.absolute().parent
 
 
 def beside(path: Path, name: str) -> Json:

@@ -13,7 +13,10 @@ from rundelta.readers.harness.source import Json, Source, check_size, has
 _ID = r"[\w.-]{1,100}__[\w.-]{1,200}"
 _VERDICTS = re.compile(rf'"{_ID}"\s*:\s*\{{[^{{}}]{{0,1000}}"resolved"'.encode())
 _LISTED = re.compile(rf'(?:^|")({_ID}-\d+)(?:"|,|\r?$)', re.MULTILINE)
+# sb-cli saves SUBSET__SPLIT__RUN_ID.json, and the run id is all that tells of the model.
+_SB_CLI = re.compile(r"(?P<dataset>swe-bench[\w-]*?__(?:dev|test))__(?P<model>.+)")
 _FAILURES = ("unresolved", "empty_patch")
+_FACTS = {"cost_usd": "cost", "cost": "cost", "api_calls": "api_calls"}
 # The lists of a run report and of a leaderboard entry, with the outcome or error of each. The last wins.
 _LISTS = {
     "generated": "unresolved",
@@ -78,10 +81,10 @@ def _listed(document: Json, others: Collection[str] = ()) -> list[Episode]:
 
 
 def _instance_report(source: Source) -> Part:
-    run = source.path.absolute().parent.parent  # MODEL/INSTANCE/report.json
+    run = source.folder.parent  # MODEL/INSTANCE/report.json
     notes = ["Instance reports omit empty patches and errors; the run report has them."]
     episodes = _verdicts(source.document)
-    return Part(source.path, run.name, episodes, notes, {"model": run.name}, str(run), fragment=True)
+    return Part(source.path, run.name, episodes, notes, {"model": run.name}, launch=str(run), fragment=True)
 
 
 def _run_report(source: Source) -> Part:
@@ -91,13 +94,15 @@ def _run_report(source: Source) -> Part:
         f"{source.path.name} ran {len(episodes):,} of {total:,} instances; the rest neither pass nor fail."
     )
     notes = [partial] if len(episodes) < total else []
+    if named := _SB_CLI.fullmatch(source.path.stem):
+        return Part(source.path, source.name, episodes, notes, named.groupdict())
     model = source.path.stem.rpartition(".")[0]  # MODEL.RUN_ID.json
     return Part(source.path, source.name, episodes, notes, {"model": model} if model else {})
 
 
 def _leaderboard_entry(source: Source, choices: Choices) -> Part:
     """ENTRY/results/results.json, which in its later form does not list the unresolved instances."""
-    folder = source.path.absolute().parent
+    folder = source.folder
     entry = folder.parent if folder.name == "results" else folder
     name = entry.name if source.path.stem == "results" else source.name
     if listed_in := choices.text("instances"):
@@ -121,7 +126,7 @@ def _instances_in(path: Path) -> list[str]:
 def _verdicts(verdicts: Json) -> list[Episode]:
     return [
         _episode(
-            instance, _status(verdict), {key: verdict[key] for key in ("cost", "api_calls") if key in verdict}
+            instance, _status(verdict), {name: verdict[key] for name, key in _FACTS.items() if key in verdict}
         )
         for instance, verdict in verdicts.items()
     ]
@@ -141,8 +146,7 @@ HARNESS = Harness(
     name="SWE-bench",
     axes=("repo", "instance_id"),
     success="resolved",
-    failures=_FAILURES,
-    keys=("model", "instances"),
+    keys=("model", "dataset", "instances"),
     recognises=recognises,
     read=read,
 )

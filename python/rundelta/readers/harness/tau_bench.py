@@ -1,21 +1,20 @@
 """tau-bench and tau2-bench: a reward for each trial of each task."""
 
-import math
-
+from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.readers.harness.choices import Choices
 from rundelta.readers.harness.log import Episode, Harness, Part
-from rundelta.readers.harness.source import Json, Source, has
+from rundelta.readers.harness.scores import Scale, scale_of
+from rundelta.readers.harness.source import Json, Source, has, total
 
 # These endings are faults of the set-up or of the simulated user, and say nothing of the agent.
 _BROKEN = {"infrastructure_error", "unexpected_error", "user_error"}
 _TOLERANCE = 1e-6  # as in the harnesses' own test of success
+_DISCARDED = "hallucination_discarded"  # tries that were run again, because the simulated user strayed
 
 
-def _outcome(reward: float | None, choices: Choices, source: Source) -> str | None:
-    if reward is None or math.isnan(reward):
-        return None
-    return "pass" if choices.passes(1 if abs(reward - 1) <= _TOLERANCE else reward, source.path) else "fail"
+def _outcome(reward: float | None, scale: Scale) -> str | None:
+    return scale.outcome(1 if reward and abs(reward - 1) <= _TOLERANCE else reward, "pass", "fail")
 
 
 def recognises(source: Source) -> bool:
@@ -24,14 +23,13 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, choices: Choices) -> list[Part]:
-    episodes = []
+    scale, episodes = scale_of(choices, "the reward", "higher"), []
     for trial in source.document:
         # An exception is logged with a reward of 0. Running out of steps is too, and is a real failure.
         info = trial["info"] or {}
-        outcome = None if "error" in info else _outcome(trial["reward"], choices, source)
-        episodes.append(
-            Episode((trial["task_id"],), outcome, info.get("error"), {"trial": trial.get("trial")})
-        )
+        reward = None if "error" in info else trial["reward"]
+        facts = {"trial": trial.get("trial"), "score": reward}
+        episodes.append(Episode((trial["task_id"],), _outcome(reward, scale), info.get("error"), facts))
     # The file's name is the only record of the agent: `AGENT-MODEL-TEMPERATURE_range_FIRST-LAST_...`.
     agent, ranged, _ = source.name.partition("_range_")
     return [Part(source.path, source.name, episodes, subject={"model": agent} if ranged else {})]
@@ -39,29 +37,55 @@ def read(source: Source, choices: Choices) -> list[Part]:
 
 def recognises_tau2(source: Source) -> bool:
     marked = source.mentions("info", "agent_info") or source.mentions("simulations")
-    return marked and has(source.document, "info", "tasks", "simulations")
+    return marked and has(source.document, "info", "tasks")
 
 
 def read_tau2(source: Source, choices: Choices) -> list[Part]:
-    info = source.document["info"]
+    info, scale = source.document["info"], scale_of(choices, "the reward", "higher")
     domain = (info.get("environment_info") or {}).get("domain_name") or "unnamed"
-    agent = info.get("agent_info") or {}
-    model = agent.get("llm") or agent.get("implementation") or "unnamed"
-    episodes = [_simulation(domain, run, choices, source) for run in source.document["simulations"]]
+    agent, user = info.get("agent_info") or {}, info.get("user_info") or {}
+    kind = agent.get("implementation") or "unnamed"
+    episodes = [_simulation(domain, run, scale) for run in _simulations(source)]
     absent = {task["id"] for task in source.document["tasks"]} - {e.condition[1] for e in episodes}
-    notes = [f"Left out {counted(len(absent), f'{domain} task')} that never ran."] if absent else []
-    return [Part(source.path, source.name, episodes, notes, {"model": model})]
+    part = Part(
+        source.path,
+        source.name,
+        episodes,
+        [f"Left out {counted(len(absent), f'{domain} task')} that never ran."] if absent else [],
+        subject={"model": agent.get("llm") or kind},
+        settings={"agent": kind, "user_llm": user.get("llm")} | (agent.get("llm_args") or {}),
+        owns=[source.path.with_name(_DISCARDED)],
+    )
+    return [part]
 
 
-def _simulation(domain: str, run: Json, choices: Choices, source: Source) -> Episode:
+def _simulations(source: Source) -> list[Json]:
+    """Those in the file, or in the folder beside it. Its index stands in for a folder that was left behind."""
+    if "simulations" in source.document:
+        return source.document["simulations"]
+    index = source.document.get("simulation_index") or []
+    files = sorted(source.path.with_name("simulations").glob("*.json"))
+    if files and (lost := {entry["id"] for entry in index} - {file.stem for file in files}):
+        raise InputError(f"{source.path} lists simulations/{min(lost)}.json, which is missing; copy it again")
+    return [Source(file).document for file in files] or [entry | {"reward_info": entry} for entry in index]
+
+
+def _simulation(domain: str, run: Json, scale: Scale) -> Episode:
     ending = run.get("termination_reason")
     error = "skipped after an error" if run.get("skipped") else ending if ending in _BROKEN else None
-    outcome = None if error else _outcome((run.get("reward_info") or {}).get("reward"), choices, source)
-    facts = {key: run.get(key) for key in ("trial", "seed", "termination_reason", "duration", "agent_cost")}
-    return Episode((domain, run["task_id"]), outcome, error, facts)
+    reward = None if error else (run.get("reward_info") or {}).get("reward")
+    usage = [m.get("usage") or {} for m in run.get("messages") or () if m.get("role") == "assistant"]
+    facts = {
+        "sample_id": run.get("id"),
+        **{key: run.get(key) for key in ("trial", "seed", "termination_reason")},
+        "score": reward,
+        "input_tokens": total(turn.get("prompt_tokens") for turn in usage),
+        "output_tokens": total(turn.get("completion_tokens") for turn in usage),
+        "cost_usd": run.get("agent_cost"),
+        "latency_s": run.get("duration"),
+    }
+    return Episode((domain, run["task_id"]), _outcome(reward, scale), error, facts)
 
 
-HARNESS = Harness("tau-bench", ("task",), "pass", ("fail",), ("pass_mark", "model"), recognises, read)
-TAU2_HARNESS = Harness(
-    "tau2-bench", ("domain", "task"), "pass", ("fail",), ("pass_mark", "model"), recognises_tau2, read_tau2
-)
+HARNESS = Harness("tau-bench", ("task",), "pass", ("pass_mark", "model"), recognises, read)
+TAU2_HARNESS = Harness("tau2-bench", ("domain", "task"), "pass", HARNESS.keys, recognises_tau2, read_tau2)
