@@ -1,7 +1,7 @@
 import json
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
@@ -126,8 +126,8 @@ def test_rates_and_means_leave_out_errors_and_blanks(server, tmp_path):
         "cost": [1.0, 2.0, 6.0, None, 99.0],
         "cached": [True, False, False, False, True],
     }
-    run = store.add(pl.DataFrame(rows), axes=[], success=["pass", "partial"], errored="broke")
-    amend(run, measures=["cost:lower", "cost:lower:p95", "cached:higher", "absent:lower"])
+    measures = ["cost:lower", "cost:lower:p95", "cached:higher"]
+    store.add(pl.DataFrame(rows), axes=[], success=["pass", "partial"], errored="broke", measures=measures)
     server.export(store)
     assert server.runs()[0].data.metrics == {
         "rate/success": 0.5,
@@ -223,10 +223,16 @@ def test_long_names_values_and_tables_lose_nothing(server, tmp_path):
 @pytest.mark.parametrize(("task", "same_run"), [("search", True), ("exchange", False)])
 def test_a_run_that_has_grown_stays_one_run(folder, tmp_path, task, same_run):
     server, store = Server(folder, f"grown-{task}"), rd.Store(tmp_path / "runs")
-    parts = store.add(episodes(2), **COLUMNS).folder / "episodes"
+
+    def record_and_stop(frame):
+        with suppress(KeyboardInterrupt), store.record("night", resume=True, **COLUMNS) as recorder:
+            for row in frame.iter_rows(named=True):
+                recorder.add(**row)
+            raise KeyboardInterrupt
+
+    record_and_stop(episodes(2))
     first = server.export(store)["tracker_run"].item()
-    later = rd.Store(tmp_path / "later").add(episodes(0, [task]), **COLUMNS)
-    shutil.copy(later.parts[0], parts / "part-00001.parquet")
+    record_and_stop(episodes(0, [task]))
     assert server.export(store)["status"].item() == "updated"
     (run,) = server.runs()
     assert (run.info.run_id == first, run.data.tags["poisson.episodes"]) == (same_run, "120")

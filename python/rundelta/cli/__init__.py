@@ -33,6 +33,7 @@ COMMANDS = {
         "sql": "Query the store.",
         "history": "Find the run that broke something.",
         "recompute": "Compare many runs, and save the results.",
+        "compact": "Make runs quicker to read.",
         "verify": "Check that the store is sound.",
     },
     "Share": {
