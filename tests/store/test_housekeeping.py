@@ -121,6 +121,7 @@ def test_compact_changes_no_episode(store):
     assert everything(store, "b").equals(before) and snapshot(theirs) == files
     assert not any(Path(part).exists() for part in stale) and run.count_episodes() == 12
     assert run.afresh().fingerprint == fingerprint and not run.afresh().lost_parts
+    assert pl.read_parquet(run.afresh().parts)["meta_cost"].to_list() == [n / 2 for n in range(12)]
     assert store.compact("b")["parts_before"].item() == 1 and store.verify().is_empty()
     Path(run.afresh().parts[0]).unlink()
     with pytest.raises(rd.StoreError, match="missing"):
@@ -140,7 +141,8 @@ def test_a_store_caught_at_any_step_of_compact_is_sound(store, tmp_path, monkeyp
 
     def and_copy(*args, **options):
         real(*args, **options)
-        shutil.copytree(store.root, tmp_path / "caught")
+        if not (tmp_path / "caught").exists():
+            shutil.copytree(store.root, tmp_path / "caught")
 
     with monkeypatch.context() as patched:
         patched.setattr(compacting, step, and_copy)

@@ -1,6 +1,7 @@
 """Making stored runs quicker to read. No step changes an episode, and a kill at any point loses nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -13,9 +14,11 @@ from rundelta.base.progress import progress
 from rundelta.base.version import TOOL
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import register_writer, staging_folder
+from rundelta.store.engine import cursor, register
 from rundelta.store.inventory import Inventory, Part, part_faults, take_stock
+from rundelta.store.kept import POLARS, column_for, kept_value
 from rundelta.store.locks import holding, without_readers
-from rundelta.store.manifest import amend
+from rundelta.store.manifest import Kept, amend
 from rundelta.store.parts import list_parts, next_number, part_name
 from rundelta.store.run import Run
 
@@ -54,34 +57,68 @@ def compact(root: Path, named: Sequence[str | Run] = (), then: Sequence[Step] = 
 
 
 def merge_parts(run: Run) -> None:
-    """Only in our own complete runs: another tool's parts are its own, and a partial run's are still numbered."""
-    manifest, staging = run.manifest, staging_folder(run.root)
-    produced_by = (manifest.model_extra or {}).get("produced_by")
-    if manifest.status != "complete" or not isinstance(produced_by, dict) or produced_by.get("tool") != TOOL:
+    """Only in our own complete runs: another tool's parts are its own, and a partial run may get more."""
+    produced_by = (run.manifest.model_extra or {}).get("produced_by")
+    if (
+        run.manifest.status != "complete"
+        or not isinstance(produced_by, dict)
+        or produced_by.get("tool") != TOOL
+    ):
         return
     with holding(run.folder):
         run = run.afresh()
         run.require_whole()
-        remove_stages(stages_for(f"merging-{run.id}", staging), maybe_live=False)
-        if run.is_merged or len(run.parts) < 2:
-            return
+        remove_stages(stages_for(f"merging-{run.id}", staging_folder(run.root)), maybe_live=False)
         if run.lost_parts:
             raise StoreError(f"run {run.name!r} has lost parts: see rundelta verify")
-        parts = take_stock(run.folder)
-        if 2 * len(groups := list(grouped(parts))) > len(parts):
+        if run.is_merged or not (parts := take_stock(run.folder)):
             return
-        if run.manifest.own.inventory and (faults := part_faults(run.folder, every_byte=True)):
-            raise StoreError(faults[0])  # merging would give the damage a sound checksum
-        register_writer(run.root)
-        with scratch_for(Path(f"merging-{run.id}"), staging) as stage:
-            # New numbers, so that a reader with the old list can never take a merged part for an old one.
-            numbered = enumerate(groups, next_number(run.parts))
-            merged = [_join(run.folder / "episodes", group, stage / part_name(n)) for n, group in numbered]
-            sync_all(stage)
-            Inventory(parts=parts, complete=True, merged=merged).save(run.folder)
-            amend(run.folder, inventory=True)
-            with without_readers(run.root):
-                exchange(stage, run.folder / "episodes")
+        groups = list(grouped(parts))
+        # A recording has its numbers only in `meta`, which takes ten times as long to read as a column.
+        lacking = {
+            name: one for name, one in run.kept_columns.items() if one.type in POLARS and not one.column
+        }
+        if 2 * len(groups) <= len(parts) or (lacking and sum(part.rows for part in parts) >= PART_ROWS):
+            _replace_parts(run, groups, lacking)
+
+
+def _replace_parts(run: Run, groups: list[list[Part]], lacking: dict[str, Kept]) -> None:
+    """Readers go by which parts they find, so the inventory can name the new ones before they are in place."""
+    if run.manifest.own.inventory and (faults := part_faults(run.folder, every_byte=True)):
+        raise StoreError(faults[0])  # merging would give the damage a sound checksum
+    register_writer(run.root)
+    folder, merged = run.folder / "episodes", []
+    with scratch_for(Path(f"merging-{run.id}"), staging_folder(run.root)) as stage:
+        # New numbers, so that a reader with the old list can never take a merged part for an old one.
+        for number, group in enumerate(groups, next_number(run.parts)):
+            table = _with_columns(read_tables([folder / part.name for part in group]), lacking)
+            pq.write_table(table, path := stage / part_name(number))
+            merged.append(Part.of(path, path.name, len(table)))
+        sync_all(stage)
+        Inventory(parts=[*chain(*groups)], complete=True, merged=merged).save(run.folder)
+        amend(run.folder, inventory=True)
+        with without_readers(run.root):
+            exchange(stage, folder)
+    kept = run.kept_columns | {
+        name: Kept(type=one.type, column=column_for(name)) for name, one in lacking.items()
+    }
+    amend(run.folder, kept={name: one.model_dump() for name, one in kept.items()})
+
+
+def _with_columns(table: pa.Table, kept: dict[str, Kept]) -> pa.Table:
+    """The shards of a merged run may have some of these already, in some rows."""
+    if not kept:
+        return table
+    names = list(map(column_for, kept))
+    with cursor() as connection:
+        values = ", ".join(kept_value(name, one) for name, one in kept.items())
+        added = connection.sql(
+            f"SELECT {values} FROM {register(connection, table.select(['meta']))}"
+        ).to_arrow_table()
+    table = table.select([name for name in table.column_names if name not in names])
+    for name, column in zip(names, added.columns, strict=True):
+        table = table.append_column(name, column)
+    return table
 
 
 def grouped(parts: list[Part]) -> Iterator[list[Part]]:
@@ -95,12 +132,6 @@ def grouped(parts: list[Part]) -> Iterator[list[Part]]:
         rows, size = rows + part.rows, size + part.bytes
     if group:
         yield group
-
-
-def _join(folder: Path, parts: list[Part], path: Path) -> Part:
-    table = read_tables([folder / part.name for part in parts])
-    pq.write_table(table, path)
-    return Part.of(path, path.name, len(table))
 
 
 def read_tables(paths: list[Path]) -> pa.Table:
