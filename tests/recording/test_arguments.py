@@ -38,10 +38,10 @@ def test_scalars_of_numpy_and_pandas(store):
     with store.record(axes="x", pair_by="key", time="t") as recorder:
         recorder.add(x=np.float32(0.1), key=np.array([1, 2]), outcome="pass", t=timedelta(minutes=1))
         recorder.add(x=0.1, key=0, outcome=pd.NA, error="boom")
-        with pytest.raises(InputError, match="has no 'outcome'"):
-            recorder.add(x=0.1, key=1, outcome=np.nan, error=np.nan)
+        recorder.add(x=0.1, key=1, outcome=np.nan, error=np.nan)
     assert episodes(recorder.run)["config", "outcome", "t", "error"].rows() == [
         ('{"x":0.1}', None, None, "boom"),
+        ('{"x":0.1}', None, None, "no outcome"),
         ('{"x":0.1}', "pass", 60.0, None),
     ]
 

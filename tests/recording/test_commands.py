@@ -7,8 +7,8 @@ import pytest
 
 import rundelta as rd
 from rundelta.base.progress import progress
+from rundelta.cli.commands.sweep import read_axes
 from rundelta.recording.record import record
-from rundelta.recording.sweeping.text import read_axes
 from tests.recording.support import episodes, snapshot, stored
 
 AGENT = """
@@ -38,6 +38,17 @@ def test_sweep_pair_and_resume(cli, agent):
     assert cli("sweep", "swept_agent:episode", "--resume", "b", "--quiet").stderr == ""
     assert episodes(stored(Path("rundelta-runs"), "b"))["outcome"].to_list() == ["pass"] * 40
     assert rd.Store("rundelta-runs").compare("a", "b").verdict == "safer"
+
+
+def test_a_csv_grid_a_shard_and_an_extension(cli, agent):
+    Path("grid.csv").write_text("task,replicates\na,2\n0.5,4\n")
+    sweep = "sweep", "swept_agent:episode"
+    assert "2 to 4 replicates = 6 episodes" in cli(*sweep, "--grid", "grid.csv", "--name", "a").stderr
+    assert "has all of shard 2/2" in cli(*sweep, "--pair-with", "a", "--shard", "2/2").stderr
+    longer = cli(*sweep, "--extend", "a", "--retry-errors", "--replicates", 5).stderr
+    assert "complete, with 10 episodes" in longer
+    cli(*sweep, "--pair-with", "a", "--measure", "cost:lower", "--name", "b")
+    assert stored(Path("rundelta-runs"), "b").manifest.own.measures == ["cost:lower"]
 
 
 @pytest.mark.parametrize(

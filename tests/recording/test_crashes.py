@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rundelta.base.errors import StoreError
+from rundelta.base.errors import RundeltaError, StoreError
 from rundelta.recording.record import record
 from rundelta.recording.sweeping.sweep import sweep
 from rundelta.store.evidence import read_attempts
@@ -48,7 +48,7 @@ def is_running(pid):
     return state[:1] not in ("", "Z")
 
 
-@pytest.mark.parametrize(("jobs", "stop"), [(2, signal.SIGKILL), (1, signal.SIGINT)])
+@pytest.mark.parametrize(("jobs", "stop"), [(2, signal.SIGKILL), (1, signal.SIGINT), (2, signal.SIGTERM)])
 def test_work_before_a_stalled_episode_is_kept_and_nothing_is_left_running(tmp_path, jobs, stop):
     with stalling(tmp_path, jobs) as process:
         wait_until((tmp_path / "pids").exists)
@@ -85,6 +85,53 @@ def test_a_kill_in_full_flow_leaves_no_duplicate_and_no_gap(tmp_path):
     assert 0 < details(run, "resumed")[0]["already_stored"] < 3000
     assert story(run) == ["planned", "started", "interrupted", "resumed", "finished"]
     assert not torn.exists()
+
+
+TERMINATED = """
+import os, signal, sys, time
+from rundelta.recording.record import record
+
+with record(sys.argv[1], "a") as recorder:
+    for _ in range(1000):
+        recorder.add(outcome="pass")
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(60)
+"""
+
+
+def test_sigterm_keeps_every_episode_and_still_ends_the_process(tmp_path):
+    ran = subprocess.run([sys.executable, "-c", TERMINATED, tmp_path], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (-signal.SIGTERM, "")
+    run = stored(tmp_path, "a")
+    assert (len(episodes(run)), run.manifest.status, story(run)[-1]) == (1000, "partial", "interrupted")
+
+
+def test_a_programs_own_signal_handler_is_left_alone(tmp_path):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN), signal.getsignal(signal.SIGTERM)
+    with record(tmp_path):
+        during = signal.getsignal(signal.SIGHUP)
+    signal.signal(signal.SIGHUP, before[0])
+    assert (during, signal.getsignal(signal.SIGTERM)) == (signal.SIG_IGN, before[1])
+
+
+def test_a_closed_output_stops_the_sweep_and_blames_no_episode(tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+
+    def chatty(n):
+        if n == 2:
+            raise BrokenPipeError("to a tool of its own")
+        if n == 5 and sys.stdout is pipe:
+            os.close(reader)
+        if sys.stdout is pipe:
+            os.write(writer, b".")
+        return "pass"
+
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        with pytest.raises(RundeltaError, match="pipe that was closed: resume 'x'"):
+            sweep(tmp_path, chatty, {"n": range(100)}, replicates=1, name="x")
+    assert (on_disk(tmp_path), stored(tmp_path, "x").manifest.status) == (set(range(5)), "partial")
+    assert episodes(sweep(tmp_path, chatty, resume="x"))["outcome"].count() == 99
 
 
 FORKING = """

@@ -1,6 +1,7 @@
 import errno
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from enum import Enum
 from functools import partial
 
@@ -15,9 +16,10 @@ from rundelta.readers import pairing
 from rundelta.readers.cells import Batch
 from rundelta.readers.columns import Columns
 from rundelta.readers.tables.importing import add
-from rundelta.recording.keys import pair_key
+from rundelta.recording.episodes import pair_key
 from rundelta.recording.record import record
 from rundelta.store import flusher
+from rundelta.store.engine import cursor
 from rundelta.store.evidence import read_attempts
 from rundelta.store.manifest import Manifest
 from tests.recording.support import details, episodes, save_artifact, snapshot, stored, story
@@ -73,6 +75,64 @@ def test_recording_a_frame_stores_what_importing_it_does(tmp_path, keys, timing)
         assert getattr(ours.own, field) == getattr(theirs.own, field)
 
 
+@pytest.mark.parametrize("declared", [{}, {"failures": "n/a"}])
+def test_labels_errors_and_case_ids_are_read_as_an_import_reads_them(tmp_path, declared):
+    rows = [
+        {"outcome": outcome, "error": error, "case_id": 7, "steps": "2.5"}
+        for outcome in ("pass", "N/A", "null", "#DIV/0!", "\xa0pass\u200b", " ", None)
+        for error in (None, "none", "boom")
+    ]
+    [imported] = add(tmp_path / "one", pl.DataFrame(rows), Columns(axes=[], time="steps", **declared))
+    with record(tmp_path / "other", time="steps", **declared) as recorder:
+        for row in rows:
+            recorder.add(row)
+    same = "outcome", "error", "case_id", "t"
+    assert episodes(recorder.run).select(same).rows() == episodes(imported).select(same).rows()
+    assert episodes(imported)["outcome"].count() == (9 if declared else 6)
+
+
+def test_kept_values_come_back_as_they_were_given(tmp_path):
+    values = [1.5, float("inf"), -np.inf, np.float32("nan"), None]
+    with record(tmp_path) as recorder:
+        for value in values:
+            recorder.add(outcome="pass", loss=value, deep={"a": np.array([0.5, np.inf])}, low=np.float32(0.1))
+    assert episodes(recorder.run)["meta"].to_list() == [
+        f'{{"deep":{{"a":[0.5,Infinity]}},"loss":{spelled},"low":0.1}}'
+        for spelled in ("1.5", "Infinity", "-Infinity", "NaN", "null")
+    ]
+    with cursor() as connection:
+        found = connection.sql(f"SELECT kept_0 FROM {recorder.run.relation(connection, ['loss'])}").fetchall()
+    assert [str(value) for (value,) in found] == ["1.5", "inf", "-inf", "nan", "None"]
+
+
+def test_measures_make_the_outcome_optional(tmp_path):
+    with record(tmp_path, measures=["score:HIGHER", "took:lower:p95"], budget=10) as recorder:
+        recorder.add(score=0.5, took=timedelta(seconds=2))
+        recorder.add(error="boom")
+        with pytest.raises(InputError, match="only some episodes"):
+            recorder.add(score=1, outcome="pass")
+        with pytest.raises(InputError, match="has no 'score', 'took' among 'scroe'"):
+            recorder.add(scroe=1)
+    own = recorder.run.manifest.own
+    assert (own.measures, own.has_outcomes, own.budget) == (["score:higher", "took:lower:p95"], False, 10)
+    assert episodes(recorder.run)["outcome", "meta"].rows() == [
+        ("done", '{"score":0.5,"took":2.0}'),
+        (None, "{}"),
+    ]
+
+
+def test_measures_beside_an_outcome(tmp_path):
+    with record(tmp_path, measures="steps:lower") as free:
+        free.add(outcome="pass", steps=3)
+    with record(tmp_path, measures="steps:lower", time="steps") as timed:
+        timed.add(outcome="pass", steps=3)
+        with pytest.raises(InputError, match="has no 'outcome'"):
+            timed.add(steps=3)
+    for run, t in (free.run, 1), (timed.run, 3):
+        assert run.manifest.own.has_outcomes
+        assert episodes(run)["outcome", "t", "meta"].rows() == [("pass", t, '{"steps":3}')]
+
+
 @settings(max_examples=60)
 @given(
     st.integers(-(2**63), 2**63 - 1) | st.text('019.-+ aé"', min_size=1).filter(lambda text: text.strip(' "'))
@@ -121,7 +181,8 @@ def test_odd_values_do_not_cost_the_episode(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"outcome": None}, "has no 'outcome'"),
+        ({"outcome": "two\nlines"}, "not an outcome"),
+        ({"outcome": [1, 0]}, "not an outcome"),
         ({"outcome": 0.5}, "not an outcome"),
         ({"seed": 1}, "seed 1 is already recorded for task x"),
         ({"seed": None}, "no 'seed' to pair by"),

@@ -65,13 +65,18 @@ def test_the_limit_is_stated_before_the_first_episode(tmp_path, capsys):
     assert episodes(run)["outcome"].to_list() == ["true"]
 
 
-def test_pairing_takes_the_seeds_and_the_design(tmp_path):
+def test_pairing_takes_the_seeds_the_design_and_the_parameters(tmp_path, capsys):
     before = sweep(tmp_path, agents.biased, TASKS, replicates=5, success=True, parameters={"modulus": 9})
     after = sweep(tmp_path, agents.biased, pair_with=before)
     assert after.manifest.run_salt == before.manifest.run_salt
     assert after.manifest.declared.successes == ["true"]
     assert episodes(after)["seed"].equals(episodes(before)["seed"])
-    for run, modulus in ((before, 9), (after, 3)):
+    bound = sweep(tmp_path, partial(agents.biased, modulus=2), pair_with=before)
+    other = sweep(tmp_path, agents.biased, pair_with=before, parameters={"modulus": 4})
+    sweep(tmp_path, agents.coin, pair_with=before)
+    said = capsys.readouterr().err
+    assert (said.count(": modulus=9."), said.count("no free keyword for them: 'modulus'")) == (1, 2)
+    for run, modulus in ((before, 9), (after, 9), (bound, 2), (other, 4)):
         assert ((episodes(run)["outcome"] == "true") == (episodes(run)["seed"] % modulus > 0)).all()
 
 
@@ -81,15 +86,70 @@ def test_a_grid_can_be_a_mapping_a_list_or_a_frame(tmp_path):
     assert len(first) == 6 and others == [first] * 3
 
 
+def test_conditions_have_their_own_replicates_and_run_round_by_round(tmp_path):
+    rows = [
+        {"task": "a", "replicates": 3},
+        {"task": "b", "replicates": 1},
+        {"task": "007", "replicates": None},
+    ]
+    pl.DataFrame(rows).write_csv(tmp_path / "grid.csv")
+    order = []
+    run = partial(sweep, tmp_path, lambda task: order.append(task) or "pass")
+    for grid in rows, pl.DataFrame(rows), tmp_path / "grid.csv":
+        first = run(grid, replicates=2)
+    begun = run(pair_with=first, max_rollouts=4)
+    assert (begun.manifest.own.budget, run(resume=begun).manifest.status) == (6, "complete")
+    assert order == ["a", "b", "007", "a", "007", "a"] * 4
+    assert len(episodes(run(pair_with=first, replicates=5))) == 15
+
+
+@pytest.mark.parametrize("shards", [2, 3, 8])
+@pytest.mark.parametrize("paired", [False, True])
+def test_shards_on_different_machines_add_up_to_the_whole_sweep(tmp_path, shards, paired):
+    grid = [{"task": task, "replicates": count} for task, count in zip("abcd", (9, 9, 2, 20), strict=True)]
+    parts = []
+    for number in range(1, shards + 1):
+        root, grid = tmp_path / str(number), grid[::-1]
+        twin = sweep(root, agents.biased, grid, salt="s", max_rollouts=1) if paired else None
+        parts.append(sweep(root, agents.coin, grid, shard=f"{number}/{shards}", pair_with=twin))
+    [salt] = {part.manifest.run_salt for part in parts}
+    assert (salt == "s") == paired
+    whole = sweep(tmp_path / "whole", agents.coin, grid, salt=salt)
+    assert sorted(row for part in parts for row in results(part)) == sorted(results(whole))
+    assert all(abs(len(results(part)) - 40 / shards) <= 2 for part in parts)
+    own = parts[1].manifest.own
+    assert (own.shard, own.budget, {part.manifest.status for part in parts}) == ([2, shards], 40, {"partial"})
+
+
+def test_a_shard_resumes_as_that_shard(tmp_path):
+    run = partial(sweep, tmp_path, agents.coin, TASKS)
+    first, second = (run(shard=(number, 2), resume=True, max_rollouts=5) for number in (1, 2))
+    assert first.id != second.id == run(shard="2/2", resume=True).id
+    with pytest.raises(InputError, match=r"began with shard \[1, 2\], not \[2, 2\]"):
+        run(resume=first, shard="2/2")
+    assert len(episodes(run(resume=first))) == 30
+    before = snapshot(tmp_path)
+    assert run(resume=first).manifest.status == "partial" and snapshot(tmp_path) == before
+
+
+def test_a_sweep_of_measures_alone(tmp_path):
+    first = sweep(tmp_path, lambda task: task / 2, {"task": [1]}, replicates=2, measures="score:higher")
+    results = iter([{"score": 1}, {"score": 1, "outcome": "pass"}])
+    second = sweep(tmp_path, lambda task: next(results), pair_with=first)
+    assert episodes(first)["outcome", "meta"].rows() == [("done", '{"score":0.5}')] * 2
+    assert (second.manifest.own.measures, second.manifest.own.has_outcomes) == (["score:higher"], False)
+    assert "only some episodes have an outcome" in episodes(second)["error"][1]
+
+
 def test_what_goes_wrong_in_an_episode_is_its_error(tmp_path, capsys):
     run = sweep(
         tmp_path, agents.fragile, {"task": ["fine", "raises", "exits", "nothing", "score"]}, replicates=1
     )
     errors = {json.loads(config)["task"]: error for config, error in episodes(run)["config", "error"].rows()}
     assert errors["fine"] is None
-    assert errors["raises"].endswith("ValueError: no such tool") and "episode.py" not in errors["raises"]
+    assert errors["raises"].endswith("ValueError: no such tool") and "runners.py" not in errors["raises"]
     assert errors["exits"].endswith("SystemExit: 2")
-    assert "has no 'outcome'" in errors["nothing"] and "0.5 is not an outcome" in errors["score"]
+    assert errors["nothing"] == "no outcome" and "0.5 is not an outcome" in errors["score"]
     assert details(run, "finished") == [{"status": "complete", "kept": 1}]
     assert "4 episodes errored" in capsys.readouterr().err
 
@@ -193,8 +253,8 @@ def test_a_sweep_in_stages_equals_one_in_one_go(tmp_path):
     [
         ({"grid": {"task": ["a", "b"]}}, "began with grid"),
         ({"function": agents.coin}, "began with the function"),
-        ({"function": partial(agents.biased, modulus=4)}, "began with bound_arguments"),
-        ({"parameters": {"modulus": 5}}, "began with parameters"),
+        ({"function": partial(agents.biased, modulus=4)}, "another value of the argument 'modulus'"),
+        ({"parameters": {"modulus": 5}}, "began with parameter 'modulus' unset, not 5"),
         ({"success": False}, "began with success"),
         ({"time": "t"}, "began with time"),
         ({"salt": "other"}, "began with the seeds"),
@@ -219,7 +279,7 @@ def test_a_resume_never_hands_the_function_a_list_for_a_tuple(tmp_path):
     run(grid, parameters=parameters, max_rollouts=1)
     with pytest.raises(InputError, match="its grid: give that again"):
         run(parameters=parameters)
-    with pytest.raises(InputError, match="its parameters: give that again"):
+    with pytest.raises(InputError, match="its parameters: give 'origin' again"):
         run(grid)
     assert set(episodes(run(grid, parameters=parameters))["outcome"]) == {"true"}
 
@@ -260,7 +320,15 @@ async def _later(task):
         ({"function": "agent"}, "not a function"),
         ({"function": _later}, "asyncio.run"),
         ({"function": lambda task: "pass", "jobs": 2}, "cannot be sent to a worker"),
-        ({"function": agents.biased, "parameters": {"modulus": object()}}, "functools.partial"),
+        ({"grid": [{"task": 1, "replicates": 1}, {"task": 1, "replicates": 2}]}, "two counts"),
+        ({"grid": [{"task": 1, "replicates": 0}]}, "replicates cannot be 0"),
+        ({"grid": [{"task": 1, "replicates": 1}], "replicates": 3}, "leave out `replicates`"),
+        ({"grid": "absent.csv"}, "cannot read the grid absent.csv"),
+        ({"shard": "0/2"}, "such as 2/8"),
+        ({"shard": (3, 2)}, "such as 2/8"),
+        ({"retry_errors": True}, "--extend"),
+        ({"measures": "cost"}, "which way is good"),
+        ({"measures": "task:lower"}, "two roles"),
     ],
 )
 def test_a_sweep_that_cannot_work_creates_nothing(tmp_path, change, message):

@@ -1,7 +1,8 @@
 """Which names mark a secret, and what is kept in its place."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from hashlib import scrypt
 from typing import Any
@@ -59,10 +60,26 @@ def without_secrets(value: Any, secret: bool = False) -> Any:
     """
     if isinstance(value, Mapping):
         return {key: without_secrets(item, secret or is_secret(key)) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(without_secrets(item, secret) for item in value)
+    if isinstance(value, list | tuple):
+        if names := getattr(value, "_fields", None):
+            return tuple(without_secrets(dict(zip(names, value, strict=True)), secret).values())
+        return (list if isinstance(value, list) else tuple)(without_secrets(item, secret) for item in value)
     could_be = bool(value) if isinstance(value, str | bytes) else type(value) is int and value > 999
     return withheld(value) if secret and could_be else value
+
+
+def secrets_in(value: Any, secret: bool = False, depth: int = 8) -> Iterator[str]:
+    """The secrets in dicts, lists and dataclasses that are long enough to be recognised in other text."""
+    if is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name, None) for field in fields(value)}
+    if isinstance(value, str) and secret and len(value) >= 6:
+        yield value
+    elif isinstance(value, Mapping) and depth:
+        for key, item in value.items():
+            yield from secrets_in(item, secret or is_secret(key), depth - 1)
+    elif isinstance(value, list | tuple) and depth:
+        for item in value:
+            yield from secrets_in(item, secret, depth - 1)
 
 
 def scrubbed(text: str) -> str:

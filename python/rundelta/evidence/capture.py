@@ -105,8 +105,9 @@ class Capture:
         root: Root = ".",
     ) -> Self:
         """For calls to a function. What a `functools.partial` holds may be secret, so it is withheld."""
+        given = dict(parameters or {})
         carried = subjects.closure_settings(function) | subjects.bound_arguments(function)
-        settings = {name: fingerprint(value) for name, value in carried.items()} | dict(parameters or {})
+        settings = {name: fingerprint(value) for name, value in carried.items() if name not in given} | given
         subject = subjects.function_subject(function, Path(root).resolve())
         return cls(subject, kind=kind, parameters=settings, seeds=seeds, inputs=inputs, root=root)
 

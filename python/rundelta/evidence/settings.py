@@ -3,6 +3,7 @@
 import copyreg
 import hashlib
 import inspect
+import json
 import os
 import pickle
 import re
@@ -35,14 +36,24 @@ def fingerprint(value: Any) -> Fingerprint:
     return Fingerprint(withheld(found), not hasher.live)
 
 
+def outline(name: str, value: Any) -> Any:
+    """A setting as JSON without secrets, or else its fingerprint's text."""
+    found = _described(name, value)
+    return found.text if isinstance(found, Fingerprint) else json.loads(json.dumps(found))
+
+
 def stated(name: str, value: Any, origin: EvidenceOrigin) -> dict[str, Any]:
-    """The `value` and `origin` fields of a setting."""
-    if not isinstance(value, Fingerprint):
-        try:
-            return {"value": freeze(safe(name, _Simplifier().plain(value))), "origin": origin}
-        except EvidenceError:
-            value = fingerprint(value)
-    return {"value": value.text, "origin": origin} if value.whole else {"value": None, "origin": UNKNOWN}
+    """The `value` and `origin` fields of a setting. One that could change unseen is unknown."""
+    if not isinstance(found := _described(name, value), Fingerprint):
+        return {"value": found, "origin": origin}
+    return {"value": found.text, "origin": origin} if found.whole else {"value": None, "origin": UNKNOWN}
+
+
+def _described(name: str, value: Any) -> Any:
+    try:
+        return value if isinstance(value, Fingerprint) else freeze(safe(name, _Simplifier().plain(value)))
+    except EvidenceError:
+        return fingerprint(value)
 
 
 def safe(name: str, value: Any) -> Any:

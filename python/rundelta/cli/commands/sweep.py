@@ -1,9 +1,14 @@
+import csv
+import sys
+from collections.abc import Iterable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 import rundelta as rd
+from rundelta.base.errors import InputError, first_line
 from rundelta.cli.options import given, store_option
 
 
@@ -11,13 +16,19 @@ from rundelta.cli.options import given, store_option
 @click.argument("target", metavar="MODULE:FUNCTION")
 @store_option
 @click.option("--axis", "axes", multiple=True, metavar="NAME=A,B,C", help="An axis and its values; repeats.")
-@click.option("--grid", metavar="MODULE:NAME", help="A grid defined in Python, in place of --axis.")
+@click.option(
+    "--grid",
+    metavar="FILE.csv|MODULE:NAME",
+    help="The conditions, in place of --axis. A column `replicates` gives each its own count.",
+)
 @click.option("--name", help="What to call the run.")
 @click.option("--replicates", type=int, help="Episodes for each condition.  [default: 20]")
 @click.option(
     "--set", "parameters", multiple=True, metavar="NAME=VALUE", help="A keyword for every call; repeats."
 )
-@click.option("--pair-with", metavar="RUN", help="Use this sweep's seeds and, unless given, its design.")
+@click.option(
+    "--pair-with", metavar="RUN", help="Use this sweep's seeds and, unless given, its design and parameters."
+)
 @click.option("--salt", metavar="TEXT", help="Derive the seeds from this; sweeps with one salt pair.")
 @click.option(
     "--resume",
@@ -26,9 +37,23 @@ from rundelta.cli.options import given, store_option
     metavar="[RUN]",
     help="Go on with this run; alone, with the run called --name if there is one.",
 )
+@click.option(
+    "--extend", metavar="RUN", help="Start from this sweep's episodes and settings, and add what it lacks."
+)
+@click.option("--retry-errors", is_flag=True, help="With --extend, run the errored episodes again.")
+@click.option(
+    "--shard", metavar="I/N", help="Run only this share of the episodes, to be merged with the others."
+)
 @click.option("--max-rollouts", type=int, help="Stop after this many episodes.")
 @click.option("--jobs", type=int, default=1, show_default=True, help="How many processes to use.")
 @click.option("--outcome", metavar="KEY", help="The result's key that holds the outcome.  [default: outcome]")
+@click.option(
+    "--measure",
+    "measures",
+    multiple=True,
+    metavar="KEY:lower|higher[:STAT]",
+    help="A number in the result to compare; repeats. The outcome is then optional.",
+)
 @click.option("--success", multiple=True, metavar="LABEL", help="A good outcome; repeats.")
 @click.option("--failure", "failures", multiple=True, metavar="LABEL", help="A bad outcome; repeats.")
 @click.option("--time", metavar="KEY", help="The result's key that holds when the episode ended.")
@@ -62,16 +87,63 @@ def command(
       rundelta sweep agent:episode --axis task=search,refund --success pass --name before
       rundelta sweep agent:episode --pair-with before --set retries=2 --name after --jobs 4
       rundelta sweep agent:episode --resume after
+      rundelta sweep agent:episode --extend after --retry-errors --replicates 40 --name longer
     """
-    from rundelta.recording.sweeping.text import load, read_axes, read_parameters
-
     if axes and grid:
         raise click.UsageError("--axis and --grid both give the grid: use one of them")
     run = rd.Store(store).sweep(
-        load(target),
-        load(grid) if grid else read_axes(axes) or None,
+        _load(target),
+        (_load(grid) if ":" in grid and not Path(grid).exists() else grid)
+        if grid
+        else read_axes(axes) or None,
         parameters=read_parameters(parameters) or None,
         resume=False if resume is None else resume or True,
         **given(options),
     )
     click.echo(run.id)
+
+
+def _load(target: str) -> Any:
+    """The object that `package.module:name` or `folder/file.py:name` means."""
+    module, _, name = target.rpartition(":")
+    if not (module and name):
+        raise InputError(f"{target!r} names nothing to load: write it as module:name or file.py:name")
+    folders = [Path.cwd()]
+    if module.endswith(".py"):
+        if not (path := Path(module).absolute()).is_file():
+            raise InputError(f"no file {module}: correct the path")
+        folders, module = [path.parent, *folders], path.stem
+    # As Python does for a script. Workers inherit the path, and so find the same module.
+    sys.path[:0] = map(str, folders)
+    try:
+        return resolve_name(f"{module}:{name}")
+    except Exception as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise InputError(f"cannot load {target} ({cause}): correct the name or the code") from error
+
+
+def read_axes(options: Iterable[str]) -> dict[str, list[Any]]:
+    """`name=a,b,c`, with a value that holds a comma in double quotes."""
+    from rundelta.recording.sweeping.design import typed
+
+    lists = {name: next(csv.reader([text], skipinitialspace=True)) for name, text in _named(options).items()}
+    return {name: typed(texts) for name, texts in lists.items()}
+
+
+def read_parameters(options: Iterable[str]) -> dict[str, Any]:
+    """`name=value`"""
+    from rundelta.recording.sweeping.design import typed
+
+    return {name: typed([text])[0] for name, text in _named(options).items()}
+
+
+def _named(options: Iterable[str]) -> dict[str, str]:
+    named = {}
+    for option in options:
+        name, _, text = option.partition("=")
+        if not (name and text) or "\n" in text or "\r" in text:
+            raise InputError(f"cannot read {name[:40]!r}: write it as name=value, on one line")
+        if name in named:
+            raise InputError(f"{name!r} is given twice: give it once, with commas between an axis's values")
+        named[name] = text
+    return named

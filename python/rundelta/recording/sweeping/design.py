@@ -1,43 +1,57 @@
 """A sweep's design: its conditions, the episodes still to run, and what it will be able to see."""
 
+import csv
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
-from itertools import islice, product
-from math import isnan, prod
-from numbers import Integral
+from itertools import count, islice, product
+from math import gcd, isnan, prod
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from rundelta import stats
-from rundelta.base.canonical import digest
-from rundelta.base.errors import InputError, listing
+from rundelta.base.canonical import canonical_json, digest
+from rundelta.base.errors import InputError, first_line, listing
+from rundelta.base.secrets import without_secrets
 from rundelta.base.text import counted
 from rundelta.readers.files.records import plain
-from rundelta.recording.sweeping.episode import Task
+from rundelta.recording.declarations import positive
 from rundelta.store.manifest import AxisType
-from rundelta.store.schema import config_hash, config_json
+from rundelta.store.schema import condition_label, config_hash, config_json
 
-Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]] | pl.DataFrame
+Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]] | pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
+Task = tuple[int, dict[str, Any], int]  # position in the plan, condition, seed
 
 MOST_CONDITIONS, MOST_EPISODES = 1_000_000, 1_000_000_000
 
 _Q, _POWER, _LEVELS = 0.05, 0.8, 3
-_BLOCK = 65_536
-
-
-def positive(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} cannot be {value!r}: give a whole number from 1 up")
-    return int(value)
 
 
 def seed_for(salt: str, condition_hash: str, replicate: int) -> int:
     """The format's derived seed: equal in two runs that share a salt."""
     return int.from_bytes(sha256(f"{salt}:{condition_hash}:{replicate}".encode()).digest()[:4])
+
+
+class Shard(NamedTuple):
+    number: int  # from 1
+    total: int
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        """From "2/8" or (2, 8)."""
+        with suppress(TypeError, ValueError):
+            parts = map(int, given.split("/")) if isinstance(given, str) else given
+            number, total = (positive("shard", part) for part in parts)
+            if number <= total:
+                return cls(number, total)
+        raise InputError(f"the shard is {given!r:.80}: give one such as 2/8, from 1/8 to 8/8")
 
 
 class Condition(NamedTuple):
@@ -46,8 +60,8 @@ class Condition(NamedTuple):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        """By the format's rule, which the seeds derive from; but an integer past 2^53 is text."""
-        simple = {axis: plain(value) for axis, value in values.items()}
+        """By the format's rule, which the seeds derive from; but secrets and integers past 2^53 are text."""
+        simple = without_secrets({axis: plain(value) for axis, value in values.items()})
         huge = {
             axis: str(value) for axis, value in simple.items() if type(value) is int and abs(value) > 2**53
         }
@@ -59,21 +73,35 @@ class Condition(NamedTuple):
 class Design:
     conditions: list[Condition]
     values: list[dict[str, Any]]  # each condition as the function gets it
+    counts: list[int]  # and its replicates
     duplicates: int
-    replicates: int
+    shard: Shard | None
 
     @classmethod
-    def of(cls, grid: Grid, replicates: int) -> Self:
-        points, replicates, distinct = _points(grid), positive("replicates", replicates), {}
-        if len(points) * replicates > MOST_EPISODES:
+    def of(cls, points: list[dict[str, Any]], counts: list[int], shard: Shard | None) -> Self:
+        if sum(counts) > MOST_EPISODES:
             raise InputError(f"the sweep has over {MOST_EPISODES:,} episodes: use fewer replicates")
-        for point in points:
+        distinct: dict[Condition, tuple[dict[str, Any], int]] = {}
+        for point, replicates in zip(points, counts, strict=True):
             if point.keys() != points[0].keys():
                 raise InputError(
-                    f"the condition {point!r} differs in its axes: give each {listing(points[0])}"
+                    f"a condition differs in its axes ({listing(point)}): give each {listing(points[0])}"
                 )
-            distinct.setdefault(Condition.of(point), point)
-        return cls(list(distinct), list(distinct.values()), len(points) - len(distinct), replicates)
+            if distinct.setdefault(condition := Condition.of(point), (point, replicates))[1] != replicates:
+                raise InputError(
+                    f"{condition_label(condition.config)} has two counts of replicates: keep one"
+                )
+        values, counts = [point for point, _ in distinct.values()], [count for _, count in distinct.values()]
+        return cls(list(distinct), values, counts, len(points) - len(distinct), shard)
+
+    @cached_property
+    def replicates(self) -> int:
+        """Of the condition that has most."""
+        return max(self.counts)
+
+    @cached_property
+    def is_even(self) -> bool:
+        return min(self.counts) == self.replicates
 
     @property
     def axes(self) -> list[str]:
@@ -86,27 +114,64 @@ class Design:
         other = {axis for config in configs for axis, value in config.items() if type(value) is not float}
         return {axis: "categorical" if axis in other else "continuous" for axis in self.axes}
 
-    @property
+    @cached_property
     def total(self) -> int:
-        return len(self.conditions) * self.replicates
+        """The episodes of the whole sweep, over all shards."""
+        return sum(self.counts)
 
-    @property
+    @cached_property
+    def share(self) -> int:
+        """The episodes of this shard."""
+        shards = self.shard.total if self.shard else 1
+        return sum(
+            len(range(*ends, shards)) for ends in zip(self._first_replicates, self.counts, strict=True)
+        )
+
+    @cached_property
+    def _first_replicates(self) -> list[int]:
+        """Each condition's first in this shard. Episodes are dealt like cards, whatever the grid's order."""
+        if not self.shard:
+            return [0] * len(self.conditions)
+        number, shards = self.shard
+        rank = {condition: rank for rank, condition in enumerate(sorted(self.conditions))}
+        # A step with no factor in common takes each condition round all the shards.
+        step = next(step for step in count(len(rank)) if gcd(step, shards) == 1)
+        inverse = pow(step, -1, shards)
+        return [(number - 1 - rank[condition]) * inverse % shards for condition in self.conditions]
+
+    @cached_property
     def fingerprint(self) -> str:
         """The same for the same conditions in any order."""
-        hashes = "".join(sorted(condition.hash for condition in self.conditions))
-        return f"{counted(len(self.conditions), 'condition')}, digest {digest(hashes)[:16]}"
+        pairs = zip(self.conditions, self.counts, strict=True)
+        keys = sorted(one.hash if self.is_even else f"{one.hash}*{replicates} " for one, replicates in pairs)
+        return f"{counted(len(self.conditions), 'condition')}, digest {digest(''.join(keys))[:16]}"
 
-    def tasks(self, salt: str, stored: pl.DataFrame) -> Iterator[Task]:
-        """What `stored` lacks, a replicate at a time, so that a sweep stopped early is still balanced."""
+    def holds(self, stored: pl.DataFrame) -> bool:
+        """Whether every stored episode has its place."""
+        counts = dict(zip((condition.hash for condition in self.conditions), self.counts, strict=True))
+        highest = stored.select("config_hash", pl.col("replicates").list.max()).iter_rows()
+        return all(replicate < counts.get(condition, 0) for condition, replicate in highest)
+
+    def rounds(self, salt: str, stored: pl.DataFrame) -> Iterator[list[Task]]:
+        """What `stored` lacks: replicate 0 of every condition, then 1. A sweep that stops early is balanced."""
         width, hashes = len(self.conditions), [condition.hash for condition in self.conditions]
-        places = pl.DataFrame({"config_hash": hashes}).with_row_index("place")
-        found = stored.join(places, on="config_hash").explode("replicates")
-        present = np.zeros(self.total, bool)  # pages that are never written take no memory
-        present[(found["replicates"] * width + found["place"]).to_numpy()] = True
-        for start in range(0, self.total, _BLOCK):
-            for position in (np.flatnonzero(~present[start : start + _BLOCK]) + start).tolist():
-                replicate, place = divmod(position, width)
-                yield position, self.values[place], seed_for(salt, hashes[place], replicate)
+        index = pl.DataFrame({"config_hash": hashes}).with_row_index("place")
+        found = stored.join(index, on="config_hash").explode("replicates")
+        present = np.sort((found["replicates"] * width + found["place"]).to_numpy())
+        last = int(present.max(initial=-1))
+        shards, first = self.shard.total if self.shard else 1, self._first_replicates
+        places, ends = list(range(width)), set(self.counts)
+        for replicate in range(self.replicates):
+            if replicate in ends:
+                places = [place for place in places if self.counts[place] > replicate]
+            start, turn, done = replicate * width, replicate % shards, ()
+            if start <= last:
+                done = set(present[slice(*present.searchsorted([start, start + width]))].tolist())
+            yield [
+                (start + place, self.values[place], seed_for(salt, hashes[place], replicate))
+                for place in places
+                if first[place] == turn and start + place not in done
+            ]
 
     def limits(self, events: int, paired: bool) -> dict[str, float | None]:
         """The least change from a 50% rate, in one condition and over all, that a comparison would detect.
@@ -114,7 +179,7 @@ class Design:
         The overall figure pools the conditions, so it only approximates the stratified test's limit.
         """
         width = len(self.conditions)
-        sizes = np.array([self.replicates, self.total])
+        sizes = np.array([min(self.counts), self.total])
         alpha = _Q / events / np.array([width, _LEVELS if width > 1 else 1])
         rise, _ = (
             stats.mcnemar_mde(sizes // 2, sizes, alpha, _POWER)
@@ -124,13 +189,20 @@ class Design:
         found = [None if isnan(limit) else round(limit, 4) for limit in rise.tolist()]
         return dict(zip(("condition", "overall"), found, strict=True))
 
+    @property
+    def size(self) -> str:
+        fewest = "" if self.is_even else f"{min(self.counts):,} to "
+        shape = (
+            f"{counted(len(self.conditions), 'condition')} × {fewest}{counted(self.replicates, 'replicate')}"
+        )
+        return f"{shape} = {counted(self.total, 'episode')}."
+
     def describe(self, limits: Mapping[str, float | None]) -> str:
-        shape = f"{counted(len(self.conditions), 'condition')} × {counted(self.replicates, 'replicate')}"
-        size = f"{shape} = {counted(self.total, 'episode')}."
+        size = self.size
         if limits["overall"] is None:
             return f"{size} That is too few for a comparison to detect a change: add replicates."
         overall = f"about {100 * limits['overall']:.2g} points overall"
-        if len(self.conditions) == 1:
+        if len(self.conditions) == 1 or not self.is_even:
             reach = overall
         elif limits["condition"] is None:
             reach = f"{overall}, but none in a single condition"
@@ -139,18 +211,50 @@ class Design:
         return f"{size} From a 50% rate, a comparison will detect a change of {reach} ({_POWER:.0%} power)."
 
 
-def _points(grid: Any) -> list[dict[str, Any]]:
-    if hasattr(grid, "__arrow_c_stream__"):
+def read_grid(grid: Any) -> tuple[list[dict[str, Any]], list[Any]]:
+    """The conditions, and each one's own count of replicates or None. Only a list of conditions has those."""
+    is_crossed = isinstance(grid, Mapping)
+    if isinstance(grid, str | os.PathLike):
+        grid = _csv_rows(Path(grid))
+    elif isinstance(grid, pl.LazyFrame):
+        grid = grid.collect().iter_rows(named=True)
+    elif hasattr(grid, "__arrow_c_stream__"):
         grid = pl.DataFrame(grid).iter_rows(named=True)
-    elif isinstance(grid, Mapping):
+    elif is_crossed:
         grid = _crossed(grid)
     points = list(islice(grid, MOST_CONDITIONS + 1)) if isinstance(grid, Iterable) else [grid]
     if not points or not all(isinstance(point, Mapping) for point in points):
         raise InputError(
-            "the grid has no conditions: give {axis: [values]}, a list of conditions, or a frame"
+            "the grid has no conditions: give {axis: [values]}, a list of conditions, a frame or a CSV file"
         )
     _require_few(len(points))
-    return [{axis: _unboxed(value) for axis, value in point.items()} for point in points]
+    points = [{axis: _unboxed(value) for axis, value in point.items()} for point in points]
+    counts = [None if is_crossed else point.pop("replicates", None) for point in points]
+    # A column with blanks is one of floats in pandas.
+    return points, [int(one) if type(one) is float and one.is_integer() else one for one in counts]
+
+
+def _csv_rows(path: Path) -> list[dict[str, Any]]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            names, *rows = islice(filter(None, csv.reader(file, strict=True)), MOST_CONDITIONS + 2)
+        if len(set(names)) < len(names) or any(len(row) != len(names) for row in rows):
+            raise ValueError("each row needs one cell under each of its different names")
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(
+            f"cannot read the grid {path} ({first_line(error)}): give a CSV file with a row for each condition"
+        ) from None
+    columns = [typed([cell or None for cell in column]) for column in zip(*rows, strict=True)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def typed(texts: Sequence[str | None]) -> list[Any]:
+    """As JSON if all are JSON and stay apart, unlike `1.1` and `1.10`; otherwise all as text."""
+    with suppress(ValueError, RecursionError):
+        values = [text and json.loads(text.lower() if text in ("True", "False") else text) for text in texts]
+        if len(set(map(canonical_json, values))) == len(set(texts)):
+            return values
+    return list(texts)
 
 
 def _unboxed(value: Any) -> Any:

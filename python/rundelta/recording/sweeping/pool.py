@@ -1,7 +1,8 @@
 """The processes behind `jobs`.
 
 Tasks go out in batches, but each result comes back the moment it exists. So finished work never waits behind
-a slow episode, and when a worker dies the episode that killed it is known. A standard pool can do neither.
+a slow episode, and when a worker dies the episode that killed it is known. A standard pool, and loky's,
+can do neither. pebble's does both with a round trip for each task, at a twentieth of the speed.
 """
 
 import fcntl
@@ -20,9 +21,8 @@ from multiprocessing.connection import Connection, wait
 import orjson
 
 from rundelta.base.errors import InputError, first_line
-from rundelta.recording.rows import errored
-from rundelta.recording.sweeping.episode import Finished, Player, Task
-from rundelta.recording.sweeping.runners import BATCH_SECONDS, Batches, Keep, Runner
+from rundelta.recording.sweeping.design import Task
+from rundelta.recording.sweeping.runners import BATCH_SECONDS, Batches, Finished, Keep, Runner, Target
 
 _NAME = "rundelta-sweep-worker"
 _WAY_OUT = "define it at the top of a module, or pass a ThreadPoolExecutor as `executor`"
@@ -37,15 +37,15 @@ def leave_if_starting_worker() -> None:
 class _Worker:
     """The parent's end of one worker. Its results are JSON lines, and `null` ends a batch."""
 
-    def __init__(self, player: bytes) -> None:
+    def __init__(self, target: bytes) -> None:
         context = multiprocessing.get_context("spawn")
         their_tasks, self.tasks = context.Pipe(duplex=False)
         self.results, their_results = context.Pipe(duplex=False)
-        self.process = context.Process(target=_serve, args=(their_tasks, their_results, player), name=_NAME)
+        self.process = context.Process(target=_serve, args=(their_tasks, their_results, target), name=_NAME)
         with their_tasks, their_results:
             self.process.start()
         self.batch: list[Task] = []
-        self.played, self.seconds, self.unread = 0, 0.0, b""
+        self.ran, self.seconds, self.unread = 0, 0.0, b""
 
     def await_ready(self) -> None:
         try:
@@ -58,7 +58,7 @@ class _Worker:
             raise InputError(f"a worker cannot load the function ({problem}): {_WAY_OUT}")
 
     def give(self, batch: list[Task]) -> None:
-        self.batch, self.played, self.seconds = batch, 0, 0.0
+        self.batch, self.ran, self.seconds = batch, 0, 0.0
         with suppress(ConnectionError):  # a death shows when its results are read
             self.tasks.send(batch)
 
@@ -70,9 +70,9 @@ class _Worker:
         endings = orjson.loads(b"[%b]" % lines.replace(b"\n", b","))
         if over := endings[-1:] == [None]:
             endings.pop()
-        first, self.played = self.played, self.played + len(endings)
+        first, self.ran = self.ran, self.ran + len(endings)
         self.seconds += sum(ending[-1] for ending in endings)
-        return list(zip(self.batch[first : self.played], endings, strict=True)), over
+        return list(zip(self.batch[first : self.ran], endings, strict=True)), over
 
     def stop(self, patience: float = 0) -> int | None:
         """End the worker and whatever it started; return its exit code."""
@@ -88,10 +88,10 @@ class _Worker:
 
 
 @contextmanager
-def pool(player: Player, jobs: int) -> Generator[Runner]:
+def pool(target: Target, jobs: int) -> Generator[Runner]:
     """Start workers, and yield a runner once all have loaded the function."""
     try:
-        pickled = pickle.dumps(player)
+        pickled = pickle.dumps(target)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise InputError(
             f"the function cannot be sent to a worker ({first_line(error)}): {_WAY_OUT}"
@@ -101,7 +101,7 @@ def pool(player: Player, jobs: int) -> Generator[Runner]:
         workers.extend(_Worker(pickled) for _ in range(jobs))
         for worker in workers:
             worker.await_ready()
-        yield partial(_run, workers, pickled)
+        yield partial(_run, workers, target, pickled)
     finally:
         for worker in workers:
             worker.tasks.close()  # all idle workers start to leave at once
@@ -109,7 +109,7 @@ def pool(player: Player, jobs: int) -> Generator[Runner]:
             worker.stop(0 if worker.batch else 2)
 
 
-def _run(workers: list[_Worker], pickled: bytes, tasks: Iterator[Task], keep: Keep) -> None:
+def _run(workers: list[_Worker], target: Target, pickled: bytes, tasks: Iterator[Task], keep: Keep) -> None:
     batches = Batches(tasks)
     while True:
         for worker in workers:
@@ -122,7 +122,7 @@ def _run(workers: list[_Worker], pickled: bytes, tasks: Iterator[Task], keep: Ke
             # A child that the function forked can hold the pipe open after the worker's death.
             alive = descriptor in ready or worker.process.is_alive() or worker.results.poll()
             if not alive or (descriptor in ready and not _collect(worker, batches, keep)):
-                _bury(worker, batches, keep)
+                _record_crash(worker, target, batches, keep)
                 workers[workers.index(worker)] = successor = _Worker(pickled)
                 successor.await_ready()
         if all(len(worker.batch) > 64 for worker in workers):
@@ -136,29 +136,29 @@ def _collect(worker: _Worker, batches: Batches, keep: Keep) -> bool:
         return False
     keep(finished)
     if over:
-        batches.settle(worker.batch, worker.played, worker.seconds)
+        batches.settle(worker.batch, worker.ran, worker.seconds)
         worker.batch = []
     return True
 
 
-def _bury(worker: _Worker, batches: Batches, keep: Keep) -> None:
+def _record_crash(worker: _Worker, target: Target, batches: Batches, keep: Keep) -> None:
     code = worker.stop(1) or 0
     cause = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
-    fatal = worker.batch[worker.played : worker.played + 1]
-    keep([(task, errored(f"infra: the worker process {cause}")) for task in fatal])
-    batches.settle(worker.batch, worker.played + 1, worker.seconds)
+    fatal = worker.batch[worker.ran : worker.ran + 1]
+    keep([(task, target.reader.errored(f"infra: the worker process {cause}")) for task in fatal])
+    batches.settle(worker.batch, worker.ran + 1, worker.seconds)
 
 
 def _serve(tasks: Connection, replies: Connection, pickled: bytes) -> None:
     _die_with_parent()
     try:
-        player: Player = pickle.loads(pickled)
+        target: Target = pickle.loads(pickled)
     except Exception as error:
         return replies.send(first_line(error))
     replies.send(None)
     with suppress(EOFError, ConnectionError), open(replies.fileno(), "wb", closefd=False) as results:
         while True:
-            for ending in player.play_until(tasks.recv(), 2 * BATCH_SECONDS):
+            for ending in target.run_until(tasks.recv(), 2 * BATCH_SECONDS):
                 results.write(orjson.dumps(ending, option=orjson.OPT_APPEND_NEWLINE))
                 results.flush()
             results.write(b"null\n")

@@ -1,8 +1,9 @@
-"""What `record` and `sweep` settle before the first episode: the declarations, and which run they write."""
+"""What `record` and `sweep` are told of their episodes, and how a run spells its outcomes."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +11,16 @@ from rundelta.base.errors import InputError
 from rundelta.readers.columns import Columns, listed
 from rundelta.readers.files.records import plain
 from rundelta.readers.labels import MOST_LABELS, Labels, declared_labels, require_one_meaning, tidy
-from rundelta.readers.tables.importing import require_free, stored_runs, stored_vocabulary
-from rundelta.recording.rows import Endings
-from rundelta.store.catalog import Catalog
+from rundelta.readers.tables.importing import stored_runs, stored_vocabulary
+from rundelta.readers.tables.outcomes import DONE
+from rundelta.recording.episodes import NO_OUTCOME
+from rundelta.recording.resuming import own_notes, require_same
 from rundelta.store.manifest import Manifest
 from rundelta.store.run import Run
 
-Reference = str | Run
+
+class MixedOutcomesError(InputError):
+    """Some episodes of a run have an outcome, and others only measures."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Declarations:
             raise InputError(
                 f"{twice[0]!r} has two roles: use it as only one of axis, outcome, pair key and time"
             )
+        if keys := [key for key in columns.measured if key in (*listed(columns.axes), columns.pair_by)]:
+            raise InputError(f"{keys[0]!r} has two roles: a measure cannot be an axis or the pair key")
         # The last run to spell a label decides, and this run must agree with `like`.
         vocabulary = stored_vocabulary([*stored_runs(root), *([like] if like else [])])
         vocabulary.labels.learn(Counter(map(tidy, declared_labels(columns))), columns)
@@ -57,7 +63,8 @@ class Declarations:
         columns, spell = self.columns, self.labels.spell
         return {
             "axes": self.axes,
-            "outcome": columns.outcome_column,
+            "outcome": columns.outcome_column if columns.needs_outcome else None,
+            "measures": sorted(listed(columns.measures)),
             "success": sorted(set(map(spell, listed(columns.success)))),
             "failures": sorted(set(map(spell, listed(columns.failures)))),
             "pair_by": columns.pair_by,
@@ -67,9 +74,8 @@ class Declarations:
             "censored": None if columns.censored is None else spell(plain(columns.censored)),
         }
 
-    def endings(self) -> Endings:
-        kept = self.kept
-        return Endings(kept["outcome"], kept["time"], kept["horizon"])
+    def require_as_in(self, run: Run) -> None:
+        require_same(run, {"measures": []} | own_notes(run)["declarations"], self.kept)
 
     def manifest(self, name: str | None, notes: dict[str, Any], **fields: Any) -> Manifest:
         """A new run's manifest; `notes` go under `environment.rundelta`."""
@@ -77,6 +83,8 @@ class Declarations:
         own = {
             "has_times": kept["time"] is not None,
             "has_horizon": kept["horizon"] is not None,
+            "measures": listed(self.columns.measures),
+            "has_outcomes": self.columns.needs_outcome,  # until an episode has one
             "pair_by": kept["pair_by"],
             "censored": kept["censored"],
             "declarations": kept,
@@ -104,54 +112,27 @@ class Spellings(dict[str | None, str | None]):
             raise InputError(
                 f"the run has over {MOST_LABELS:,} different outcomes: put free text under another key"
             )
+        has_outcome = typed != NO_OUTCOME
+        if self._own.labels and has_outcome != self._own.has_outcomes:
+            raise MixedOutcomesError(
+                "only some episodes have an outcome: give one to all of them, or to none"
+            )
         labels = self._declarations.labels
-        labels.learn(Counter([typed]), self._declarations.columns)
-        self[typed] = label = labels.spell(typed)
+        labels.learn(Counter([typed or DONE]), self._declarations.columns)
+        self[typed] = label = labels.spell(typed) if has_outcome else DONE
+        self._own.has_outcomes = has_outcome
         self._own.labels = sorted({*self._own.labels, label})
         self._amended()
         return label
 
 
-def own_notes(run: Run | None) -> dict[str, Any]:
-    return (run.manifest.own.model_extra or {}) if run else {}
+def positive(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} cannot be {value!r}: give a whole number from 1 up")
+    return int(value)
 
 
-def run_to_resume(root: Path, resume: bool | Reference, name: str | None, target: str, by: str) -> Run | None:
-    """The run that `resume` means, or None to start one. `by` is the writer: "record" or "sweep"."""
-    if isinstance(resume, bool | None):
-        run = _namesake(root, name, target, bool(resume))
-    else:
-        run = Catalog.read(root).find(resume)
-    if run and own_notes(run).get("written_by") != by:
-        raise InputError(
-            f"run {run.name!r} was not made by rundelta's {by}, which cannot add to it: start a new run"
-        )
-    if run and name not in (None, run.name, run.manifest.name):
-        raise InputError(f"run {run.name!r} keeps its name on a resume: leave out the name {name!r}")
-    return run
-
-
-def _namesake(root: Path, name: str | None, target: str, resume: bool) -> Run | None:
-    runs = stored_runs(root)
-    if name is None:
-        unfinished = [
-            run for run in runs if (run.manifest.status, run.manifest.target_id) == ("partial", target)
-        ]
-        return unfinished[-1] if resume and unfinished else None
-    for run in reversed(runs):
-        if name in (run.name, run.manifest.name):
-            if not resume:
-                raise InputError(f"{root} already has a run {name!r}: give another name, or resume it")
-            return run
-    require_free([name], runs, root)
-    return None
-
-
-def require_same(run: Run, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Refuse a resume that would put two experiments into one run."""
-    for key, value in now.items():
-        if before.get(key) != value:
-            raise InputError(
-                f"run {run.name!r} began with {key} {before.get(key)!r:.80}, not {value!r:.80}: "
-                "resume it as it began, or start a new run"
-            )
+def named_parameters(parameters: Any) -> dict[str, Any]:
+    if not (isinstance(parameters, Mapping) and all(isinstance(name, str) for name in parameters)):
+        raise InputError("the parameters have no names: give a dict, such as {'retries': 2}")
+    return dict(parameters)
