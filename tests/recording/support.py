@@ -13,8 +13,11 @@ def stored(root, reference):
 
 
 def episodes(run):
-    """Read without the store's own SQL, checking each part's exact schema."""
-    tables = [pq.ParquetFile(part).read() for part in sorted(run.folder.glob("episodes/part-*.parquet"))]
+    """Read without the store's own SQL, checking the exact schema of the format's columns."""
+    tables = [
+        pq.ParquetFile(part).read(EPISODES.names)
+        for part in sorted(run.folder.glob("episodes/part-*.parquet"))
+    ]
     assert all(table.schema.equals(EPISODES) for table in tables)
     frames = [pl.DataFrame(table) for table in tables] or [pl.DataFrame(schema=pl.Schema(EPISODES))]
     return pl.concat(frames).sort("config_hash", "replicate_index")

@@ -67,7 +67,7 @@ class Declarations:
             "measures": sorted(listed(columns.measures)),
             "success": sorted(set(map(spell, listed(columns.success)))),
             "failures": sorted(set(map(spell, listed(columns.failures)))),
-            "pair_by": columns.pair_by,
+            "pair_by": columns.key,
             "time": columns.time,
             "horizon": None if columns.horizon is None else float(columns.horizon),
             "time_unit": columns.time and (columns.time_unit or columns.time),
@@ -85,6 +85,7 @@ class Declarations:
             "has_horizon": kept["horizon"] is not None,
             "measures": listed(self.columns.measures),
             "has_outcomes": self.columns.needs_outcome,  # until an episode has one
+            "outcome": self.columns.outcome_column,
             "pair_by": kept["pair_by"],
             "censored": kept["censored"],
             "declarations": kept,

@@ -13,6 +13,7 @@ from typing import Any, Never, TypedDict
 import polars as pl
 
 from rundelta.base.errors import InputError, StoreError, listing, require_known
+from rundelta.base.forks import NeedsThreads
 from rundelta.base.secrets import secrets_in, without_secrets
 from rundelta.evidence import Capture
 from rundelta.evidence.fields import UNKNOWN
@@ -68,7 +69,7 @@ class RecordOptions(TypedDict, total=False):
     budget: int | None
 
 
-class Recorder:
+class Recorder(NeedsThreads):
     """Takes a run's episodes as they finish. Threads may share it."""
 
     def __init__(

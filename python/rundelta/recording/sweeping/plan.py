@@ -19,7 +19,7 @@ from rundelta.evidence.subjects import bound_arguments
 from rundelta.readers.files.records import plain
 from rundelta.recording.declarations import Declarations, named_parameters, positive
 from rundelta.recording.resuming import own_notes, require_same
-from rundelta.recording.sweeping.design import Design, Grid, Shard, read_grid
+from rundelta.recording.sweeping.design import Condition, Design, Grid, Shard, read_grid
 from rundelta.store.appender import stored_episodes
 from rundelta.store.descriptor import timestamp
 from rundelta.store.manifest import Manifest
@@ -133,7 +133,8 @@ def _design(grid: Grid | None, replicates: int | None, shard: Shard | None, mode
     elif model and "grid" in notes.get("not_kept", ()):
         raise InputError(f"run {model.name!r} could keep only an outline of its grid: give that again")
     elif points := swept(model).get("configs"):
-        counts = (replicates is None and notes.get("replicates")) or [None] * len(points)
+        own = notes.get("replicates") if replicates is None else None
+        counts = [own[Condition.of(point).hash] if own else None for point in points]
     else:
         raise InputError("the sweep has no grid: give one, with --axis task=search,refund or {'task': [...]}")
     usual = swept(model).get("replicates", DEFAULT_REPLICATES) if replicates is None else replicates
@@ -216,8 +217,11 @@ def _notes(design: Design, parameters: dict[str, Any], arguments: dict[str, Fing
         "arguments": {name: one.text for name, one in arguments.items()},
         "not_kept": not_kept,
     }
-    notes |= {"replicates": design.counts} if is_listed and not design.is_even else {}
-    return json.loads(json.dumps(notes | ({"shard": design.shard} if design.shard else {})))
+    if is_listed and not design.is_even:
+        notes["replicates"] = dict(zip((one.hash for one in design.conditions), design.counts, strict=True))
+    if design.shard:
+        notes |= {"shard": list(design.shard), "shard_episodes": design.share}
+    return notes
 
 
 def _as_planned(design: Design, declarations: Declarations) -> dict[str, Any]:

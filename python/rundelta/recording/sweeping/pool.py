@@ -21,6 +21,7 @@ from multiprocessing.connection import Connection, wait
 import orjson
 
 from rundelta.base.errors import InputError, first_line
+from rundelta.base.streams import outlast_readers
 from rundelta.recording.sweeping.design import Task
 from rundelta.recording.sweeping.runners import BATCH_SECONDS, Batches, Finished, Keep, Runner, Target
 
@@ -151,6 +152,7 @@ def _record_crash(worker: _Worker, target: Target, batches: Batches, keep: Keep)
 
 def _serve(tasks: Connection, replies: Connection, pickled: bytes) -> None:
     _die_with_parent()
+    outlast_readers()
     try:
         target: Target = pickle.loads(pickled)
     except Exception as error:
