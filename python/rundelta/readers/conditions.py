@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import filterfalse
@@ -24,6 +24,7 @@ _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+")
 # How a program would print a number, unlike `1.10`, `+5` or `12e3`.
 _PLAIN = re.compile(r"-?\d+(\.0|\.\d*[1-9])?|-?\d(\.\d*[1-9])?e[-+]\d+")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+_MOST_IDS = 1_000
 _WORDS = {"nan": "null", "true": "true", "false": "false"}
 
 
@@ -109,6 +110,15 @@ class Axis:
             if (padded and beside) or (self.has_text and (padded or not fraction)):
                 self.ids.add(text)
 
+    @property
+    def possible_ids(self) -> list[str]:
+        """The spellings that were read as numbers, and that another run may show to be ids."""
+        odd = sorted(filterfalse(_PLAIN.fullmatch, self.numbers))
+        if not odd or len(odd) > _MOST_IDS:
+            return []
+        spellings = Counter(self.numbers.values())
+        return [text for text in odd if spellings[self.numbers[text]] == 1]
+
     def notes(self, name: str) -> Iterator[str]:
         if None in self.spelled:
             yield f"Some rows have no {name!r}, and are a condition of their own."
@@ -193,3 +203,18 @@ class Conditions:
             name: "continuous" if len(axis.numbers) == len(axis.spelled) else "categorical"
             for name, axis in self.axes.items()
         }
+
+
+def conditions_alike(
+    frames: Sequence[pl.DataFrame], sizes: Sequence[int]
+) -> list[tuple[pl.DataFrame, dict[str, AxisType]]]:
+    """For each run's frame of axes: every row's `config_hash` and `config`, and the types of the axes."""
+    ids: dict[str, set[str]] = {}
+    while True:
+        runs = [Conditions(frame.columns, ids) for frame in frames]
+        numbers = [
+            run.number(frame if frame.width else pl.DataFrame({"": np.zeros(size)}), whole=True)
+            for run, frame, size in zip(runs, frames, sizes, strict=True)
+        ]
+        if not any(run.misread for run in runs):
+            return [(run.table[own], run.axis_types) for run, own in zip(runs, numbers, strict=True)]

@@ -8,6 +8,8 @@ from rundelta.readers.cells import Batch, Ints, encode, name_key
 from rundelta.readers.hashes import key_hashes
 from rundelta.stats.arrays.columns import order_of
 
+REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
+
 
 def salt(pair_by: str) -> str:
     """Equal salts are what says that two runs pair."""

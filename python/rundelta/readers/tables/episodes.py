@@ -24,7 +24,6 @@ from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
 
 MOST_COUNT = 100_000_000  # episodes in one row of counts
-_REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
 
 
 @dataclass
@@ -114,7 +113,7 @@ class RunBuilder:
             self.conditions.find_ids()
             if not self.conditions.misread:
                 where = condition_label(self.conditions.table["config"][int(condition[place])])
-                batch.refuse(place, name, f"for the second time in {where}: {_REPEATED_KEY}")
+                batch.refuse(place, name, f"for the second time in {where}: {pairing.REPEATED_KEY}")
         self.replicates.note(condition, len(self.conditions), keys)
         return keys, hashed
 
@@ -122,7 +121,7 @@ class RunBuilder:
         """For a key whose two rows were in different batches."""
         raise InputError(
             f"{self.source.origin} has the {self.columns.pair_by!r} key {key} twice "
-            f"in {condition_label(config)}: {_REPEATED_KEY}"
+            f"in {condition_label(config)}: {pairing.REPEATED_KEY}"
         )
 
     def settle(self) -> None:
@@ -159,6 +158,9 @@ class RunBuilder:
                 name: sorted(ids)
                 for name, axis in self.conditions.axes.items()
                 if (ids := axis.ids & axis.spelled.keys())
+            },
+            "spellings": {
+                name: odd for name, axis in self.conditions.axes.items() if (odd := axis.possible_ids)
             },
         }
         return Manifest.new(

@@ -1,0 +1,180 @@
+"""A run seen under other axes, another pairing key or a filter, without writing it again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from rundelta.store.axes import axis_columns
+from rundelta.store.engine import cursor, query, register
+from rundelta.store.manifest import Manifest
+from rundelta.store.run import Source
+
+# For conditions that were merged, whose replicates would otherwise share numbers.
+_OLD_PLACE = "(hash(episodes.config_hash, episodes.replicate_index) >> 1)::BIGINT"
+
+
+def column_names(source: Source) -> list[str]:
+    """What a run can be grouped or filtered by: its axes, its pairing key and its kept columns."""
+    key = source.manifest.own.pair_by
+    return list(dict.fromkeys([*source.manifest.axis_types, *([key] if key else []), *source.kept]))
+
+
+def column_type(source: Source, name: str) -> str:
+    if kind := source.manifest.axis_types.get(name):
+        return "DOUBLE" if kind == "continuous" else "VARCHAR"
+    return source.kept.get(name, "BIGINT")
+
+
+def with_columns(source: Source, connection: DuckDBPyConnection, names: Sequence[str]) -> str:
+    """As `source.relation(connection, names)`, where a name may also be an axis or the pairing key."""
+    axes, key, found = source.manifest.axis_types, source.manifest.own.pair_by, ""
+    for place, name in enumerate(names):
+        if name in axes:
+            found += axis_columns({name: axes[name]}, {name: f"kept_{place}"})
+        elif name == key and name not in source.kept:
+            found += f"replicate_index AS kept_{place}, "
+    relation = source.relation(connection, names)
+    return f"(SELECT * REPLACE ({found.removesuffix(', ')}) FROM {relation})" if found else relation
+
+
+def count_values(source: Source, values: Sequence[str], names: Sequence[str] = ()) -> pl.DataFrame:
+    """How many `episodes` have each combination of `values`, which are SQL over `names` as `kept_0`..."""
+    with cursor() as connection:
+        text = query(
+            "design/values",
+            values="".join(f"{value}, " for value in values),
+            weight="weight" if getattr(source, "weighted", False) else 1,
+            episodes=with_columns(source, connection, names),
+        )
+        return connection.sql(text).pl().filter(pl.col("episodes") > 0)
+
+
+def key_of(value: str, kind: str) -> str:
+    """SQL for a pairing key as the readers make it: a whole number as it is, anything else hashed."""
+    text = rf"regexp_replace(trim({value}::VARCHAR), '^(-?\d+)\.0$', '\1')"
+    whole = f"try_cast({text} AS BIGINT)"
+    is_plain = f"{value} >= 0" if kind == "BIGINT" else f"{whole} >= 0 AND {whole}::VARCHAR = {text}"
+    plain = value if kind == "BIGINT" else whole
+    return f"CASE WHEN {is_plain} THEN {plain} ELSE (md5_number_lower({text}) >> 1)::BIGINT END"
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The combinations of values that one run has in some columns."""
+
+    names: list[str]  # those that are no axis, whose values the table has as kept_0, kept_1...
+    axes: list[str]  # and as axis_0, axis_1..., which follow from its `old_hash`
+    table: pl.DataFrame
+
+    @classmethod
+    def of(cls, source: Source, names: Sequence[str]) -> Self:
+        kinds = source.manifest.axis_types
+        axes, others = (
+            [name for name in names if name in kinds],
+            [name for name in names if name not in kinds],
+        )
+        values = ["config_hash AS old_hash", "config AS old_config"] if axes else []
+        table = count_values(source, [*values, *(f"kept_{place}" for place in range(len(others)))], others)
+        if axes:
+            spelled = {name: f"axis_{place}" for place, name in enumerate(axes)}
+            with cursor() as connection:
+                columns = axis_columns({name: kinds[name] for name in axes}, spelled)
+                configs = register(connection, table.select(config="old_config"))
+                table = table.hstack(connection.sql(f"SELECT {columns} FROM {configs}").pl())
+        return cls(others, axes, table)
+
+    def __getitem__(self, name: str) -> pl.Series:
+        if name in self.axes:
+            return self.table[f"axis_{self.axes.index(name)}"]
+        return self.table[f"kept_{self.names.index(name)}"]
+
+    def only(self, keep: pl.Series) -> Self:
+        return replace(self, table=self.table.filter(keep))
+
+    def called(self, conditions: pl.DataFrame) -> Self:
+        """With the `config_hash` and `config` of each combination."""
+        return replace(self, table=self.table.hstack(conditions))
+
+
+@dataclass(frozen=True, eq=False)
+class Regrouped:
+    """A run whose conditions, keys or episodes are not those of its `origin`."""
+
+    origin: Source
+    manifest: Manifest
+    groups: Groups | None = None  # the episodes that are kept, and their conditions if those are new
+    key: str | None = None  # a new pairing key
+    merges: bool = field(default=False, kw_only=True)  # whether several old conditions may become one
+
+    @classmethod
+    def of(cls, source: Source, own: Mapping[str, Any], manifest: Mapping[str, Any], **changes: Any) -> Self:
+        """The same origin, with these changes to its own settings, its manifest and the fields here."""
+        old = source.manifest
+        environment = old.environment.model_copy(update={"rundelta": old.own.model_copy(update=own)})
+        new = old.model_copy(update={**manifest, "environment": environment})
+        if isinstance(source, cls) and "groups" not in changes:
+            return replace(source, manifest=new, **changes)
+        return cls(source, new, **changes)
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    @property
+    def weighted(self) -> bool:
+        return getattr(self.origin, "weighted", False)
+
+    @cached_property
+    def kept(self) -> Any:
+        return _Types(self.origin)
+
+    def relation(self, connection: DuckDBPyConnection, kept: Sequence[str] = ()) -> str:
+        groups = self.groups
+        names = [*kept, *(groups.names if groups else []), *([self.key] if self.key else [])]
+        index = _OLD_PLACE if self.merges else "episodes.replicate_index"
+        if self.key:
+            index = key_of(f"episodes.kept_{len(names) - 1}", column_type(self.origin, self.key))
+        join = ""
+        if groups:
+            same = ["episodes.config_hash = groups.old_hash"] if groups.axes else []
+            same += [
+                f"episodes.kept_{len(kept) + place} IS NOT DISTINCT FROM groups.kept_{place}"
+                for place in range(len(groups.names))
+            ]
+            join = f"JOIN {register(connection, groups.table)} AS groups ON {' AND '.join(same) or 'true'}"
+        hidden = ", ".join(f"kept_{place}" for place in range(len(kept), len(names)))
+        text = query(
+            "design/regrouped",
+            hidden=f"EXCLUDE ({hidden})" if hidden else "",
+            conditions="groups" if groups and "config" in groups.table else "episodes",
+            index=index,
+            seed=index if self.key else "episodes.seed",
+            episodes=with_columns(self.origin, connection, names),
+            join=join,
+        )
+        return f"({text})"
+
+
+class _Types(Mapping[str, str]):
+    """The type of each of a run's columns, found when it is asked for."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._names = source, column_names(source)
+
+    def __iter__(self) -> Any:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._names:
+            raise KeyError(name)
+        return column_type(self._source, name)
