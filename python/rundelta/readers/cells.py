@@ -1,10 +1,8 @@
 """Reading cells as text and as numbers, the same whatever type a file gave their column."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, NoReturn, Self
 from uuid import UUID
 
@@ -14,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rundelta.base.column_names import name_key as name_key
 from rundelta.base.errors import InputError
 
 Mask = NDArray[np.bool_]
@@ -111,12 +110,6 @@ def _spelled(value: object) -> str | None:
         return value.decode()
     except UnicodeDecodeError:  # a UUID column reaches Polars as bare bytes
         return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
-
-
-@lru_cache(1024)
-def name_key(name: str) -> str:
-    """What is left of a column's name without its case, spaces and underscores."""
-    return re.sub(r"[\s_\-\"\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 @dataclass(frozen=True)

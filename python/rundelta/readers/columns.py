@@ -8,12 +8,12 @@ from inspect import signature
 from itertools import combinations, product
 from typing import Any, Literal, Self
 
+from rundelta.base.column_names import Names, listed
 from rundelta.base.errors import InputError, require_known
 from rundelta.base.measure_names import parse_measures
 
 Label = str | bool | float
 Labels = Label | Iterable[Label] | None
-Names = str | Iterable[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,14 +167,6 @@ class Columns:
             raise InputError(f"the header row is {self.header_row!r}: give a whole number from 1 up")
         if not isinstance(self.horizon, str | None) and not (is_finite(self.horizon) and self.horizon > 0):
             raise InputError(f"the horizon is {self.horizon!r}: give a number above 0, or a column")
-
-
-def listed(value: Any) -> list[Any]:
-    """None, one value or several, as a list without repeats."""
-    if value is None:
-        return []
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(dict.fromkeys(value)) if several else [value]
 
 
 def options_of(function: Callable[..., Any]) -> list[str]:

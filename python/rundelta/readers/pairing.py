@@ -3,17 +3,10 @@
 import numpy as np
 import polars as pl
 
-from rundelta.base.canonical import digest
-from rundelta.readers.cells import Batch, Ints, encode, name_key
+from rundelta.base.column_names import salt as salt
+from rundelta.readers.cells import Batch, Ints, encode
 from rundelta.readers.hashes import key_hashes
 from rundelta.stats.arrays.columns import order_of
-
-REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
-
-
-def salt(pair_by: str) -> str:
-    """Equal salts are what says that two runs pair."""
-    return digest(f"rundelta pair_by {name_key(pair_by)}")[:16]
 
 
 def pair_keys(batch: Batch, name: str) -> tuple[Ints, bool]:

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError
-from rundelta.readers.columns import listed
 
 Bins = str | Sequence[str] | Mapping[str, int | None] | None
 

@@ -10,21 +10,26 @@ from typing import Any, Literal
 import polars as pl
 
 from rundelta.base.canonical import digest
+from rundelta.base.column_names import REPEATED_KEY, Names, listed, name_key, salt, words
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import parse_measures
-from rundelta.readers.cells import name_key, text
-from rundelta.readers.columns import Names, listed
-from rundelta.readers.conditions import conditions_alike
-from rundelta.readers.pairing import REPEATED_KEY, salt
 from rundelta.store.axes import shared_axes
 from rundelta.store.engine import cursor
 from rundelta.store.run import Source
 from rundelta.store.schema import axis_label, condition_label
 from rundelta.summaries.bins import Bins, Ranges, bin_counts, usual_count
 from rundelta.summaries.filters import Filter, Where
-from rundelta.summaries.inference import case_columns, names_things, words
+from rundelta.summaries.inference import case_columns, names_things
 from rundelta.summaries.near_misses import NearMisses, near_misses, with_twins
-from rundelta.summaries.regrouping import Groups, Regrouped, column_names, column_type, count_values, key_of
+from rundelta.summaries.regrouping import (
+    Groups,
+    Regrouped,
+    column_names,
+    column_type,
+    conditions_alike,
+    count_values,
+    key_of,
+)
 
 __all__ = ["Design", "NearMisses", "arrange", "near_misses", "with_twins"]
 
@@ -275,7 +280,7 @@ def _as_typed(source: Source, table: Groups, name: str) -> pl.Series:
     spellings = getattr(source.manifest.own, "spellings", {}).get(name)
     if not spellings or name not in table.axes:
         return table[name]
-    cells = text(table[name]).str.strip_suffix(".0")
+    cells = table[name].cast(pl.String).str.strip_suffix(".0")
     return cells.replace({axis_label(float(spelled)): spelled for spelled in spellings})
 
 

@@ -10,8 +10,8 @@ from typing import Any, Self
 import duckdb
 import polars as pl
 
+from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError, first_line
-from rundelta.readers.columns import listed
 from rundelta.store.engine import connect, cursor, identifier, literal, register
 from rundelta.store.schema import axis_label
 

@@ -15,6 +15,7 @@ import polars as pl
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rundelta.base.column_names import words
 from rundelta.store.run import Source
 from rundelta.summaries.regrouping import column_type, count_values
 
@@ -43,11 +44,6 @@ _SUSPECT = re.compile(
 _FEW = 12  # values that may be another name for the outcome
 _MANY = 8  # values that chance does not balance
 _MISSING = 0.05  # the share of rows that a run may lack
-
-
-def words(name: str) -> str:
-    """`taskId` and `task_id` are "task id"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def names_things(name: str) -> bool:

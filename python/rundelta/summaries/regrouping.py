@@ -8,9 +8,10 @@ from typing import Any, Self
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from rundelta.base.axis_values import Axis, config_texts
 from rundelta.store.axes import axis_columns
 from rundelta.store.engine import cursor, query, register
-from rundelta.store.manifest import Manifest
+from rundelta.store.manifest import AxisType, Manifest
 from rundelta.store.run import Source
 
 # For conditions that were merged, whose replicates would otherwise share numbers.
@@ -60,6 +61,37 @@ def key_of(value: str, kind: str) -> str:
     is_plain = f"{value} >= 0" if kind == "BIGINT" else f"{whole} >= 0 AND {whole}::VARCHAR = {text}"
     plain = value if kind == "BIGINT" else whole
     return f"CASE WHEN {is_plain} THEN {plain} ELSE (md5_number_lower({text}) >> 1)::BIGINT END"
+
+
+def conditions_alike(
+    frames: Sequence[pl.DataFrame], sizes: Sequence[int]
+) -> list[tuple[pl.DataFrame, dict[str, AxisType]]]:
+    """For each run's frame of axes: every row's `config_hash` and `config`, and the types of the axes."""
+    values, kinds = [dict[str, pl.Series]() for _ in frames], [dict[str, AxisType]() for _ in frames]
+    for name in sorted(frames[0].columns):
+        cells = [_as_text(frame[name].alias("")) for frame in frames]
+        texts, ids = [column.unique().to_list() for column in cells], set[str]()
+        axes = [Axis(ids) for _ in frames]
+        for axis, own in zip(axes, texts, strict=True):
+            axis.spell_whole(own)  # an id in one run is an id in all
+        for place, (axis, own) in enumerate(zip(axes, texts, strict=True)):
+            values[place][name] = cells[place].replace_strict(
+                own, axis.spell_whole(own), return_dtype=pl.String
+            )
+            kinds[place][name] = axis.kind
+    found = []
+    with cursor() as connection:
+        for own, size in zip(values, sizes, strict=True):
+            configs = config_texts(own) if own else pl.repeat("{}", size, eager=True)
+            table = register(connection, configs.to_frame("config"))
+            found.append(
+                connection.sql(f"SELECT sha256(config)[:16] AS config_hash, config FROM {table}").pl()
+            )
+    return list(zip(found, kinds, strict=True))
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 @dataclass(frozen=True)

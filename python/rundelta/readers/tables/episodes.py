@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rundelta.base.column_names import REPEATED_KEY
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.readers import pairing
@@ -113,7 +114,7 @@ class RunBuilder:
             self.conditions.find_ids()
             if not self.conditions.misread:
                 where = condition_label(self.conditions.table["config"][int(condition[place])])
-                batch.refuse(place, name, f"for the second time in {where}: {pairing.REPEATED_KEY}")
+                batch.refuse(place, name, f"for the second time in {where}: {REPEATED_KEY}")
         self.replicates.note(condition, len(self.conditions), keys)
         return keys, hashed
 
@@ -121,7 +122,7 @@ class RunBuilder:
         """For a key whose two rows were in different batches."""
         raise InputError(
             f"{self.source.origin} has the {self.columns.pair_by!r} key {key} twice "
-            f"in {condition_label(config)}: {pairing.REPEATED_KEY}"
+            f"in {condition_label(config)}: {REPEATED_KEY}"
         )
 
     def settle(self) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -36,17 +36,13 @@ class Loaded:
     manifest: Manifest
     episodes: pa.Table
     notes: list[str]
-    others: KeptColumns
-
-    @property
-    def kept(self) -> dict[str, str]:
-        return cast("dict[str, str]", self.others)  # read-only, and a type is found when it is asked for
+    kept: KeptColumns
 
     def relation(self, connection: DuckDBPyConnection, kept: Sequence[str] = ()) -> str:
         table, more = self.episodes, ""
         for place, name in enumerate(kept):
-            if name in self.others:
-                cells, kind = self.others.column(name)
+            if name in self.kept:
+                cells, kind = self.kept.column(name)
                 table = table.append_column(
                     f"kept_{place}", cells.to_arrow(compat_level=pl.CompatLevel.newest())
                 )
