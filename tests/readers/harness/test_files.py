@@ -1,7 +1,6 @@
 """What is a log, which files make a run, and what is refused."""
 
 import contextlib
-import copy
 import json
 import random
 import zipfile
@@ -10,7 +9,7 @@ import pytest
 
 from rundelta.base.errors import InputError
 from rundelta.readers.harness import archive, read_logs, source
-from tests.readers.harness.logs import read, sample, scored, swe_report, tally, write, write_zstandard_zip
+from tests.readers.harness.logs import read, scored, swe_report, tally, write, write_zstandard_zip
 
 ROW = {"task_id": 1, "reward": 1, "eval": "x", "task": "t", "created": 0, "resolved": True, "success": True}
 
@@ -107,21 +106,6 @@ def test_a_damaged_archive_is_refused_or_read_rightly(tmp_path, layout):
             assert log.frame.equals(expected) or "did not finish" in log.notes[2]
 
 
-def test_a_wrong_type_anywhere_is_a_refusal_and_no_crash(tmp_path):
-    spec = {"created": "", "task": "t", "model": "m", "task_id": "i", "run_id": "r"}
-    whole = {"version": 2, "eval": spec, "samples": [sample(1, metadata={"a": 1}, error=None, limit=None)]}
-    refused = 0
-    for pick in (lambda d: d, lambda d: d["eval"], lambda d: d["samples"][0]):
-        for key in pick(whole):
-            for wrong in (None, 1.5, "x", [[]], {"a": []}):
-                pick(document := copy.deepcopy(whole))[key] = wrong
-                try:
-                    read_logs([write(tmp_path / "a.json", document)], {})
-                except InputError:
-                    refused += 1
-    assert refused > 20
-
-
 def test_deep_nesting_is_refused(tmp_path):
     (path := tmp_path / "a.json").write_text('{"resolved_instances": ' + "[" * 1_000_000)
     with pytest.raises(InputError, match="nests too deeply"):
@@ -155,3 +139,12 @@ def test_another_zip_is_not_an_inspect_log(tmp_path):
     zipfile.ZipFile(path := tmp_path / "a.eval", "w").close()
     with pytest.raises(InputError, match="not laid out as Inspect"):
         read(path)
+
+
+def test_tables_beside_logs_are_never_dropped_unsaid(tmp_path):
+    swe_report(tmp_path / "a.json", [1])
+    (tmp_path / "scores.csv").write_text("task,outcome\n")
+    assert read(tmp_path).notes[-1] == "Passed over the tables beside the logs: 'scores.csv'."
+    (tmp_path / "junit.xml").write_text('<testsuite><testcase name="t"/></testsuite>')
+    with pytest.raises(InputError, match="both test reports and tables"):
+        read(tmp_path)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rundelta.base.errors import InputError, first_line
+from rundelta.base.errors import InputError, first_line, listing
 from rundelta.readers.harness import (
     bfcl,
     deepeval,
@@ -27,6 +27,7 @@ from rundelta.readers.harness.source import SUFFIXES, Source
 
 __all__ = ["Log", "read_logs"]
 
+_TABLES = {".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm"}
 HARNESSES = [
     junit.HARNESS,
     inspect_ai.HARNESS,
@@ -54,9 +55,18 @@ def read_logs(
     """
     choices = Choices(choose, score_direction)
     found: dict[Harness, dict[tuple[Path, int], Part]] = {}
-    strangers = []
+    strangers, remarks = [], []
     for path in paths:
-        folder, logs = path if path.is_dir() else path.parent, list(_logs(path, choices, set()))
+        tables: list[Path] = []
+        folder, logs = path if path.is_dir() else path.parent, list(_logs(path, choices, set(), tables))
+        if logs and tables:
+            names = listing((table.name for table in tables), 3)
+            # Test runners leave their reports beside any results, which may be what is meant.
+            if any(harness is junit.HARNESS for harness, _ in logs):
+                raise InputError(
+                    f"{path} holds both test reports and tables ({names}): name the files to read"
+                )
+            remarks.append(f"Passed over the tables beside the logs: {names}.")
         for harness, parts in logs:
             known, seen = found.setdefault(harness, {}), Counter[Path]()
             for part in parts:
@@ -70,18 +80,22 @@ def read_logs(
         return None
     if strangers:
         raise InputError(f"{strangers[0]} is not a harness log like the others; import it separately")
-    return to_logs({harness: list(parts.values()) for harness, parts in found.items()}, choices)
+    return to_logs({harness: list(parts.values()) for harness, parts in found.items()}, choices, remarks)
 
 
-def _logs(path: Path, choices: Choices, owned: set[Path]) -> Iterator[tuple[Harness, list[Part]]]:
+def _logs(
+    path: Path, choices: Choices, owned: set[Path], tables: list[Path]
+) -> Iterator[tuple[Harness, list[Part]]]:
     """A folder's files come before its folders, which one of those files may own."""
     if path.is_dir():
         for child in sorted(path.iterdir(), key=lambda child: (child.is_dir(), child)):
             if not (child.name.startswith(".") or child in owned or (child.is_dir() and child.is_symlink())):
-                yield from _logs(child, choices, owned)
+                yield from _logs(child, choices, owned, tables)
     elif path.suffix.lower() in SUFFIXES and path.is_file() and (log := _read(path, choices)):
         owned.update(neighbour for part in log[1] for neighbour in part.owns)
         yield log
+    elif path.suffix.lower() in _TABLES:
+        tables.append(path)
 
 
 def _read(path: Path, choices: Choices) -> tuple[Harness, list[Part]] | None:

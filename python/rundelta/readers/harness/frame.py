@@ -95,8 +95,11 @@ def _text(value: object) -> str:
 
 def _series(name: str, values: list[Any]) -> pl.Series:
     """A typed column where every value fits one type exactly; otherwise text, which merges nothing."""
-    values = [None if isinstance(value, float) and math.isnan(value) else value for value in values]
-    types = {type(value) for value in values} - {type(None)}
+    if float in set(map(type, values)):
+        values = [None if isinstance(value, float) and math.isnan(value) else value for value in values]
+    types = set(map(type, values)) - {type(None)}
+    if types == {str} and "".join(filter(None, values)).isascii():
+        return pl.Series(name, values, pl.String)
     if types == {bool}:
         return pl.Series(name, values, pl.Boolean)
     if types and types <= {int, float} and all(abs(v) <= 2**53 for v in values if type(v) is int):

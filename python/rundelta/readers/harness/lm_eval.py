@@ -117,19 +117,17 @@ def _document(row: Json) -> _Document:
     if is_number(scores.get("perplexity")):  # a line holds the log-likelihood, which runs the other way
         scores["perplexity"] = -scores["perplexity"]
     doc = row.get("doc") or {}
-    secrets = list(secrets_in(doc))
-    fields = {key: value if is_label(key, value) else OMITTED for key, value in doc.items()}
-    fields = {
-        key: scrubbed(value, secrets) if isinstance(value, str) else value for key, value in fields.items()
-    }
-    texts = {key: value for key, value in public(doc).items() if isinstance(value, str)}
-    text = next((texts[key] for key in _QUESTIONS if key in texts), max(texts.values(), key=len, default=""))
     # Lines from before `doc_hash` get the same digest, made as lm-eval makes it.
     fingerprint = (
         row.get("doc_hash")
         or sha256(json.dumps(doc, indent=2, ensure_ascii=False).encode(errors="surrogatepass")).hexdigest()
     )
-    return _Document(scores, fields, content_name(scrubbed(text, secrets), fingerprint))
+    if secrets := list(secrets_in(doc)):
+        doc = {key: scrubbed(v, secrets) if isinstance(v, str) else v for key, v in public(doc).items()}
+    fields = {key: value if is_label(key, value) else OMITTED for key, value in doc.items()}
+    texts = {key: value for key, value in doc.items() if isinstance(value, str)}
+    text = next((texts[key] for key in _QUESTIONS if key in texts), max(texts.values(), key=len, default=""))
+    return _Document(scores, fields, content_name(text, fingerprint))
 
 
 def _is_score(value: Any) -> bool:

@@ -24,7 +24,8 @@ def secrets_in(value: Any, secret: bool = False) -> Iterator[str]:
     """The text under any name that marks a secret, however deep."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from secrets_in(item, secret or is_secret(key))
+            if (marked := secret or is_secret(key)) or isinstance(item, dict | list):
+                yield from secrets_in(item, marked)
     elif isinstance(value, list):
         for item in value:
             yield from secrets_in(item, secret)
@@ -58,6 +59,8 @@ def content_name(text: str, fingerprint: str | None = None) -> str:
 
 def told_apart(identities: Sequence[tuple[str, ...]]) -> list[str]:
     """Name each case by the fewest of its traits, in order, that no other case shares."""
+    if len({traits[0] for traits in identities} - {""}) == len(identities):
+        return [traits[0] for traits in identities]
     sharing = Counter(traits[:n] for traits in set(identities) for n in range(1, len(traits) + 1))
     names = {}
     for traits in set(identities):

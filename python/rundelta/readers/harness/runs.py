@@ -14,7 +14,7 @@ from rundelta.readers.harness.names import differences, scrubbed, secrets_in
 from rundelta.readers.harness.scores import GRADED
 
 
-def to_logs(found: dict[Harness, list[Part]], choices: Choices) -> list[Log]:
+def to_logs(found: dict[Harness, list[Part]], choices: Choices, passed_over: list[str]) -> list[Log]:
     files = next(iter(choices.among("files", ["merge", "separate"])), None)
     by_id = choices.among("match", ["content", "id"]) == ["id"]
     runs: list[tuple[Harness, Run]] = []
@@ -36,7 +36,7 @@ def to_logs(found: dict[Harness, list[Part]], choices: Choices) -> list[Log]:
     passing = [f"A score {words.format(mark)} passes." for words, mark in marks.items() if mark is not None]
     names = _names([run for _, run in runs])
     return [
-        _log(name, harness, run, passing + (remarks if name == names[-1] else []), by_id)
+        _log(name, harness, run, passing + (remarks + passed_over if name == names[-1] else []), by_id)
         for name, (harness, run) in zip(names, runs, strict=True)
     ]
 

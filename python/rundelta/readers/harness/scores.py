@@ -1,6 +1,5 @@
 """From a harness's score to an outcome. A score's good direction comes from the log or from the user."""
 
-import math
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -31,7 +30,7 @@ def names_merit(metric: str) -> bool:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, int | float) and abs(value) < 1e300  # not NaN, infinite or an endless integer
 
 
 def score_facts(score: float | None, every: Mapping[str, Any]) -> dict[str, float | None]:
