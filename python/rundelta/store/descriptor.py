@@ -12,6 +12,7 @@ from rundelta.base.version import TOOL, __version__
 
 SHARED = ".poisson"
 READERS = "rundelta-readers"  # an empty file to lock
+SUMMARIES = "rundelta-summaries"
 FORMAT = "poisson.store/1"
 
 

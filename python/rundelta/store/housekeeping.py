@@ -1,6 +1,7 @@
 """Renaming, tagging and removing runs, and pruning saved results."""
 
 import json
+import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +12,7 @@ from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.base.version import TOOL
 from rundelta.store.catalog import NAMES, Catalog, chosen_names, require_free, tag_text
-from rundelta.store.descriptor import SHARED, register_writer, staging_folder
+from rundelta.store.descriptor import SHARED, SUMMARIES, register_writer, staging_folder
 from rundelta.store.locks import holding
 from rundelta.store.manifest import amend
 from rundelta.store.results import results_of, saved_results
@@ -79,6 +80,7 @@ def remove(root: Path, references: Iterable[str | Run], *, dry_run: bool = False
                 _set_aside(root, folder)
             for run_id in runs:
                 remove_folder(root / run_id, staging_folder(root))
+                shutil.rmtree(root / SHARED / SUMMARIES / run_id, ignore_errors=True)
             _forget_names(root, runs)
     return Removed(runs, [folder.name for folder in results])
 

@@ -81,7 +81,8 @@ class UserColumns:
         if not ids:
             return name
         own = kept_value(name, Kept(type="BIGINT" if name == "seed" else "DOUBLE"))
-        return f"CASE WHEN {RUN_ID} IN ({', '.join(ids)}) THEN {own} ELSE {name} END AS {name}"
+        given = " AND json_exists(meta, '/seed')" if name == "seed" else ""  # a sweep's seeds are real
+        return f"CASE WHEN {RUN_ID} IN ({', '.join(ids)}){given} THEN {own} ELSE {name} END AS {name}"
 
     def kept(self, runs: list[Run]) -> tuple[str, dict[str, str]]:
         """With a comma before each; and the columns that this needs of the parts, besides the format's."""
