@@ -13,7 +13,6 @@ import rundelta as rd
 from rundelta.store import compacting
 from rundelta.store.catalog import Catalog
 from rundelta.store.locks import undisturbed
-from rundelta.store.manifest import amend
 from tests.stores import episodes, snapshot, write_run
 
 
@@ -31,7 +30,7 @@ def record(store, name, given, **options):
 
 
 def everything(store, name):
-    return store.episodes(name).drop("run_id", "run_name").sort("replicate_index").collect()
+    return store.episodes(name).drop("run_id", "run_name").sort("config", "replicate_index").collect()
 
 
 @pytest.fixture
@@ -163,15 +162,21 @@ def test_compact_waits_for_readers(store, monkeypatch):
         assert work.result()["parts_after"].item() == 1
 
 
-def test_merge_keeps_the_pairing(store, tmp_path, cli):
-    shards = [record(rd.Store(tmp_path / f"m{k}"), "b", rows(9, range(k, 12, 3))) for k in range(3)]
-    for number, shard in enumerate(shards, 1):
-        amend(shard.folder, shard=[number, 3])
-    folders = [shard.folder for shard in shards]
+def episode(task, seed):
+    return {"outcome": "pass" if seed % 3 else "fail", "cost": seed % 10}
+
+
+def test_merged_shards_are_the_whole_sweep(store, tmp_path, cli):
+    def sweep(into, name, **options):
+        grid = {"task": ["a", "b"]}
+        return into.sweep(episode, grid, name=name, replicates=6, success="pass", quiet=True, **options)
+
+    folders = [sweep(rd.Store(tmp_path / f"m{k}"), "night", shard=f"{k}/3").folder for k in (1, 2, 3)]
     assert "lacks its shards '3/3'" in cli("runs", "merge", *folders[:2], code=1).stderr
-    assert "3 runs and 12 episodes" in cli("runs", "merge", *folders, "--name", "whole").stdout
-    assert everything(store, "whole").equals(everything(store, "b"))
-    assert store.compare("a", "whole").cells.equals(store.compare("a", "b").cells)
+    assert "3 runs and 12 episodes" in cli("runs", "merge", *folders, "--name", "merged").stdout
+    sweep(store, "whole", pair_with="merged")
+    merged, whole = (everything(store, name).drop("wall_time") for name in ("merged", "whole"))
+    assert merged.equals(whole) and store.compare("whole", "merged").method == "mcnemar_bh"
     assert store.verify().is_empty()
 
 

@@ -31,7 +31,8 @@ from rundelta.store.writer import new_run, with_free_id
 Shard = str | PathLike[str] | Run
 
 # What a run's own episodes and history decide. All else under `environment.rundelta` must agree.
-_OF_ONE_RUN = {"labels", "ids", "untimed", "kept", "inventory", "tags", "merged_from", "shard"}
+_OF_ONE_RUN = {"labels", "ids", "untimed", "kept", "inventory", "tags", "merged_from"}
+_OF_ONE_RUN |= {"shard", "shard_episodes", "extends", "retry_errors", "taken_over", "arguments_left"}
 
 
 def merge(root: Path, shards: Iterable[Shard], name: str | None = None) -> Run:
@@ -83,7 +84,9 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
 def _require_one_experiment(runs: list[Run]) -> None:
     first = _identity(runs[0].manifest)
     for run in runs:
-        if run.manifest.status != "complete" or run.lost_parts:
+        # A sweep's shard stays partial, so that no reader takes it for the whole.
+        planned = (run.manifest.own.model_extra or {}).get("shard_episodes")
+        if run.lost_parts or not (run.manifest.status == "complete" or run.count_episodes() == planned):
             raise StoreError(f"run {run.name!r} is not whole: resume it to its end, then merge")
         if run.manifest.own.inventory and (faults := part_faults(run.folder, every_byte=True)):
             raise StoreError(faults[0])
