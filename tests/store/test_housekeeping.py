@@ -176,7 +176,9 @@ def test_merged_shards_are_the_whole_sweep(store, tmp_path, cli):
     assert "3 runs and 12 episodes" in cli("runs", "merge", *folders, "--name", "merged").stdout
     sweep(store, "whole", pair_with="merged")
     merged, whole = (everything(store, name).drop("wall_time") for name in ("merged", "whole"))
-    assert merged.equals(whole) and store.compare("whole", "merged").method == "mcnemar_bh"
+    assert (
+        merged.equals(whole) and json.loads(store.compare("whole", "merged").to_json())["seed_identity_match"]
+    )
     assert store.verify().is_empty()
 
 
