@@ -115,3 +115,19 @@ def test_matched_cases_give_mcnemars_p(shared, case, suffix, p):
     overall = rd.compare(*(shared / "cases" / case / (side + suffix) for side in ("before", "after"))).overall
     assert overall["p"][0] == pytest.approx(p)
     assert overall["delta"][0] < 0
+
+
+def test_a_stored_log_declares_its_fractional_score_beside_the_users_measures(tmp_path):
+    path = inspect_log(
+        tmp_path / "a", [sample(1, 0.25, total_time=2), sample(2, None, error={"message": "x"})]
+    )
+    store = rd.Store(tmp_path / "runs")
+    own = store.add(path, measures="latency_s:lower").manifest.own
+    assert list(own.measures) == ["score:higher", "latency_s:lower"]
+    assert store.sql("select score, latency_s, error from episodes order by sample_id").rows() == [
+        (0.25, 2, None),
+        (None, None, "x"),
+    ]
+    assert list(store.add(path, name="low", measures="score:lower").manifest.own.measures) == ["score:lower"]
+    with pytest.raises(rd.InputError, match="--pass-mark or --pass-below"):
+        store.add(path, name="labelled", success="correct")

@@ -97,6 +97,7 @@ def test_samples_that_never_ran_are_absent_and_reported(tmp_path):
     plan = {"dataset": {"sample_ids": [1, 2, 3], "shuffled": True}, "config": {"epochs": 2}}
     log = read(scored(tmp_path / "a", "C", status="cancelled", **plan))
     assert outcomes(log) == ["correct"]
+    assert log.frame["shuffled"].all()
     assert "(status cancelled) and logged 1 of its 6" in log.notes[2]
 
 

@@ -133,7 +133,8 @@ def test_a_documents_instructions_are_episodes_that_share_their_luck(tmp_path):
         (0, 1, "incorrect"),
         (1, 0, "correct"),
     ]
-    assert (log.cluster, read(path).cluster) == ("doc_id", None)
+    assert (log.cluster, read(path).cluster) == ("document", None)
+    assert log.frame["document"].unique_counts().to_list() == [2, 1]
 
 
 def test_one_model_with_other_arguments_is_another_run(tmp_path):

@@ -29,7 +29,9 @@ def _from_log(log: Log, given: Columns, size: int) -> Input:
     """A log is a table that brings its own defaults."""
     origin = f"the {log.harness} log {log.name!r}"
     axes = log.axes if given.axes is None else given.axes
-    columns = replace(given, axes=axes, cluster=given.cluster or log.cluster, choose={})
+    # Its cases are its conditions. A `seed` among its columns only numbers their trials, and pairs nothing.
+    pair_by, cluster = given.pair_by or False, given.cluster or log.cluster
+    columns = replace(given, axes=axes, pair_by=pair_by, cluster=cluster, choose={})
     if given.outcome is None and log.success:
         taken = {label_key(label) for label in [*listed(given.failures), *listed(given.errored)]}
         success = given.success or ([] if label_key(log.success) in taken else [log.success])

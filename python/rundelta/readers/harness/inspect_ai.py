@@ -61,8 +61,10 @@ def read(source: Source, choices: Choices) -> list[Part]:
     scores = [_scores(sample, spec) for sample in samples]
     values, scorer = _chosen(scores, choices, source)
     judged, better = _judged(values, scorer or "", choices, f"scorer {scorer!r} of {source.path}")
+    # Says that `sample_id` may mean another sample in another run.
+    order = {"shuffled": True} if (spec.get("dataset") or {}).get("shuffled") else {}
     episodes = [
-        _episode(task, sample, outcome, score_facts(score, _numbers(every)), cases)
+        _episode(task, sample, outcome, order | score_facts(score, _numbers(every)), cases)
         for sample, every, (outcome, score) in zip(samples, scores, judged, strict=True)
     ]
     if scorer:
@@ -241,12 +243,12 @@ def _judged(
     return [judged.get(value, (None, None)) for value in values], scale.better
 
 
-def _episode(task: str, sample: Json, outcome: str | None, scores: Json, cases: dict[str, str]) -> Episode:
+def _episode(task: str, sample: Json, outcome: str | None, known: Json, cases: dict[str, str]) -> Episode:
     limit, usage = sample.get("limit"), (sample.get("model_usage") or {}).values()
     facts = {
         "epoch": sample.get("epoch", 1),
         "limit": limit["type"] if isinstance(limit, dict) else limit,
-        **scores,
+        **known,
         **{name: total(model.get(key) for model in usage for key in keys) for name, keys in _USAGE.items()},
         "latency_s": sample.get("total_time"),
     }

@@ -107,6 +107,9 @@ def _measure(run: Run) -> str | None:
 
 def _log(name: str, harness: Harness, run: Run, remarks: list[str], by_id: bool) -> Log:
     episodes, measure = list(_episodes(run, by_id)), _measure(run)
+    cluster = "document" if any(part.clustered for part in run) else None
+    if cluster:
+        episodes = [e._replace(facts={**e.facts, cluster: " ".join(map(str, e.condition))}) for e in episodes]
     frame, metadata = to_frame(harness.axes, episodes)
     files = list(dict.fromkeys(part.path for part in run))
     where = files[0] if len(files) == 1 else f"{len(files)} files ({listing((f.name for f in files), 3)})"
@@ -125,7 +128,6 @@ def _log(name: str, harness: Harness, run: Run, remarks: list[str], by_id: bool)
         notes.append(f"Numbers that can be measures: {listing(numbers, len(NUMBERS))}.")
     if metadata:
         notes.append(f"Metadata that can be axes: {listing(metadata)}.")
-    cluster = harness.axes[-1] if any(part.clustered for part in run) else None
     lines = tuple(printable(line) for line in [*notes, *remarks])
     return Log(
         name, harness.name, frame, harness.axes, None if measure else harness.success, measure, cluster, lines
