@@ -16,8 +16,8 @@ from rundelta.summaries.summary import Summary
 from rundelta.summaries.table import count_columns, count_table
 
 
-def compare(before: Any, after: Any, **options: Any) -> Result:
-    """Compare two frames, table files or harness logs.
+def compare(before: Any, after: Any = None, **options: Any) -> Result:
+    """Compare two frames, table files or harness logs, or the two sides that one of them holds.
 
     `options` say what the columns mean (`axes`, `outcome`, `success`, `failures`, `pair_by`, `time`, ...)
     and how to compare (`events`, `method`, `q`, `margin`, `errors`, ...).
@@ -27,7 +27,7 @@ def compare(before: Any, after: Any, **options: Any) -> Result:
     return Result(Fresh(_study(before, after, columns, settings), settings))
 
 
-def check(before: Any, after: Any, *, fail_on: str = "worse", **options: Any) -> Result:
+def check(before: Any, after: Any = None, *, fail_on: str = "worse", **options: Any) -> Result:
     """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
     columns, given = split_options(options)
     settings = Settings.of(given | {"fail_on": fail_on or "worse"})
@@ -61,9 +61,9 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
 
 def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings) -> Study:
     def read() -> tuple[Source, Source, tuple[str, ...]]:
-        from rundelta.readers.tables import Columns, load_pair, pair_notes
+        from rundelta.readers.tables import load_sides, pair_notes
 
-        a, b = load_pair(before, after, Columns(**columns))
+        a, b = load_sides(before, after, columns)
         return a, b, pair_notes(a, b)
 
     (a, b, notes), _ = side_by_side(read, shared_database)

@@ -10,6 +10,7 @@ from rundelta.base.canonical import digest
 
 Names = str | Iterable[str] | None
 
+SAME_TWICE = "Both sides are the same run, so nothing can differ."
 REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
 
 

@@ -7,13 +7,24 @@ import click
 from rundelta.cli.options import together
 
 
+def _one_or_two(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
+    """Two values are one for each side, which `Columns` refuses where there is only one."""
+    return given if len(given) > 1 else next(iter(given), None)
+
+
 def _choices(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str] | None:
-    pairs = [choice.partition("=") for choice in given]
-    if not all(key and sign for key, sign, _ in pairs):
-        raise click.BadParameter("write it as KEY=VALUE")
-    return {key: value for key, _, value in pairs} or None
+) -> dict[str, object] | None:
+    values: dict[str, tuple[str, ...]] = {}
+    for key, sign, value in (choice.partition("=") for choice in given):
+        if not (key and sign):
+            raise click.BadParameter("write it as KEY=VALUE")
+        values[key] = (*values.get(key, ()), value)
+    return {key: _one_or_two(context, option, own) for key, own in values.items()} or None
+
+
+def _sided(name: str, metavar: str, help: str) -> Any:
+    return click.option(name, multiple=True, callback=_one_or_two, metavar=metavar, help=help)
 
 
 def _unless(switch: str, value: object, help: str) -> tuple[Any, Any]:
@@ -45,7 +56,11 @@ column_options = together(
         help="A column that makes the conditions; repeats.  [default: inferred]",
     ),
     _pooled,
-    click.option("--outcome", metavar="COLUMN", help="The column of outcomes.  [default: outcome]"),
+    _sided(
+        "--outcome",
+        "COLUMN",
+        "The column of outcomes; two are one file's before and after.  [default: outcome]",
+    ),
     click.option("--success", multiple=True, metavar="LABEL", help="A good outcome; repeats."),
     click.option("--failure", "failures", multiple=True, metavar="LABEL", help="A bad outcome; repeats."),
     click.option(
@@ -88,9 +103,9 @@ column_options = together(
         callback=_choices,
         help="A log's scorer, metric or filter, or a table's rows; repeats.",
     ),
-    click.option("--sheet", metavar="NAME", help="The worksheet to read."),
-    click.option("--encoding", metavar="NAME", help="The encoding of a CSV file.  [default: utf-8]"),
+    _sided("--sheet", "NAME", "The worksheet to read; two are one file's before and after."),
+    _sided("--encoding", "NAME", "The encoding of a CSV file; once, or for each side.  [default: utf-8]"),
     click.option("--delimiter", metavar="CHARACTER", help="What separates the cells of a CSV file."),
     click.option("--header-row", type=int, metavar="NUMBER", help="The line or row that names the columns."),
-    click.option("--comment", metavar="PREFIX", help="Skip the lines of a CSV file that start with this."),
+    click.option("--comment", metavar="PREFIX", help="Skip the lines or rows that start with this."),
 )

@@ -106,11 +106,7 @@ def compare(before: str | None, after: str | None, store: Path | None, **options
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
     runs, sides = rd.Store(store), (before or "previous", after or "latest")
     if are_files(sides, runs):
-        if not after:
-            raise InputError(
-                f"{sides[0]} is not a stored run: to compare files, give both the before and the after"
-            )
-        return getattr(rd, verb)(*sides, **options)
+        return getattr(rd, verb)(sides[0], after, **options)
     refuse_column_options(options)
     result = getattr(runs, verb)(*sides, **options)
     if sides[1] == "latest" and (skipped := Catalog.read(runs.root).passed_over("latest")):
@@ -122,7 +118,7 @@ def are_files(sides: tuple[str, str], store: rd.Store) -> bool:
     """A stored run wins over a folder of the same name."""
     from rundelta.store.catalog import Catalog
 
-    on_disk = [side for side in sides if os.path.lexists(side)]
+    on_disk = [side for side in sides if side == "-" or os.path.lexists(side)]
     if not on_disk and not any(Path(side).suffix[1:].isalpha() for side in sides):
         return False
     try:

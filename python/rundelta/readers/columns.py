@@ -9,11 +9,13 @@ from itertools import combinations, product
 from typing import Any, Literal, Self
 
 from rundelta.base.column_names import Names, listed
-from rundelta.base.errors import InputError, require_known
+from rundelta.base.errors import InputError, listing, require_known
 from rundelta.base.measure_names import parse_measures
 
 Label = str | bool | float
 Labels = Label | Iterable[Label] | None
+
+_SIDED = "outcome", "sheet", "encoding"  # and each key of `choose`: options that take a value for each side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +98,12 @@ class Columns:
             object.__setattr__(self, option, tuple(listed(getattr(self, option))))
         object.__setattr__(self, "measures", tuple(map(str, parse_measures(self.measures))))
         object.__setattr__(self, "choose", dict(self.choose or {}))
+        for option, value in [
+            *((option, getattr(self, option)) for option in _SIDED),
+            *(("choose", one) for one in self.choose.values()),
+        ]:
+            if _is_several(value):
+                raise InputError(f"{flag(option)} is given {listing(value)}, for one run: give one value")
         for name in self.named:
             if not isinstance(name, str):
                 raise InputError(f"{name!r} is not a column's name: give one name, as text")
@@ -167,6 +175,41 @@ class Columns:
             raise InputError(f"the header row is {self.header_row!r}: give a whole number from 1 up")
         if not isinstance(self.horizon, str | None) and not (is_finite(self.horizon) and self.horizon > 0):
             raise InputError(f"the horizon is {self.horizon!r}: give a number above 0, or a column")
+
+
+def for_each_side(options: Mapping[str, Any]) -> tuple[Columns, Columns]:
+    """How to read the before and the after. Of two values for one option, each side gets its own."""
+
+    def own(option: str, value: Any, side: int) -> Any:
+        if not _is_several(value):
+            return value
+        if len(value) > 2:
+            raise InputError(
+                f"{flag(option)} is given {len(value)} times: give it once, or once for each side"
+            )
+        return value[side] if value else None
+
+    def columns(side: int) -> Columns:
+        given = dict(options) | {name: own(name, options[name], side) for name in _SIDED if name in options}
+        if isinstance(choose := given.get("choose"), Mapping):
+            given["choose"] = {key: own("choose", value, side) for key, value in choose.items()}
+        return Columns(**given)
+
+    return columns(0), columns(-1)
+
+
+def names_two_sides(options: Mapping[str, Any]) -> bool:
+    """Whether the options find both runs in one file."""
+    choose = options.get("choose")
+    values = [
+        *map(options.get, ("outcome", "sheet", "pick")),
+        *(choose.values() if isinstance(choose, Mapping) else ()),
+    ]
+    return any(isinstance(value, list | tuple) and len(value) > 1 for value in values)
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, list | tuple)
 
 
 def options_of(function: Callable[..., Any]) -> list[str]:

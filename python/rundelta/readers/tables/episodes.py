@@ -1,12 +1,13 @@
 """Batches of rows as the episodes of one run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from rundelta.base.column_names import REPEATED_KEY
@@ -21,6 +22,7 @@ from rundelta.readers.labels import Labels
 from rundelta.readers.tables.inputs import Input
 from rundelta.readers.tables.outcomes import DONE, PASS, Outcomes
 from rundelta.readers.tables.times import Times
+from rundelta.store.engine import connect, query, refusals
 from rundelta.store.manifest import Manifest
 from rundelta.store.schema import condition_label
 
@@ -53,6 +55,7 @@ class Episodes:
     replicate_index: Ints
     times: pl.DataFrame | None  # t, horizon and untimed
     hashed_keys: bool
+    weight: Ints | None = None  # how many episodes each row stands for, where that is not one
 
     def outcomes(self, labels: list[str]) -> pa.Array:
         numbers = pl.Series(self.outcome)
@@ -67,6 +70,7 @@ class RunBuilder:
 
     def __init__(self, name: str, source: Input, vocabulary: Vocabulary) -> None:
         self.name, self.source, self.vocabulary = name, source, vocabulary
+        self.expands_counts = self.checks_keys = True  # its sink may say otherwise
         self.has_outcomes = source.columns.needs_outcome
         self.columns = source.columns if self.has_outcomes else replace(source.columns, outcome="outcome")
         self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
@@ -81,35 +85,38 @@ class RunBuilder:
         if name := self.columns.cluster:
             batch.forbid(blank(batch[name]), name, "so the episode is in no cluster: fill it in")
         condition = self.conditions.number(batch.frame)
-        for rows, own, outcomes in self._one_row_each(batch, condition):
-            outcome = self.outcomes.number(outcomes)
+        for rows, own, outcomes, weight in self._by_outcome(batch, condition):
+            outcome = self.outcomes.number(outcomes, weight)
             index, hashed = self._index(rows, own)
-            times = self.times.read(rows, outcome >= 0)
+            times = self.times.read(rows, outcome >= 0, weight)
             for name in self.columns.measured:
                 rows = _with_numbers(rows, name, outcome < 0)
-            yield Episodes(rows, own, outcome, index, times, hashed)
+            yield Episodes(rows, own, outcome, index, times, hashed, weight)
 
-    def _one_row_each(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded]]:
+    def _by_outcome(self, batch: Batch, condition: Ints) -> Iterator[tuple[Batch, Ints, Coded, Ints | None]]:
+        """Rows that have one outcome each, with their conditions, outcomes and weights."""
         columns = self.columns
         if columns.count is None:
-            yield batch, condition, self.outcomes.read(batch)
+            yield batch, condition, self.outcomes.read(batch), None
             return
         count = _whole_numbers(batch, columns.count)
         passed = _passed(batch, columns, count) if columns.passes else count
-        ends = count.cumsum()
-        for start in range(0, ends[-1], BATCH_ROWS):
-            episode = np.arange(start, min(start + BATCH_ROWS, ends[-1]))
-            row = ends.searchsorted(episode, side="right")
+        weight = np.column_stack([passed, count - passed]).ravel()  # a row's passes, then its failures
+        if not len(filled := np.flatnonzero(weight)):
+            return
+        for places, weights in _expanded(weight) if self.expands_counts else [(filled, weight[filled])]:
+            row, failed = places // 2, places % 2 == 1
             rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
-            failed = episode - (ends - count)[row] >= passed[row]
             outcomes = self.outcomes.verdicts(rows, failed) if columns.passes else self.outcomes.read(rows)
-            yield rows, condition[row], outcomes
+            yield rows, condition[row], outcomes, weights
 
     def _index(self, batch: Batch, condition: Ints) -> tuple[Ints, bool]:
         name = self.columns.key
         if name is None:
             return self.replicates.count(condition, len(self.conditions)), False
         keys, hashed = pairing.pair_keys(batch, name)
+        if not self.checks_keys:
+            return keys, hashed
         if (place := pairing.first_repeat(condition, keys)) is not None:
             self.conditions.find_ids()
             if not self.conditions.misread:
@@ -117,6 +124,16 @@ class RunBuilder:
                 batch.refuse(place, name, f"for the second time in {where}: {REPEATED_KEY}")
         self.replicates.note(condition, len(self.conditions), keys)
         return keys, hashed
+
+    def require_unique_keys(self, episodes: Callable[[DuckDBPyConnection], str]) -> None:
+        """Search the whole run, given as SQL, if its batches may have had a key in common."""
+        if not self.replicates.may_repeat:
+            return
+        with connect() as connection, refusals():
+            connection.execute("SET memory_limit = '400MB'")
+            repeats = connection.sql(query("readers/repeated_key", episodes=episodes(connection))).fetchall()
+        for config_hash, key in repeats:
+            self.refuse_repeat(self.conditions.table.filter(config_hash=config_hash)["config"][0], key)
 
     def refuse_repeat(self, config: str, key: object) -> NoReturn:
         """For a key whose two rows were in different batches."""
@@ -192,6 +209,13 @@ class RunBuilder:
             *(note for table in self.source.tables for note in table.notes.values()),
             *notes,
         ]
+
+
+def _expanded(weight: Ints) -> Iterator[tuple[Ints, None]]:
+    """Each place as many times as its weight, a batch at a time."""
+    ends = weight.cumsum()
+    for start in range(0, ends[-1], BATCH_ROWS):
+        yield ends.searchsorted(np.arange(start, min(start + BATCH_ROWS, ends[-1])), side="right"), None
 
 
 def _with_numbers(batch: Batch, name: str, errored: Mask) -> Batch:

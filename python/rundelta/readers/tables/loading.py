@@ -1,8 +1,10 @@
 """A table or harness log as a run in memory, for a comparison that stores nothing."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +13,21 @@ import polars as pl
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from rundelta.base.column_names import SAME_TWICE
 from rundelta.base.errors import InputError, listing
 from rundelta.readers.cells import Ints, arrow_dictionary, name_key
-from rundelta.readers.columns import Columns, listed
+from rundelta.readers.columns import Columns, flag, for_each_side, listed, names_two_sides
 from rundelta.readers.files.input import Input
-from rundelta.readers.labels import require_seen
-from rundelta.readers.pairing import first_repeat
+from rundelta.readers.labels import require_seen, tidy
 from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary
-from rundelta.readers.tables.inputs import open_inputs, paths_of
+from rundelta.readers.tables.inputs import STDIN, open_inputs, paths_of
 from rundelta.readers.tables.kept import KeptColumns, Pieces
+from rundelta.readers.tables.outcomes import mark_notes, require_passes
 from rundelta.readers.tables.runs import read_runs, read_two
 from rundelta.store.engine import query, register
 from rundelta.store.manifest import Manifest
 
+WEIGHTED = False  # whether the summaries take a `weight` column, so that counts need not be expanded
 _WHOLE = 2**26  # rows of a frame that are read at once
 _PIECE = 2**20  # rows that one of DuckDB's threads scans at a time
 
@@ -38,8 +42,13 @@ class Loaded:
     notes: list[str]
     kept: KeptColumns
 
+    @property
+    def weighted(self) -> bool:
+        """Whether each row stands for `weight` episodes."""
+        return "weight" in self.episodes.column_names
+
     def relation(self, connection: DuckDBPyConnection, kept: Sequence[str] = ()) -> str:
-        table, more = self.episodes, ""
+        table, more = self.episodes, ", weight" if self.weighted else ""
         for place, name in enumerate(kept):
             if name in self.kept:
                 cells, kind = self.kept.column(name)
@@ -57,7 +66,12 @@ class Loaded:
 
 
 class _Held:
-    def __init__(self, run: RunBuilder) -> None:
+    def __init__(self, run: RunBuilder, *, weighted: bool, is_side: bool = False) -> None:
+        run.expands_counts = not weighted
+        run.checks_keys = not (
+            is_side and run.columns.axes is None
+        )  # only the design will tell its conditions
+        self.again = partial(_Held, weighted=weighted, is_side=is_side)
         self.run, self.tables, self.conditions = run, list[pa.Table](), list[Ints]()
         self.pieces: Pieces = []
         self.hashed_keys = False
@@ -69,6 +83,8 @@ class _Held:
         }
         if episodes.times is not None:
             columns |= {name: episodes.times[name].to_arrow() for name in ("t", "horizon")}
+        if episodes.weight is not None:
+            columns["weight"] = pl.Series(episodes.weight).to_arrow()
         if (case_ids := episodes.case_ids()) is not None:
             columns["case_id"] = case_ids
         self.tables.append(pa.Table.from_pydict(columns))
@@ -82,12 +98,9 @@ class _Held:
     def loaded(self, name: str, inputs: list[Input]) -> Loaded:
         run, table = self.run, self.table()
         condition, known = np.concatenate(self.conditions, dtype=np.int32), run.conditions.table
-        if run.replicates.may_repeat:
-            key = pl.Series(table["replicate_index"]).to_numpy()
-            if (place := first_repeat(condition.astype(np.int64), key)) is not None:
-                run.refuse_repeat(known["config"][int(condition[place])], key[place])
         for column in known:
             table = table.append_column(column.name, arrow_dictionary(condition, column))
+        run.require_unique_keys(lambda connection: register(connection, table))
         run.name = name
         notes = _without_folders(run.notes, run.source.paths)
         return Loaded(name, run.manifest(), table, notes, self._kept(table, inputs))
@@ -98,10 +111,10 @@ class _Held:
         unread = (name.strip() for table in self.run.source.tables for name in table.names)
         names = [*self.pieces[0].columns, *(name for name in unread if name and name_key(name) not in named)]
         names = [name for name in names if columns.keeps(name) or (self.hashed_keys and name == columns.key)]
-        vocabulary = self.run.vocabulary
+        vocabulary, sink = self.run.vocabulary, self.again
 
         def read_all() -> Pieces:
-            again = _only(read_runs(inputs, vocabulary, _Held, everything=True))
+            again = _only(read_runs(inputs, vocabulary, sink, everything=True))
             then, now = episodes["outcome"], again.table()["outcome"]
             if then.cast(pa.string()) != now.cast(pa.string()):
                 raise InputError(f"{origin} has changed since it was read: compare it again")
@@ -113,33 +126,97 @@ class _Held:
         return KeptColumns(names, held, read_all)
 
 
-def load(source: Any, columns: Columns, name: str | None = None) -> Loaded:
-    """One run from a frame, a file, a folder or a list of files."""
+def load(source: Any, columns: Columns, name: str | None = None, *, weighted: bool = WEIGHTED) -> Loaded:
+    """One run from a frame, a file, a folder or a list of files. A `weighted` one has a row for each count."""
     inputs = open_inputs(source, columns, name or "the table", _WHOLE)
-    held = _only(read_runs(inputs, Vocabulary(), _Held, everything=_shows_design(inputs)))
+    sink = partial(_Held, weighted=weighted)
+    held = _only(read_runs(inputs, Vocabulary(), sink, everything=_shows_design(inputs)))
     _require_labels(columns, held.run)
     return held.loaded(name or held.run.name or "table", inputs)
 
 
-def load_pair(before: Any, after: Any, columns: Columns) -> tuple[Loaded, Loaded]:
+def load_sides(before: Any, after: Any, options: Mapping[str, Any]) -> tuple[Loaded, Loaded]:
+    """The two runs that a user's options name. Without an `after`, the first source holds both."""
+    if after is None and not names_two_sides(options):
+        first = next(iter(paths_of(before)), "the table")
+        raise InputError(
+            f"{first} is only one side, and no stored run: give both the before and the after, "
+            "or if it holds both, two values of --outcome, --pick, --sheet or --choose"
+        )
+    return load_pair(before, before if after is None else after, *for_each_side(options))
+
+
+def load_pair(
+    before: Any,
+    after: Any,
+    columns: Columns,
+    after_columns: Columns | None = None,
+    *,
+    weighted: bool = WEIGHTED,
+) -> tuple[Loaded, Loaded]:
     """Two runs that spell their labels and axis values alike. Two `pick`s are one for each side."""
     picks = listed(columns.pick)
     if len(picks) > 2:
         raise InputError(f"--pick names {len(picks)} runs: give one for both sides, or one for each")
+    sides = replace(columns, pick=picks[:1]), replace(after_columns or columns, pick=picks[-1:])
+    is_one_source, labels = _is_same(before, after), _side_labels(*sides)
+    _require_sides(labels, is_one_source, columns)
+    if is_one_source and not labels and STDIN in paths_of(before):
+        raise InputError("standard input is given as both sides: name a file for one of them")
     sources = [
-        open_inputs(before, replace(columns, pick=picks[:1]), "the before table", _WHOLE),
-        open_inputs(after, replace(columns, pick=picks[-1:]), "the after table", _WHOLE),
+        open_inputs(before, sides[0], "the before table", _WHOLE),
+        open_inputs(after, sides[1], "the after table", _WHOLE),
     ]
     # Two lazy frames may stand on one database connection, which takes one query at a time.
     at_once = not (isinstance(before, pl.LazyFrame) and isinstance(after, pl.LazyFrame))
-    a, b = map(_only, read_two(sources, _Held, at_once=at_once, everything=_shows_design(sources[0])))
+    sink = partial(_Held, weighted=weighted, is_side=True)
+    a, b = map(_only, read_two(sources, sink, at_once=at_once, everything=_shows_design(sources[0])))
     _require_labels(columns, a.run, b.run)
     names = a.run.name or "before", b.run.name or "after"
-    if names[0] == names[1]:
+    if names[0] == names[1] and labels:
+        names = next(iter(labels.values()))
+    elif names[0] == names[1]:
         folders = [path.absolute().parent.name for side in (before, after) for path in paths_of(side)[:1]]
         one, other = folders if len(set(folders)) == 2 else ("before", "after")
         names = f"{one}/{names[0]}", f"{other}/{names[1]}"
-    return a.loaded(names[0], sources[0]), b.loaded(names[1], sources[1])
+    runs = a.loaded(names[0], sources[0]), b.loaded(names[1], sources[1])
+    notes = [SAME_TWICE] if is_one_source and not labels else []
+    for run in runs:
+        run.notes.extend([*notes, *mark_notes(a.run.outcomes, b.run.outcomes)])
+    return runs
+
+
+def _is_same(before: Any, after: Any) -> bool:
+    paths = [set(map(os.path.realpath, paths_of(side))) for side in (before, after)]
+    return before is after or (bool(paths[0]) and paths[0] == paths[1])
+
+
+def _side_labels(a: Columns, b: Columns) -> dict[str, tuple[str, str]]:
+    """The options that tell the two sides apart, and their values."""
+    given = [
+        ("pick", *(next(iter(listed(side.pick)), None) for side in (a, b))),
+        ("outcome", a.outcome, b.outcome),
+        ("sheet", a.sheet, b.sheet),
+        *(("choose", value, b.choose.get(key)) for key, value in a.choose.items()),
+    ]
+    same = {"outcome": name_key, "choose": tidy}
+    return {
+        option: (str(one), str(other))
+        for option, one, other in given
+        if same.get(option, str)(str(one)) != same.get(option, str)(str(other))
+    }
+
+
+def _require_sides(labels: dict[str, tuple[str, str]], is_one_source: bool, columns: Columns) -> None:
+    """With two files, two outcomes are two things to judge, and each side would be judged on only one."""
+    for option, values in labels.items():
+        if option != "pick" and not is_one_source:
+            way = "compare once for each"
+            if option == "outcome":
+                way = f"give one, and the other as --measure {values[1]}:higher (or :lower)"
+            raise InputError(f"{flag(option)} is given {listing(values)}, and there are two files: {way}")
+    if labels.keys() == {"outcome"} and columns.measures:
+        raise InputError("both sides would have the same column for --measure: give each side its own rows")
 
 
 def pair_notes(a: Loaded, b: Loaded) -> tuple[str, ...]:
@@ -179,3 +256,5 @@ def _require_labels(columns: Columns, *runs: RunBuilder) -> None:
     seen = {label for run in runs for label in run.outcomes.counts}
     origin = " or ".join(dict.fromkeys(run.source.origin for run in runs))
     require_seen(columns, seen, [], origin, alone=len(runs) == 1)
+    if len(runs) > 1:
+        require_passes(origin, *(run.outcomes for run in runs))

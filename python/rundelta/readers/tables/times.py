@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rundelta.readers.cells import Batch, Mask
+from rundelta.readers.cells import Batch, Ints, Mask
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Times:
     untimed: int = 0
     least_stand_in: float = math.inf
 
-    def read(self, batch: Batch, ended: Mask) -> pl.DataFrame | None:
+    def read(self, batch: Batch, ended: Mask, weight: Ints | None = None) -> pl.DataFrame | None:
         """`t`, `horizon` and `untimed` for each row, if the table has times."""
         name = self.column
         if name is None:
@@ -31,7 +31,7 @@ class Times:
         horizon = np.where(ended, self._horizons(batch, ended), np.nan)
         batch.forbid(t > horizon, name, "which is past the horizon: raise --horizon, or leave it out")
         untimed = ended & np.isnan(t)
-        self.untimed += int(untimed.sum())
+        self.untimed += int((untimed if weight is None else weight[untimed]).sum())
         if self.horizon is None and untimed.any():
             self.least_stand_in = min(self.least_stand_in, self.longest)
         columns = {"t": np.where(untimed, horizon, t), "horizon": horizon, "untimed": untimed}
