@@ -143,6 +143,12 @@ def test_modules_past_the_limit_of_a_plan_still_show_an_edit(project, tmp_path, 
     assert [line.split(":")[0] for line in changed(before, capture().plan)] == ["source module <others>"]
 
 
+def test_modules_that_were_never_recorded_are_unknown(project):
+    for one, unknown in (read(plan()), ["modules"]), (ev.Capture.of_function(project).plan, []):
+        changes = ev.list_changes(one, one, kinds=["source"])
+        assert [change.name for change in changes if change.status == "unknown"] == unknown
+
+
 def test_the_git_commit_is_recorded(project, tmp_path):
     def git(*words):
         identity = "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"

@@ -1,6 +1,7 @@
 """What people hand to `record` and `sweep`: frames as an import reads them, and mistakes."""
 
 from datetime import timedelta
+from typing import get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ import pytest
 
 import rundelta as rd
 from rundelta.base.errors import InputError
+from rundelta.readers.columns import options_of
+from rundelta.recording.record import RecordOptions, record
+from rundelta.recording.sweeping.sweep import SweepOptions, sweep
 from tests.recording.support import episodes
 
 
@@ -44,6 +48,12 @@ def test_scalars_of_numpy_and_pandas(store):
         ('{"x":0.1}', None, None, "no outcome"),
         ('{"x":0.1}', "pass", 60.0, None),
     ]
+
+
+@pytest.mark.parametrize(("function", "options"), [(record, RecordOptions), (sweep, SweepOptions)])
+def test_the_typed_options_are_the_functions_keywords(function, options):
+    hints = get_type_hints(function)
+    assert get_type_hints(options) == {name: hints[name] for name in options_of(function)}
 
 
 def test_record_refuses_a_mistaken_keyword(store):

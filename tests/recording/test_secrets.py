@@ -96,6 +96,21 @@ def test_a_sweep_stores_and_shows_no_secret(cli, tmp_path):
         store.sweep(function, grid, resume="a", parameters=parameters | {"api_key": "planted-b"})
 
 
+def test_an_axis_value_that_holds_a_secret(tmp_path):
+    store = rd.Store(tmp_path)
+    with store.record(axes="user") as recorder:
+        for user in Login("me", "planted"), {"token": "planted"}, SimpleNamespace(token="planted"):
+            recorder.add(user=user, outcome="pass")
+    store.sweep(lambda user: user.password == "planted", {"user": [Login("me", "planted")]}, replicates=1)
+    assert store.sql("select outcome from episodes order by 1")["outcome"].to_list() == [
+        *["pass"] * 3,
+        "true",
+    ]
+    assert b"planted" not in everything(store)
+    with pytest.raises(rd.InputError, match=r"token=\(withheld\)"):
+        store.sweep(lambda user: "pass", {"user": [SimpleNamespace(token="planted")]})
+
+
 def test_a_recording_stores_no_secret(tmp_path):
     store = rd.Store(tmp_path)
     with store.record(axes="api_key", parameters={"db": {"password": "planted-db"}}) as recorder:

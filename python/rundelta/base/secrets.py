@@ -56,22 +56,37 @@ def _stretched(text: str) -> str:
 def without_secrets(value: Any, secret: bool = False) -> Any:
     """Dicts and lists, with the text under any secret name withheld. `secret` says that `value` is under one.
 
-    Booleans, empty text and numbers too short for a PIN stay: `use_auth=True` is a setting.
+    Booleans, empty text and numbers too short for a PIN stay: `use_auth=True` is a setting. A
+    dataclass or named tuple that holds a secret becomes a dict.
     """
+    if type(value) in (float, bool) or (type(value) in (str, int) and not secret):
+        return value
+    if is_record(value):
+        kept = without_secrets(members := fields_of(value), secret)
+        return value if repr(kept) == repr(members) else kept
     if isinstance(value, Mapping):
         return {key: without_secrets(item, secret or is_secret(key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        if names := getattr(value, "_fields", None):
-            return tuple(without_secrets(dict(zip(names, value, strict=True)), secret).values())
         return (list if isinstance(value, list) else tuple)(without_secrets(item, secret) for item in value)
     could_be = bool(value) if isinstance(value, str | bytes) else type(value) is int and value > 999
     return withheld(value) if secret and could_be else value
 
 
+def is_record(value: Any) -> bool:
+    """A dataclass or a named tuple: its fields have names, as a dict's have."""
+    is_named = isinstance(value, tuple) and hasattr(value, "_fields")
+    return is_named or (is_dataclass(value) and not isinstance(value, type))
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    names = record._fields if isinstance(record, tuple) else [field.name for field in fields(record)]
+    return {name: getattr(record, name, None) for name in names}
+
+
 def secrets_in(value: Any, secret: bool = False, depth: int = 8) -> Iterator[str]:
     """The secrets in dicts, lists and dataclasses that are long enough to be recognised in other text."""
-    if is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name, None) for field in fields(value)}
+    if is_record(value):
+        value = fields_of(value)
     if isinstance(value, str) and secret and len(value) >= 6:
         yield value
     elif isinstance(value, Mapping) and depth:

@@ -74,13 +74,13 @@ class Capture:
         found_inputs, found_seeds, imported = _read(subject)
         modules, used = own_modules(subject.path) if runs_here else ({}, set())
         commit = runs_here and git_commit(subject.path.parent if subject.path else self._root)
-        code = {MODULES: digests(modules), COMMIT: commit}
+        code = ({MODULES: digests(modules)} if runs_here else {}) | ({COMMIT: commit} if commit else {})
         self._distributions = _distributions(imported | subject.imported | used)
         with refused_as():
             named = watch_named(inputs, self._root)
             self._files = [*named, *watch_discovered(found_inputs, named, self._root)]
             controls = tuple(
-                Parameter(name=name, value=value, origin=DECLARED) for name, value in code.items() if value
+                Parameter(name=name, value=value, origin=DECLARED) for name, value in code.items()
             )
             self.plan = ExperimentPlan(
                 subject=subject.identity,

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from rundelta.base.text import printable
 from rundelta.evidence.documents import Document, ExperimentPlan, ExperimentRun, plan_digest
 from rundelta.evidence.facts import CONDITIONS, list_facts
+from rundelta.evidence.modules import MODULES
 
 Evidence = Document | Iterable[Document]
 _Key = tuple[str, str]
@@ -96,7 +97,12 @@ def _values(evidence: Evidence) -> dict[_Key, set[str | None]]:
 
 def _facts(document: Document) -> dict[_Key, str | None]:
     # 5 ms is not 5 s, whereas a file that moved has the same content.
-    return {
+    facts = {
         (kind, name): f"{value} {note}" if kind == "metric" and note else value
         for kind, name, value, _, note in list_facts(document)
     }
+    # One unchanged file is not the same source, if the modules that it imports were never looked at.
+    if isinstance(document, ExperimentPlan) and facts["source", "digest"]:
+        controls = [control.name for control in document.execution.controls]
+        facts |= {} if MODULES in controls else {("source", MODULES): None}
+    return facts

@@ -15,7 +15,7 @@ from logging import Logger
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from rundelta.base.secrets import scrubbed, withheld, without_secrets
+from rundelta.base.secrets import fields_of, is_record, scrubbed, withheld, without_secrets
 from rundelta.evidence.errors import EvidenceError
 from rundelta.evidence.fields import UNKNOWN, EvidenceOrigin
 from rundelta.evidence.values import MAX_DEPTH, MAX_ENTRIES, MAX_NODES, freeze
@@ -87,8 +87,10 @@ class _Simplifier:
             value = value.tolist()
         if isinstance(value, Mapping) and len(value) <= MAX_ENTRIES:
             return {self.text(key): self.plain(member, depth + 1) for key, member in value.items()}
-        if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            return self.plain(value._asdict(), depth)
+        if is_record(value):
+            if not isinstance(value, tuple):  # its author may have kept a field out of sight
+                raise EvidenceError("experiment_value_type")
+            return self.plain(fields_of(value), depth)
         if isinstance(value, list | tuple | range):
             return [self.plain(member, depth + 1) for member in value]
         return self.text(value)
@@ -141,7 +143,7 @@ class _Hasher:
     def _reduced(self, value: Any) -> bytes:
         before, reducer = self.live, copyreg.dispatch_table.get(type(value))
         state = reducer(value) if reducer else value.__reduce_ex__(5)
-        found = self.digest([list(one) if isinstance(one, Iterator) else one for one in state])
+        found = self.digest([*state[:3], *(list(items or ()) for items in state[3:5])])  # those are iterators
         if self.live == before:
             return found
         # A client's private state moves as it works, while its public attributes say what it is.
@@ -164,6 +166,12 @@ def _known_state(value: Any) -> Any:
         return value.__module__, value.__qualname__
     if isinstance(value, ModuleType):
         return value.__name__
+    if hasattr(type(value), "detach") and hasattr(type(value), "is_floating_point"):
+        # A PyTorch tensor, whose pickle holds its address in memory. NumPy lacks its narrowest floats.
+        tensor = value.detach().cpu()
+        return (
+            tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
+        ).numpy()
     if isinstance(value, Logger):
         return value.name
     return os.fspath(value) if isinstance(value, os.PathLike) else None

@@ -6,7 +6,6 @@ The readers judge each distinct label once. Only the commonest values take a sho
 import json
 import re
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -20,7 +19,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from rundelta.base.errors import InputError, first_line, listing
-from rundelta.base.secrets import HIDDEN, is_secret, scrubbed
+from rundelta.base.secrets import HIDDEN, fields_of, is_record, is_secret, scrubbed
 from rundelta.readers.cells import Batch, Coded
 from rundelta.readers.columns import Columns
 from rundelta.readers.conditions import Axis
@@ -52,9 +51,13 @@ def _cell(value: Any) -> str | None:
     if value is None or type(value) is float:
         return repr(value) if value is not None and value == value else None
     try:
-        return Coded.of(pl.Series([storable(value) if isinstance(value, str) else value])).values[0]
+        cells = pl.Series([storable(value) if isinstance(value, str) else value])
+        [cell] = Coded.of(cells).values
+        return scrubbed(cell) if cell and cells.dtype == pl.Object else cell  # an object's repr
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-        raise InputError(f"{value!r:.80} cannot be an axis value or a key: use text or a number") from None
+        raise InputError(
+            f"{scrubbed(repr(value)):.80} cannot be an axis value or a key: use text or a number"
+        ) from None
 
 
 def _table(name: str, cell: str | None) -> Batch:
@@ -100,7 +103,7 @@ class EpisodeReader:
         self._outcome, self._time = columns.outcome_column, columns.time
         self._horizon = None if columns.horizon is None else float(columns.horizon)
         self._measured, self._needs_outcome = columns.measured, columns.needs_outcome
-        self._labels: dict[tuple[type, Any], str | None] = {}
+        self._labels: dict[object, str | None] = {}
 
     def as_row(self, result: Any) -> dict[str, Any]:
         """A lone value is the outcome, or else the number of a run's only measure."""
@@ -122,7 +125,8 @@ class EpisodeReader:
         t = row.pop(self._time, None) if self._time else 1.0
         if measures:
             row |= {name: _seconds(value) for name, value in measures.items()}
-        if (outcome := None if given is _ABSENT else self._label(given)) is None:
+        outcome = self._labels.get(given) if type(given) is str else None
+        if outcome is None and (given is _ABSENT or (outcome := self._label(given)) is None):
             error = _error(row.pop("error", None))
             if error or given is not _ABSENT:
                 return self.errored(error or _cell(given) or "no outcome", wall_time, row)
@@ -145,8 +149,9 @@ class EpisodeReader:
 
     def _label(self, value: Any) -> str | None:
         """An outcome as text, still as the user spelled it; None for one that means there is none."""
+        key = value if type(value) is str else (type(value), value)  # True equals 1
         try:
-            return self._labels[type(value), value]
+            return self._labels[key]
         except (KeyError, TypeError):
             pass
         try:
@@ -161,7 +166,7 @@ class EpisodeReader:
                 "number, and declare a score in `measures`"
             ) from None
         if isinstance(value, Hashable):
-            self._labels[type(value), value] = label
+            self._labels[key] = label
         return label
 
     def _checked_time(self, given: Any) -> float:
@@ -213,10 +218,13 @@ def _extras(row: dict[str, Any]) -> tuple[str, str | None]:
 
 
 def _members(members: Mapping[Any, Any], secret: bool) -> dict[Any, Any]:
-    return {
-        storable(key) if type(key) is str else plain(key): _kept(value, secret or is_secret(key))
-        for key, value in members.items()
-    }
+    kept = {}
+    for key, value in members.items():
+        name = (
+            key if type(key) is str and key.isascii() else storable(key) if type(key) is str else plain(key)
+        )
+        kept[name] = _kept(value, secret or is_secret(key))
+    return kept
 
 
 def _kept(value: Any, secret: bool) -> Any:
@@ -241,12 +249,9 @@ def _kept(value: Any, secret: bool) -> Any:
 def _unpacked(value: Any, secret: bool) -> Any:
     if isinstance(value, Mapping | BaseModel):
         return _members(dict(value), secret)
-    if is_dataclass(value) and not isinstance(value, type):
-        return _members({field.name: getattr(value, field.name) for field in fields(value)}, secret)
+    if is_record(value):
+        return _members(fields_of(value), secret)
     if isinstance(value, list | tuple):
-        names = getattr(value, "_fields", None)
-        if names:
-            return _members(dict(zip(names, value, strict=True)), secret)
         return [_kept(item, secret) for item in value]
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and np.isfinite(value).all():
         return value  # orjson writes a 32-bit 0.1 as 0.1

@@ -19,7 +19,7 @@ import polars as pl
 from rundelta import stats
 from rundelta.base.canonical import canonical_json, digest
 from rundelta.base.errors import InputError, first_line, listing
-from rundelta.base.secrets import without_secrets
+from rundelta.base.secrets import scrubbed, without_secrets
 from rundelta.base.text import counted
 from rundelta.readers.files.records import plain
 from rundelta.recording.declarations import positive
@@ -65,7 +65,10 @@ class Condition(NamedTuple):
         huge = {
             axis: str(value) for axis, value in simple.items() if type(value) is int and abs(value) > 2**53
         }
-        config = config_json(simple | huge)
+        try:
+            config = config_json(simple | huge)
+        except InputError as error:  # it quotes the objects that it refuses
+            raise InputError(scrubbed(str(error))) from None
         return cls(config_hash(config), config)
 
 
