@@ -98,7 +98,7 @@ def test_conditions_have_their_own_replicates_and_run_round_by_round(tmp_path):
     for grid in rows, pl.DataFrame(rows), tmp_path / "grid.csv":
         first = run(grid, replicates=2)
     begun = run(pair_with=first, max_rollouts=4)
-    assert (begun.manifest.own.budget, run(resume=begun).manifest.status) == (6, "complete")
+    assert (begun.manifest.own.budget, run(rows, resume=begun).manifest.status) == (6, "complete")
     assert order == ["a", "b", "007", "a", "007", "a"] * 4
     assert len(episodes(run(pair_with=first, replicates=5))) == 15
 
@@ -116,6 +116,8 @@ def test_shards_on_different_machines_add_up_to_the_whole_sweep(tmp_path, shards
     assert (salt == "s") == paired
     whole = sweep(tmp_path / "whole", agents.coin, grid, salt=salt)
     assert sorted(row for part in parts for row in results(part)) == sorted(results(whole))
+    merged = Store(tmp_path / "merged").merge([part.folder for part in parts])
+    assert (merged.manifest.status, results(merged)) == ("complete", results(whole))
     assert all(abs(len(results(part)) - 40 / shards) <= 2 for part in parts)
     own = parts[1].manifest.own
     assert (own.shard, own.budget, {part.manifest.status for part in parts}) == ([2, shards], 40, {"partial"})

@@ -133,11 +133,13 @@ def _design(grid: Grid | None, replicates: int | None, shard: Shard | None, mode
     elif model and "grid" in notes.get("not_kept", ()):
         raise InputError(f"run {model.name!r} could keep only an outline of its grid: give that again")
     elif points := swept(model).get("configs"):
-        own = notes.get("replicates") if replicates is None else None
-        counts = [own[Condition.of(point).hash] if own else None for point in points]
+        counts = [None] * len(points)
     else:
         raise InputError("the sweep has no grid: give one, with --axis task=search,refund or {'task': [...]}")
     usual = swept(model).get("replicates", DEFAULT_REPLICATES) if replicates is None else replicates
+    if replicates is None and (own := notes.get("replicates")):  # the model's conditions had their own counts
+        pairs, usual = zip(points, counts, strict=True), DEFAULT_REPLICATES
+        counts = [own.get(Condition.of(point).hash) if one is None else one for point, one in pairs]
     return Design.of(points, [positive("replicates", usual if one is None else one) for one in counts], shard)
 
 
