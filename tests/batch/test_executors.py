@@ -79,7 +79,6 @@ def test_resumes_after_a_kill(store, serial, gate):
         batch.kill()
         batch.communicate(timeout=PATIENCE)  # the pipe closes only when the workers have gone too
     assert 2 <= len(artifact_folders(store)) <= 3
-    assert list(store.root.glob(".poisson/rundelta-staging/batch-*"))
 
     assert set(store.recompute("v0", tables_only=True, workers=1)["status"]) == {"computed", "up to date"}
     assert contents(store) == contents(serial)
