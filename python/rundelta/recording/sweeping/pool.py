@@ -2,7 +2,7 @@
 
 Tasks go out in batches, but each result comes back the moment it exists. So finished work never waits behind
 a slow episode, and when a worker dies the episode that killed it is known. A standard pool, and loky's,
-can do neither. pebble's does both with a round trip for each task, at a twentieth of the speed.
+can do neither. pebble's does both with a round trip for each task, at some 5,000 a second.
 """
 
 import fcntl
