@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -11,11 +12,15 @@ import polars as pl
 
 from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError
+from rundelta.store.run import Source
+from rundelta.summaries.inference import names_things
+from rundelta.summaries.regrouping import Groups
 
 Bins = str | Sequence[str] | Mapping[str, int | None] | None
 
 MOST_BINS = 1_000
 _USUAL = 8
+_SAMPLED = 20  # values of an axis, beyond which they may have been drawn at random
 _EPISODES_A_CELL = 25
 
 
@@ -33,6 +38,34 @@ def bin_counts(bins: Bins) -> dict[str, int | None]:
 def usual_count(episodes: int, columns: int) -> int:
     """As many ranges for each of these columns as leave their cells enough episodes to test."""
     return int(np.clip((episodes / _EPISODES_A_CELL) ** (1 / columns), 2, _USUAL))
+
+
+def sampled_axes(sources: Sequence[Source]) -> list[str]:
+    """The numeric axes that keep most episodes of every run out of the conditions that the others have."""
+    kinds = [source.manifest.axis_types for source in sources]
+    axes = [name for name in kinds[0] if all(own.get(name) == "continuous" for own in kinds)]
+    if not axes or len(sources) < 2:
+        return []
+    tables = [Groups.of(source, axes) for source in sources]
+
+    def are_shared(names: list[str]) -> bool:
+        # At 32 bits, since numbers that differ only by rounding are matched later.
+        points = [
+            pl.DataFrame(table[name].round(12).cast(pl.Float32) for name in names).hash_rows()
+            for table in tables
+        ]
+        shared = reduce(lambda a, b: a.filter(a.is_in(b.implode())), points).implode()
+        episodes = (table.table["episodes"] for table in tables)
+        return any(
+            n.filter(own.is_in(shared)).sum() > int(n.sum()) / 2
+            for n, own in zip(episodes, points, strict=True)
+        )
+
+    def is_drawn(name: str) -> bool:
+        is_id = names_things(name) and (tables[0][name] % 1 == 0).all()
+        return not is_id and all(table[name].n_unique() > _SAMPLED for table in tables)
+
+    return [] if are_shared(axes) else list(filter(is_drawn, axes))
 
 
 @dataclass(frozen=True)

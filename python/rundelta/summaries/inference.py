@@ -33,7 +33,7 @@ _NEVER = re.compile(
     r"(.+ )?(trial|replicate|replication|rep|repeat|repetition|attempt|try|retry|epoch|run|episode|ep|rollout|"
     r"iter|iteration|round|order|rank|position|pos|row|line|seq|sequence|batch|shard|worker|job|request|"
     r"response|output|completion|generation|prediction|pred|transcript|trace|traceback|log|outcome|result|"
-    rf"verdict|status|score|reward|grade|reason|timestamp)( ({_IDS}))?|unnamed.*|index|idx|.*seed.*"
+    rf"verdict|status|score|reward|grade|reason|timestamp)( ({_IDS}))?|unnamed.*|index|idx|i|j|source file|.*seed.*"
 )
 # These may be set by the experimenter, as `tool_fail_rate` is. It takes a full grid to show that.
 _SUSPECT = re.compile(

@@ -5,7 +5,8 @@ from functools import cache
 
 import polars as pl
 
-from rundelta.readers.cells import nameless, text, typed
+from rundelta.readers.cells import nameless, text
+from rundelta.readers.tables.parts import _as_kept
 
 Pieces = list[pl.DataFrame]  # a frame for each batch
 
@@ -35,7 +36,7 @@ class KeptColumns(Mapping[str, str]):
         if name not in self._typed:
             pieces = self._held if all(name in piece for piece in self._held) else self._read_all()
             cells = _joined(pieces, name)
-            self._typed[name] = _for_sql(text(cells) if name == "case_id" else typed(cells))
+            self._typed[name] = (text(cells), "VARCHAR") if name == "case_id" else _for_sql(cells)
         return self._typed[name]
 
 
@@ -52,15 +53,10 @@ def _joined(pieces: Pieces, name: str) -> pl.Series:
 
 
 def _for_sql(column: pl.Series) -> tuple[pl.Series, str]:
-    dtype = column.dtype
-    if dtype == pl.Boolean:
-        return column, "BOOLEAN"
-    if dtype.is_integer():
-        whole = column.cast(pl.Int64, strict=False)
-        if whole.null_count() == column.null_count():
-            return whole, "BIGINT"
-    elif dtype.is_numeric():
-        return (text(column) if dtype == pl.Float32 else column).cast(pl.Float64), "DOUBLE"  # 0.7 stays 0.7
-    if dtype == pl.String:
-        return column, "VARCHAR"
-    return text(column), "JSON" if dtype.is_nested() else "VARCHAR"
+    """Typed as an import would store it."""
+    cells, kind = _as_kept(column)
+    if kind == "empty":
+        return pl.Series(dtype=pl.Float64).clear(len(cells)), "DOUBLE"
+    if kind in ("BIGINT", "DOUBLE", "BOOLEAN"):
+        return cells, kind
+    return cells if cells.dtype == pl.String else text(cells), "JSON" if kind == "JSON" else "VARCHAR"
