@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rundelta.base.column_names import words
+from rundelta.stats.arrays.distinct import distinct
+from rundelta.store.engine import cursor, literal, query
 from rundelta.store.run import Source
-from rundelta.summaries.regrouping import column_type, count_values
+from rundelta.summaries.regrouping import column_type, count_values, with_columns
 
 Ints = NDArray[np.int64]
 
@@ -41,6 +43,7 @@ _SUSPECT = re.compile(
     r"finish|done|stop|exit|end\b|time|latency|duration|elapsed|wall|cost|token|step|turn|call|retrie|collision|"
     r"loss|acc\b|accuracy|ok\b|is\b|s\b|ms\b|sec|usd).*"
 )
+_SAMPLE = 32  # values of each run, of which some would be in all if most values were
 _FEW = 12  # values that may be another name for the outcome
 _MANY = 8  # values that chance does not balance
 _MISSING = 0.05  # the share of rows that a run may lack
@@ -66,9 +69,8 @@ class _Cells:
 
     def split(self, other: "Ints | _Cells") -> "_Cells":
         codes = other.codes if isinstance(other, _Cells) else other
-        width = int(codes.max()) + 1
-        cells, values = _encode(pl.Series(self.codes * width + codes))
-        return _Cells(cells, self.run, self.weight, self.runs, values.to_numpy() // width)
+        (parents, _), cells = distinct(self.codes, codes)
+        return _Cells(cells, self.run, self.weight, self.runs, parents)
 
     @property
     def is_scattered(self) -> bool:
@@ -135,6 +137,7 @@ def case_columns(sources: Sequence[Source], names: Sequence[str], key: str | Non
     """Those of `names` that describe the cases, coarsest first. `key` pairs the episodes, if anything does."""
     names = [name for name in names if not _NEVER.fullmatch(words(name))]
     names = [name for name in names if all(column_type(source, name) != "JSON" for source in sources)]
+    names = _without_strangers(sources, names) if names else []
     if not names or (read := _read(sources, [*names, *([key] if key else [])])) is None:
         return []
     whole, outcomes, columns = read
@@ -224,10 +227,35 @@ def _agrees(column: _Column, conditions: _Cells, finer: _Cells, pairs: _Cells, f
     return bool(is_design) and finer.coverage >= conditions.coverage / 2
 
 
+def _without_strangers(sources: Sequence[Source], names: list[str]) -> list[str]:
+    """Spare the reading of columns with many values and hardly any in common, such as times and transcripts."""
+    hashes = ", ".join(
+        f"hash({value}) AS hash_{place}" for place, value in enumerate(_values(sources, names))
+    )
+    with cursor() as connection:
+        texts = (
+            query("design/sketch", hashes=hashes, episodes=with_columns(run, connection, names))
+            for run in sources
+        )
+        found = [connection.sql(text).fetchall()[0] for text in texts]
+
+    def is_stranger(place: int) -> bool:
+        samples = [set(own[place] or ()) for own in found]
+        least = min(map(len, samples))
+        return least >= _SAMPLE and len(samples[0].intersection(*samples)) < least / 5
+
+    return [name for place, name in enumerate(names) if names_things(name) or not is_stranger(place)]
+
+
+def _values(sources: Sequence[Source], names: list[str]) -> list[str]:
+    types = ({column_type(source, name) for source in sources} for name in names)
+    return [_comparable(f"kept_{place}", kinds) for place, kinds in enumerate(types)]
+
+
 def _read(sources: Sequence[Source], names: list[str]) -> tuple[_Cells, _Cells, list[_Column]] | None:
     """All the rows as one cell, split by outcome, and split by each column. None if a run is empty."""
     types = [{column_type(source, name) for source in sources} for name in names]
-    values = [f"{_comparable(f'kept_{place}', kinds)} AS value_{place}" for place, kinds in enumerate(types)]
+    values = [f"{value} AS value_{place}" for place, value in enumerate(_values(sources, names))]
     frames = [count_values(source, ["outcome", *values], names) for source in sources]
     if not all(map(len, frames)):
         return None
@@ -236,8 +264,8 @@ def _read(sources: Sequence[Source], names: list[str]) -> tuple[_Cells, _Cells, 
     whole = _Cells(np.zeros_like(run), run, rows["episodes"].to_numpy(), len(frames), np.zeros(1, np.int64))
     columns = []
     for place, (name, kinds) in enumerate(zip(names, types, strict=True)):
-        codes, distinct = _encode(rows[f"value_{place}"])
-        numbers = distinct.drop_nulls().to_numpy()
+        codes, found = _encode(rows[f"value_{place}"])
+        numbers = found.drop_nulls().to_numpy()
         is_count = kinds <= {"BIGINT", "DOUBLE"} and len(numbers) > 0 and _has_no_gap(numbers)
         columns.append(_Column(name, whole.split(codes), "VARCHAR" in kinds, is_count))
     return whole, whole.split(_encode(rows["outcome"])[0]), columns
@@ -254,8 +282,11 @@ def _comparable(value: str, kinds: set[str]) -> str:
     if kinds <= {"BIGINT", "DOUBLE"}:  # at 32 bits, floats that differ only by rounding are equal
         number = f"{value}::DOUBLE"
         return f"CASE WHEN {number} = round({number}) THEN {number} ELSE round({number}, 12)::FLOAT END + 0"
-    is_list = f"left({value}::VARCHAR, 2) IN ('[]', '[\"', '[''')"  # of tags, which overlap
-    return f"CASE WHEN NOT {is_list} THEN hash(trim({value}::VARCHAR)) END"
+    text = f"{value}::VARCHAR"
+    is_list = " OR ".join(
+        f"starts_with({text}, {literal(start)})" for start in ("[]", '["', "['")
+    )  # tags overlap
+    return f"CASE WHEN {is_list} THEN NULL WHEN strlen({text}) > 64 THEN hash({text}) ELSE hash(trim({text})) END"
 
 
 def _encode(column: pl.Series) -> tuple[Ints, pl.Series]:

@@ -115,6 +115,8 @@ class Keys:
     @property
     def match(self) -> bool:
         """Whether most episodes of the smallest run have partners, among the conditions that all have."""
+        if len({table.hash_rows().bitwise_xor() for table in self.tables}) == 1:  # all do, as is usual
+            return True
         conditions = self._shared(["condition"])
         if conditions.is_empty():
             return len(self._shared(["key"])) > min(table["key"].n_unique() for table in self.tables) / 2
