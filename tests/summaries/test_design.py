@@ -141,6 +141,13 @@ def test_missing_rows_leave_the_design(lost):
         assert sorted(design(*pair).inferred["axes"]) == ["ground", "mass"]
 
 
+def test_a_large_run_keeps_a_column_of_many_shared_values():
+    before, after = (
+        with_results(grid(luck, 1, task=tasks(20_000)), luck).rename({"task": "text"}) for luck in (0, 1)
+    )
+    assert design(before, after.head(10_000).reverse()).inferred == {"axes": ["text"]}
+
+
 def test_cases_may_come_and_go():
     before, after = grid(0, 1, task=tasks(50)[:40]), grid(1, 1, task=tasks(50)[10:])
     assert design(before, after).inferred == {"axes": ["task"]}
@@ -252,6 +259,13 @@ def test_stored_runs_read_ids_as_their_files_do(tmp_path, order):
     runs = {place: add(tmp_path, tables[place], Columns(axes="version"), f"r{place}")[0] for place in order}
     files = load_pair(*tables, Columns(axes="version"))
     assert list(map(rows, arrange([runs[0], runs[1]]).sources)) == list(map(rows, files))
+
+
+def test_ids_keep_their_spelling_when_the_axis_is_inferred(tmp_path):
+    tables = grid(0, task=["1.10", "2.25"]), grid(1, task=["1.1", "1.10", "2.25"])
+    files = [rows(run, "config, outcome") for run in load_pair(*tables, Columns(axes="task"))]
+    for found in design(*tables), arrange(stored(tmp_path, *tables)):
+        assert [rows(run, "config, outcome") for run in found.sources] == files
 
 
 def test_a_stored_run_against_itself_says_so(tmp_path):

@@ -20,6 +20,7 @@ Ints = NDArray[np.int64]
 
 # How R, pandas, databases and spreadsheets write that a cell has no value.
 MISSING = re.compile(r"(?i)^(nan|na|n/a|null|<na>|#n/a|#(div/0|value|ref|num|null)!|#name\?)$")
+_MOST_PADDED = 200
 _WHOLE = r"^(0|-?[1-9][0-9]{0,14})$"
 _SHORTEST = r"^-?(0|[1-9][0-9]{0,14})(\.0|\.[0-9]{0,20}[1-9])?(e-[0-9]{1,2})?$"
 _PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
@@ -61,6 +62,19 @@ def typed(column: pl.Series) -> pl.Series:
             return column.cast(kind)
     is_boolean = first in ("true", "false") and column.is_in(["true", "false"]).all()
     return column == "true" if is_boolean else column
+
+
+def padded(column: pl.Series) -> list[str]:
+    """Spellings such as `1.10` that `typed` may take for numbers, in a column with few enough values to be ids."""
+    if column.dtype != pl.String or not column.head(16).str.contains(r"^\d+\.\d\d+$").all():
+        return []
+    values = column.head(10_000).unique()
+    values = values if len(values) > _MOST_PADDED else column.unique()
+    return (
+        []
+        if len(values) > _MOST_PADDED
+        else values.filter(values.str.contains(r"^\d+\.\d*[1-9]0+$")).to_list()
+    )
 
 
 def blank(column: pl.Series) -> Mask:

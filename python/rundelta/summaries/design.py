@@ -249,7 +249,7 @@ def _spelled_apart(sources: Sequence[Source]) -> bool:
 def _as_typed(source: Source, table: Groups, name: str) -> pl.Series:
     """An axis's values as its table spelled them."""
     spellings = getattr(source.manifest.own, "spellings", {}).get(name)
-    if not spellings or name not in table.axes:
+    if not spellings or (name not in table.axes and not table[name].dtype.is_float()):
         return table[name]
     cells = table[name].cast(pl.String).str.strip_suffix(".0")
     return cells.replace({axis_label(float(spelled)): spelled for spelled in spellings})

@@ -229,15 +229,10 @@ def _agrees(column: _Column, conditions: _Cells, finer: _Cells, pairs: _Cells, f
 
 def _without_strangers(sources: Sequence[Source], names: list[str]) -> list[str]:
     """Spare the reading of columns with many values and hardly any in common, such as times and transcripts."""
-    hashes = ", ".join(
-        f"hash({value}) AS hash_{place}" for place, value in enumerate(_values(sources, names))
-    )
+    sketches = ", ".join(query("design/sketch", value=value) for value in _values(sources, names))
     with cursor() as connection:
-        texts = (
-            query("design/sketch", hashes=hashes, episodes=with_columns(run, connection, names))
-            for run in sources
-        )
-        found = [connection.sql(text).fetchall()[0] for text in texts]
+        relations = (with_columns(source, connection, names) for source in sources)
+        found = [connection.sql(f"SELECT {sketches} FROM {one}").fetchall()[0] for one in relations]
 
     def is_stranger(place: int) -> bool:
         samples = [set(own[place] or ()) for own in found]

@@ -14,7 +14,7 @@ from rundelta.base.column_names import REPEATED_KEY
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.readers import pairing
-from rundelta.readers.cells import Batch, Coded, Ints, Mask, arrow_dictionary, blank, text
+from rundelta.readers.cells import Batch, Coded, Ints, Mask, arrow_dictionary, blank, padded, text
 from rundelta.readers.columns import Columns, listed
 from rundelta.readers.conditions import Conditions
 from rundelta.readers.files.table import BATCH_ROWS
@@ -74,6 +74,7 @@ class RunBuilder:
         self.has_outcomes = source.columns.needs_outcome
         self.columns = source.columns if self.has_outcomes else replace(source.columns, outcome="outcome")
         self.conditions = Conditions(listed(self.columns.axes), vocabulary.ids)
+        self.padded: dict[str, set[str]] = {}  # of the kept columns, which may yet become axes
         self.replicates = pairing.Replicates()
         self.outcomes = Outcomes(self.columns, vocabulary.labels)
         longest = vocabulary.longest.get((id(source), name), 0.0)
@@ -84,6 +85,9 @@ class RunBuilder:
             batch = batch.with_column("outcome", pl.repeat(DONE, len(batch), eager=True))
         if name := self.columns.cluster:
             batch.forbid(blank(batch[name]), name, "so the episode is in no cluster: fill it in")
+        for name in filter(self.columns.keeps, batch.frame.columns):
+            if found := padded(batch[name]):
+                self.padded.setdefault(name, set()).update(found)
         condition = self.conditions.number(batch.frame)
         for rows, own, outcomes, weight in self._by_outcome(batch, condition):
             outcome = self.outcomes.number(outcomes, weight)
@@ -179,7 +183,8 @@ class RunBuilder:
             },
             "spellings": {
                 name: odd for name, axis in self.conditions.axes.items() if (odd := axis.possible_ids)
-            },
+            }
+            | {name: sorted(found) for name, found in self.padded.items()},
         }
         return Manifest.new(
             name=self.name or None,
