@@ -60,3 +60,14 @@ def test_published_costs(shared):
     for design in Arms(a, [1] * 500, b, [1] * 500), Pairs(a, b, [1] * 500):
         change = design.change(0.95, Groups.whole(500))
         assert_allclose(np.ravel(change[2:5]), [-0.091069, -0.116392, -0.065746], atol=1e-6)
+
+
+@pytest.mark.parametrize(("n_a", "n_b"), [(20, 20), (100, 10)])
+def test_skewed_values_keep_the_error_rate_coverage_and_power(n_a, n_b):
+    rng = np.random.default_rng(2)
+    a, b = (rng.lognormal(0, 1.5, (2000, n)) for n in (n_a, n_b))
+    design = arms(a, b)
+    change, limit = design.change(0.95), design.limit(0.001)[:, None]
+    assert np.mean(design.p() < 0.01) < 0.016
+    assert np.mean((change.lo < 0) & (change.hi > 0)) > 0.93
+    assert min(np.mean(arms(a, b + shift).p() < 0.001) for shift in (limit, -limit)) > 0.8

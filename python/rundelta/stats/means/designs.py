@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from rundelta.base.errors import InputError
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.segments import Segments
+from rundelta.stats.intervals import quantile
 from rundelta.stats.means.groups import Groups, pool, sort_within, take
 from rundelta.stats.means.intervals import Change, Estimate, interval
 from rundelta.stats.means.limits import Plan, Spread
@@ -212,7 +213,7 @@ class Pairs(Design):
         within = groups.total(self.differences.squares) + self._between(groups, before, delta, self.weight)[0]
         # The imaginary part counts the pairs, so one product gives each key's sum and size in each group.
         by_key = csr_array((differences.astype(np.complex128) + 1j, key, np.append(pairs.starts, len(key))))
-        keys, between = np.zeros(groups.size), np.zeros(groups.size)
+        keys, between = np.zeros((2, groups.size))
         for part, members, rows in groups.batches(np.arange(groups.size), n / 16):
             chosen = (
                 np.ones(len(rows), np.complex128),
@@ -225,8 +226,8 @@ class Pairs(Design):
             between[part] = clusters.total(
                 (sums.data.real - clusters.spread(delta[part]) * sums.data.imag) ** 2
             )
-        df = np.maximum(keys - 1, 1)
-        allowance = np.where(keys < _FEW_KEYS, (stdtrit(df, 0.975) / ndtri(0.975)) ** 2, 1)
+        df: Floats = np.maximum(keys - 1, 1)
+        allowance = np.where(keys < _FEW_KEYS, (stdtrit(df, 0.975) / quantile(0.95)) ** 2, 1)
         recurs = (
             (keys > 1) & (keys < n) & (within > groups.total(self.weight * (_ROUNDING * self._size) ** 2))
         )

@@ -35,13 +35,16 @@ class Plan:
         else:
             weight, df, log_orders = n * m / (n + m), n + m - 2.0, log_choose(n + m, n)
             lopsided = (n - m) / (n + m)
+        # A skewed sample usually lacks its rarest values, and so understates the spread. Set by simulation.
+        unseen = (1 - np.abs(lopsided)) * 4 * np.abs(skew) / np.sqrt(known)
         variance = weight * sd**2
         parts = weight, variance, variance * sd * skew * lopsided, df, variance**2 / known, log_orders
-        weight, variance, third, df, doubt, log_orders = (
-            np.atleast_1d(part).sum(axis=-1) if overall else part for part in parts
+        weight, variance, third, df, doubt, log_orders, unseen = (
+            np.atleast_1d(part).sum(axis=-1) if overall else part for part in (*parts, variance * unseen)
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             self._error, self._skew = np.sqrt(variance) / weight, np.abs(third) / variance**1.5
+            self._error = self._error * (1 + unseen / variance)
             self._df, self._known = np.maximum(df, 1), variance**2 / doubt
         self._p_min = least_p(log_orders)
 
