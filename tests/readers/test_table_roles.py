@@ -4,6 +4,7 @@ import json
 
 import polars as pl
 import pytest
+from xlsxwriter import Workbook
 
 import rundelta as rd
 from rundelta.base.errors import InputError
@@ -187,3 +188,13 @@ def test_each_side_may_have_its_own_encoding(cli, tmp_path):
         (tmp_path / name).write_bytes("task,outcome\ncafé,pass\ncafé,fail\n".encode(encoding))
     typed = "diff a.csv b.csv --axis task --success pass --encoding utf-8 --encoding cp1252 --json"
     assert "Ã" not in json.dumps(json.loads(cli(*typed.split()).stdout), ensure_ascii=False)
+
+
+def test_two_sheets_are_the_two_sides(tmp_path):
+    with Workbook(tmp_path / "both.xlsx") as workbook:
+        for sheet, passes in ("old", 9), ("new", 2):
+            pl.DataFrame({"outcome": ["pass"] * passes + ["fail"] * (10 - passes)}).write_excel(
+                workbook, sheet
+            )
+    result = rd.compare(tmp_path / "both.xlsx", sheet=["old", "new"], success="pass")
+    assert result.overall["delta"].to_list() == pytest.approx([-0.7])

@@ -109,6 +109,11 @@ def test_nothing_that_follows_from_the_outcome_becomes_an_axis(trials, changed):
     assert design(*(table.drop("task", "k", "z") for table in (before, after))).inferred == {}
 
 
+def test_results_are_no_axes_even_where_they_repeat_exactly():
+    table = with_results(grid(0, task=tasks(40)), 0).rename({"task": "thing"})
+    assert design(table, table).inferred == design(table, table.head(195)).inferred == {"axes": ["thing"]}
+
+
 def test_a_score_with_the_same_total_is_no_axis():
     before = pl.DataFrame({"outcome": ["pass", "fail"] * 50, "u": [1, 0] * 50, "v": ["yes", "no"] * 50})
     assert design(before, before.reverse()).inferred == {}

@@ -181,8 +181,13 @@ def _may_describe(column: _Column, outcomes: _Cells) -> bool:
     cells = column.cells
     if len(cells) < 2 or cells.is_scattered or not cells.shared.any():
         return False
-    is_outcome = len(outcomes) > 1 and len(cells) <= _FEW and len(cells.split(outcomes)) == len(cells)
-    return column.names_cases or (column.names_things and cells.largest.max() == 1) or not is_outcome
+    if column.names_cases:
+        return True
+    mostly_distinct = cells.filled > cells.sizes.sum() / 2
+    if mostly_distinct and not (column.is_text or column.names_things):
+        return False  # a measurement, which repeats exactly wherever nothing changed
+    gives_outcome = len(outcomes) > 1 and len(cells.split(outcomes)) == len(cells)
+    return not gives_outcome or cells.largest.max() == 1 or (column.names_things and len(cells) > _FEW)
 
 
 def _belongs_to_key(column: _Column, keys: _Cells, key: str | None, finer: _Cells, pairs: _Cells) -> bool:
