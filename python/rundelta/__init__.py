@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rundelta.base.errors import InputError, RundeltaError, StoreError
+from rundelta.base.forks import require_threads
 from rundelta.base.version import __version__
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"rundelta.{name}")
     if name in __all__:
+        require_threads()
         return getattr(import_module("rundelta.api"), name)
     raise AttributeError(f"module 'rundelta' has no attribute {name!r}")
 

@@ -7,6 +7,7 @@ SELECT
     CASE WHEN t > horizons.horizon THEN '' ELSE outcome END AS outcome,
     CASE WHEN t > horizons.horizon THEN horizons.horizon ELSE t END AS t,
     episodes.horizon,
-    case_id
+    case_id,
+    {{weight}} AS weight
 FROM {{episodes}} AS episodes
 LEFT JOIN horizons USING (config_hash)

@@ -3,7 +3,7 @@
 SELECT
     0::TINYINT AS arm, condition, t,
     CASE WHEN outcome IN ({{censored_before}}) THEN 0 {{events}} ELSE 1 END::TINYINT AS ending,
-    count(*) AS episodes
+    sum({{weight_before}})::BIGINT AS episodes
 FROM {{before}} JOIN wanted USING (config_hash)
 WHERE outcome IS NOT NULL
 GROUP BY condition, t, ending
@@ -13,7 +13,7 @@ UNION ALL
 SELECT
     1::TINYINT, condition, t,
     CASE WHEN outcome IN ({{censored_after}}) THEN 0 {{events}} ELSE 1 END::TINYINT AS ending,
-    count(*)
+    sum({{weight_after}})::BIGINT
 FROM {{after}} JOIN wanted USING (config_hash)
 WHERE outcome IS NOT NULL
 GROUP BY condition, t, ending

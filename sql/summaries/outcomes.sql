@@ -1,5 +1,5 @@
 -- How often each outcome occurs in one run.
-SELECT outcome, count(*) AS episodes
+SELECT outcome, sum({{weight}})::BIGINT AS episodes
 FROM {{episodes}}
 WHERE outcome IS NOT NULL
 GROUP BY outcome

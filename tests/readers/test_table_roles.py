@@ -94,7 +94,7 @@ def test_a_table_in_memory_types_its_columns_as_an_import_does(tmp_path):
 )
 def test_a_rate_beside_a_count(cells, option):
     table = pl.DataFrame({"task": ["a", "b"], "n": [50, 3], "rate": cells})
-    run = load(table, Columns(axes="task", count="n", **{option: "rate"}), weighted=True)
+    run = load(table, Columns(axes="task", count="n", **{option: "rate"}))
     assert rows(run, "outcome, weight") == [("pass", 45), ("fail", 5), ("pass", 1), ("fail", 2)]
 
 
@@ -108,7 +108,7 @@ def test_a_rate_that_fits_no_count_is_refused(rate, message):
 
 def test_counts_are_not_expanded():
     table = pl.DataFrame({"outcome": ["pass", "fail", "fail", None], "n": [10**8, 10**8, 0, 7]})
-    run = load(table, Columns(count="n"), weighted=True)
+    run = load(table, Columns(count="n"))
     assert run.weighted
     assert rows(run, "outcome, weight") == [("pass", 10**8), ("fail", 10**8), (None, 7)]
 

@@ -18,9 +18,8 @@ from rundelta.decide.planning.design import Design, observed, stated
 from rundelta.report.prose import plan as prose
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run, Source
+from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.events import MOST_EVENTS
-from rundelta.summaries.lining_up import line_up
-from rundelta.summaries.summary import Summary
 
 SCHEMA = "rundelta.plan/1"
 LEAST_Q = 1e-9  # shared between a billion tests, it still leaves a level that the kernels take
@@ -202,6 +201,6 @@ def _alone(run: Source, options: dict[str, Any]) -> Analysis:
     """A run set against itself, from one scan."""
     settings = Settings.of(options)
     by_time = settings.method == "logrank_bh" or (run.manifest.own.censored and not settings.method)
-    study = line_up(summary := Summary(run), summary, settings)
+    study = study_of(side := Side.of(run), side, settings)
     study = replace(study, counts=replace(study.counts, pairs=None))
     return Analysis(study, replace(settings, method="logrank_bh" if by_time else "fisher_bh"))

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rundelta.base.errors import InputError
+from rundelta.base.forks import NeedsThreads
+from rundelta.decide.flips import episodes, flips
 from rundelta.decide.gate import EXIT_CODES, PASSED
 from rundelta.report.content import Fresh
 
@@ -20,9 +22,10 @@ if TYPE_CHECKING:
     from rundelta.artifacts.layered import LayeredReport
     from rundelta.artifacts.reading import Saved
     from rundelta.report.charts import Chart
+    from rundelta.summaries.filters import Where
 
 
-class Result:
+class Result(NeedsThreads):
     """Did the change make things worse, where, and what could not have been seen?
 
     Each part is computed, or read from its artifact, when it is first asked for.
@@ -90,6 +93,25 @@ class Result:
     def cells(self) -> pl.DataFrame:
         """A row per event and condition."""
         return self._content.cells
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        """The few slices and conditions that account for the change, bad news first."""
+        return self._content.findings
+
+    @cached_property
+    def flips(self) -> pl.DataFrame:
+        """A row per case that broke or was fixed, with both episodes' columns."""
+        return flips(self._with_runs())
+
+    def episodes(self, where: Where = None) -> pl.DataFrame:
+        """Both runs' episodes side by side: all, or those of which either passes this filter."""
+        return episodes(self._with_runs(), where)
+
+    def _with_runs(self) -> Fresh:
+        from rundelta.artifacts.recompute import afresh
+
+        return self._content if isinstance(self._content, Fresh) else afresh(self._content)
 
     @property
     def coverage(self) -> pl.DataFrame:

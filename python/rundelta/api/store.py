@@ -3,34 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.api import queries
+from rundelta.api.options import ColumnOptions, FailOn, SettingOptions
 from rundelta.api.result import Result
 from rundelta.base.errors import StoreError
+from rundelta.base.forks import NeedsThreads
 from rundelta.base.settings import Settings
 from rundelta.report.content import Fresh
 from rundelta.store import housekeeping
 from rundelta.store.catalog import Catalog, locate
+from rundelta.store.choosing import Reference, find_sides
+from rundelta.store.choosing import Side as Runs
 from rundelta.store.lazy import scan_episodes
+from rundelta.store.locks import undisturbed
 from rundelta.store.run import Run
-from rundelta.summaries.lining_up import line_up
-from rundelta.summaries.study import Study
+from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.summary import Summary
 
 if TYPE_CHECKING:
-    from rundelta.recording.record import Recorder
+    from rundelta.recording.record import Recorder, RecordOptions
+    from rundelta.recording.sweeping.design import Grid
+    from rundelta.recording.sweeping.sweep import SweepOptions
 
-Reference = str | Run
 
-
-class Store:
+class Store(NeedsThreads):
     """Runs in the Poisson artifact format. Every call sees the folder as it is then; reading changes nothing.
 
     A run is named by its id, its name, `latest`, `previous` or `#1` (the oldest). Without a path, the store is
@@ -56,7 +60,8 @@ class Store:
 
     def sql(self, query: str, /, **frames: Any) -> pl.DataFrame:
         """Run a query over the store's views. Each keyword names a frame that the query can use too."""
-        return queries.run(self.root, query, frames)
+        with undisturbed(self.root):
+            return queries.run(self.root, query, frames)
 
     def connect(self) -> DuckDBPyConnection:
         """A DuckDB connection that holds the views, over the runs that exist now, and the functions."""
@@ -67,64 +72,75 @@ class Store:
         return queries.views_script(Catalog.read(self.root))
 
     def add(
-        self, source: Any, name: str | None = None, *, threshold: float | None = None, **columns: Any
+        self,
+        source: Any,
+        name: str | None = None,
+        *,
+        threshold: float | None = None,
+        **columns: Unpack[ColumnOptions],
     ) -> Run:
         """Store a frame, a table file or a harness log as a run. Of several runs in it, the last is returned."""
         from rundelta.readers.tables import Columns, add
 
         with self._writing():
-            return add(self.root, source, Columns(**columns), name, threshold=threshold)[-1]
+            return add(self.root, source, Columns(**dict[str, Any](columns)), name, threshold=threshold)[-1]
 
     @contextmanager
-    def record(self, name: str | None = None, **options: Any) -> Generator[Recorder]:
+    def record(self, name: str | None = None, **options: Unpack[RecordOptions]) -> Generator[Recorder]:
         """Write a run while it happens: see docs/recording.md."""
         from rundelta.recording.record import record
 
-        with self._writing(), record(self.root, name, **options) as recorder:
+        with self._writing(), record(self.root, name, **dict[str, Any](options)) as recorder:
             yield recorder
 
-    def sweep(self, function: Any, grid: Any = None, **options: Any) -> Run:
+    def sweep(
+        self, function: Callable[..., Any], grid: Grid | None = None, **options: Unpack[SweepOptions]
+    ) -> Run:
         """Run a function over a grid of conditions, and record it: see docs/recording.md."""
         from rundelta.recording.sweeping.sweep import sweep
 
         with self._writing():
-            return sweep(self.root, function, grid, **options)
+            return sweep(self.root, function, grid, **dict[str, Any](options))
 
-    def compare(self, before: Reference = "previous", after: Reference = "latest", **settings: Any) -> Result:
-        """Compare two runs. docs/python.md lists the settings."""
+    def compare(
+        self, before: Runs = "previous", after: Runs = "latest", **settings: Unpack[SettingOptions]
+    ) -> Result:
+        """Compare two runs, or groups of runs. docs/python.md lists the settings."""
         checked = Settings.of_comparison(settings)
-        return Result(Fresh(self._study(before, after, checked), checked))
+        return self._result(before, after, checked)
 
     def check(
         self,
-        before: Reference = "previous",
-        after: Reference = "latest",
+        before: Runs = "previous",
+        after: Runs = "latest",
         *,
-        fail_on: str = "worse",
-        **settings: Any,
+        fail_on: FailOn = "worse",
+        **settings: Unpack[SettingOptions],
     ) -> Result:
         """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
-        checked = Settings.of(settings | {"fail_on": fail_on or "worse"})
-        return Result(Fresh(self._study(before, after, checked), checked))
+        checked = Settings.of({**settings} | {"fail_on": fail_on or "worse"})
+        return self._result(before, after, checked)
 
     def recompute(self, *args: Any, **options: Any) -> pl.DataFrame:
         """Compare many runs and save the results, giving a row per job: see docs/batch.md."""
         from rundelta.batch.recompute import recompute
 
-        with self._writing():
+        with self._writing(), undisturbed(self.root):
             return recompute(self.root, *args, **options)
 
     def history(self, baseline: Reference | None = None, **options: Any) -> pl.DataFrame:
         """Each event's rate across runs, and where the verdict against a baseline turned: see docs/batch.md."""
         from rundelta.batch.history import history
 
-        return history(self.root, baseline, **options)
+        with undisturbed(self.root):
+            return history(self.root, baseline, **options)
 
     def export(self, tracker: str, *args: Any, **options: Any) -> Any:
         """Send runs and saved results to MLflow or W&B: see docs/trackers.md."""
         from rundelta.trackers import export
 
-        return export(self.root, tracker, *args, **options)
+        with undisturbed(self.root):
+            return export(self.root, tracker, *args, **options)
 
     def load(self, artifact: str) -> Result:
         """A saved comparison or check, by its id or the start of it. Its runs need not be there."""
@@ -172,7 +188,7 @@ class Store:
         from rundelta.store.compacting import compact
 
         with self._writing():
-            return compact(self.root, runs, then=[])
+            return compact(self.root, runs, then=[lambda run: Summary(run).store()])
 
     @contextmanager
     def _writing(self) -> Generator[None]:
@@ -184,9 +200,20 @@ class Store:
         finally:
             refresh(self.root)
 
-    def _study(self, before: Reference, after: Reference, settings: Settings) -> Study:
-        catalog = Catalog.read(self.root)
-        runs = catalog.find_two(before, after)
-        if settings.fail_on and (skipped := catalog.passed_over(after)):
-            raise StoreError(f"{skipped}: finish it, or name the two runs to check")
-        return line_up(Summary(runs[0]), Summary(runs[1]), settings)
+    def _result(self, before: Runs, after: Runs, settings: Settings) -> Result:
+        with undisturbed(self.root):
+            catalog = Catalog.read(self.root)
+            first, second = find_sides(catalog, before, after)
+            if settings.fail_on and isinstance(after, str) and (skipped := catalog.passed_over(after)):
+                raise StoreError(f"{skipped}: finish it, or name the two runs to check")
+            study = study_of(_side(first, before), _side(second, after), settings)
+            notes = [
+                f"{name} is {', '.join(run.name for run in runs[:12])}{', …' * (len(runs) > 12)}."
+                for name, runs in zip(study.names, (first, second), strict=True)
+                if len(runs) > 1
+            ]
+            return Result(Fresh(replace(study, notes=(*notes, *study.notes)), settings))
+
+
+def _side(runs: list[Run], named: Runs) -> Side:
+    return Side([Summary(run) for run in runs], named if isinstance(named, str) else None)

@@ -73,6 +73,7 @@ class Outline(_Open):
     names: tuple[str, str]
     read: tuple[RunState, RunState] | None = None
     events: list[tuple[str, Kind | None]]  # in the result's order
+    about: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each event's further fields
     axis_types: dict[str, AxisType]
     threshold: float
     comparison_verdict: str

@@ -8,15 +8,18 @@ from rundelta.base.numbers import joined, points, setting_points
 from rundelta.base.text import counted
 from rundelta.decide import caveats
 from rundelta.report.content import Fresh
+from rundelta.report.prose.events import spoken
 from rundelta.store.schema import condition_label
 
 
 def full_details(analysis: Fresh) -> list[tuple[str, str]]:
-    return [*analysis.details, *further_details(analysis)]
+    return [*analysis.saved_details, *further_details(analysis)]
 
 
 def further_details(analysis: Fresh) -> list[tuple[str, str]]:
-    """The lines that a plain `diff` leaves out."""
+    """The lines that a plain `diff` leaves out, which are about single outcomes."""
+    if not analysis.study.has_outcomes:
+        return []
     lines = [
         ("method", _method(analysis)),
         ("rule", _verdict_rule(analysis)),
@@ -42,7 +45,7 @@ def _verdict_rule(analysis: Fresh) -> str:
     cells = analysis.formal
     return (
         f"at q {cells.q:g}, Benjamini-Hochberg flags {cells.flagged.sum():,} of {counted(cells.size, 'test')} "
-        f"and Holm counts {cells.holm.sum():,}, so the conditions alone read '{cells.word}'"
+        f"and Holm counts {cells.holm.sum():,}, so the conditions alone read '{spoken(cells.word)}'"
     )
 
 
@@ -73,14 +76,14 @@ def _intervals(analysis: Fresh) -> str:
 def _fragility(analysis: Fresh) -> str:
     found = fragility(analysis)
     if found.count is None:
-        return f"{found.note} of the conditions alone, '{analysis.comparison_verdict}'"
+        return f"{found.note} of the conditions alone, '{spoken(analysis.comparison_verdict)}'"
     flips = found.flips.join(analysis.counts.conditions, "config_hash", maintain_order="left")
     configs, events = (flips[name].unique(maintain_order=True) for name in ("config", "event"))
     where = condition_label(configs[0]) if len(configs) == 1 else counted(len(configs), "condition")
     least = "no fewer would" if found.exact else "the fewest found"
     return (
         f"flipping {counted(found.count, 'outcome')} ({joined(events.to_list())} in {where}) "
-        f"would change the conditions' word, '{analysis.comparison_verdict}'; {least}"
+        f"would change the conditions' word, '{spoken(analysis.comparison_verdict)}'; {least}"
     )
 
 

@@ -17,6 +17,7 @@ from rundelta.base.numbers import p_value, points, signed
 from rundelta.base.settings import METHODS
 from rundelta.base.text import counted
 from rundelta.report.content import Fresh
+from rundelta.report.prose.events import spoken
 from rundelta.report.terminal import labelled, table
 from rundelta.report.text import report
 from rundelta.store.schema import condition_label
@@ -34,9 +35,9 @@ def full_report(analysis: Fresh, width: int | None = None) -> Text:
     """Every row of the report, its further details, fragility's flips and the layered report."""
     blocks = [
         [report(analysis, width, everything=True), *labelled(further_details(analysis), width)],
-        _flips(analysis),
-        _layers(layered_report(analysis), width),
     ]
+    if analysis.study.has_outcomes:
+        blocks += [_flips(analysis), _layers(layered_report(analysis), width)]
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
 
 
@@ -147,7 +148,7 @@ def _summary(answer: Fresh | str) -> str:
         return f"not run: {answer}"
     cells = answer.formal
     tally = f"{cells.flagged.sum():,} flagged and {cells.holm.sum():,} beyond doubt"
-    return f"{answer.verdict}; of {counted(cells.size, 'test')}, {tally}"
+    return f"{spoken(answer.verdict)}; of {counted(cells.size, 'test')}, {tally}"
 
 
 def _side_by_side(answers: Mapping[str, Fresh]) -> list[Text]:
@@ -164,7 +165,7 @@ def _side_by_side(answers: Mapping[str, Fresh]) -> list[Text]:
     }
     for name, values, signs in zip(answers, q[:, shown], directions[:, shown], strict=True):
         columns[f"{name.removesuffix('_bh')} q"] = [
-            f"{p_value(value)} {event.word(sign) if sign else ''}"
+            f"{p_value(value)} {spoken(event.word(sign)) if sign else ''}"
             for value, sign, event in zip(values, signs, events, strict=True)
         ]
     return _table(pl.DataFrame(columns), len(flagged) - MOST_ROWS, "each method's own --full")

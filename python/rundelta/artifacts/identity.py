@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rundelta.base.canonical import canonical_json, digest
-from rundelta.base.settings import Settings
 from rundelta.base.version import TOOL, __version__
 from rundelta.decide.analysis import Analysis
 from rundelta.store.descriptor import minor_version
 from rundelta.store.run import Run
 
 LAYERED = ("by", "depth", "permutations", "seed", "max_group_mde")  # the layered report's settings
+_DESIGN = ("axes", "pair_by", "cluster", "where", "bins", "slice_by", "budget", "tolerate")
 _READ_FROM_MANIFEST = {"run_id", "run_salt", "status", "t_unit", "axis_types", "declared"}
 
 
@@ -74,13 +74,9 @@ def _resolved(analysis: Analysis, full: bool) -> dict[str, Any]:
         **{name: getattr(asked, name) for name in (["fail_on"] if asked.fail_on else LAYERED)},
         "threshold": analysis.threshold,
         "scope": asked.scope,
-        "margin": {event.name: asked.margin_of(event.name) for event in events},
+        "margin": analysis.margins,
         "errors": asked.errors,
+        **{name: value for name, value in asked.asked().items() if name in _DESIGN},
+        **({"measures": list(map(str, analysis.study.measures))} if analysis.study.measures else {}),
         **({} if full else {"tables_only": True}),
     }
-
-
-def as_asked(settings: Settings) -> dict[str, Any]:
-    """The settings that are not at their defaults."""
-    defaults = vars(Settings())
-    return {name: value for name, value in vars(settings).items() if value != defaults[name]}

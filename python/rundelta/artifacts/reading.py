@@ -26,7 +26,7 @@ from rundelta.artifacts.document import SCHEMAS
 from rundelta.artifacts.identity import LAYERED, inputs_of
 from rundelta.base.canonical import file_digest
 from rundelta.base.errors import InputError, StoreError, first_line, listing
-from rundelta.decide.frames import RESERVED
+from rundelta.decide.frames import FINDING_COLUMNS, RESERVED
 from rundelta.measures.incidence import SCHEMA as CURVES
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
@@ -116,7 +116,14 @@ class Saved:
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return tuple(Event(*event) for event in self.outline.events)
+        unit = "time" if self.descriptor.settings.get("method") == "logrank_bh" else "rate"
+        about = (
+            self.outline.about.get(name, {"unit": unit, "labels": [name]}) for name, _ in self.outline.events
+        )
+        return tuple(
+            Event(name, kind, own["unit"], tuple(own["labels"]), own.get("column"))
+            for (name, kind), own in zip(self.outline.events, about, strict=True)
+        )
 
     @property
     def axes(self) -> dict[str, str]:
@@ -147,9 +154,14 @@ class Saved:
         return self._table("slices")
 
     @cached_property
-    def counted_slices(self) -> pl.DataFrame:
-        """The slices that count, clearest first."""
-        return self.slices.filter("counted").sort("p", maintain_order=True)
+    def findings(self) -> pl.DataFrame:
+        """In a result that was saved without any, the clearest slices that count stand in."""
+        if "findings.parquet" in self._digests:
+            return self._table("findings")
+        clearest = self.slices.filter("counted").sort("p", maintain_order=True).head(4)
+        return clearest.with_columns(level=pl.lit("slice"), config_hash=pl.lit(None, pl.String))[
+            [*FINDING_COLUMNS]
+        ]
 
     @cached_property
     def coverage(self) -> pl.DataFrame:
@@ -168,11 +180,28 @@ class Saved:
     def _table(self, name: str) -> pl.DataFrame:
         path = self.file_of(name)
         if path == self.result_file:
-            return prove.table(name, self.folder / path, self.outline.axis_types)
+            return self._upgraded(name, prove.table(name, self.folder / path, self.outline.axis_types))
         try:
-            return pl.read_parquet(self.read(path))
+            return self._upgraded(name, pl.read_parquet(self.read(path)))
         except pl.exceptions.PolarsError as error:
             raise damaged(self.folder / path, first_line(error)) from None
+
+    def _upgraded(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
+        """Earlier results are all of rates, and lack the columns that measures brought."""
+        if name not in ("cells", "overall", "slices") or "value_unit" in table.columns:
+            return table
+        blank, before = pl.lit(None, pl.Float64), pl.when(pl.col("rate_a") != 0).then("rate_a")
+        added = {
+            "value_unit": pl.lit(self.events[0].unit),
+            "value_a": pl.col("rate_a"),
+            "value_b": pl.col("rate_b"),
+        }
+        if name != "cells":
+            added |= {"relative": pl.col("delta") / before, "relative_lo": blank, "relative_hi": blank}
+        if name == "slices":
+            label = pl.format("{} is {}", "axis", pl.col("value").fill_null("null"))
+            return table.with_columns(**added, label=label, filter=pl.lit(None, pl.String))
+        return table.with_columns(**added, run_sd=blank).select(pl.exclude("config"), pl.col("^config$"))
 
     def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
         """Each run's cumulative incidence over time, for those of these conditions whose charts were saved."""

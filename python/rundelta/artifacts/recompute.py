@@ -15,11 +15,12 @@ from rundelta.artifacts.long_table import long_table, long_table_parquet
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.base.errors import StoreError
 from rundelta.base.settings import Settings
+from rundelta.base.version import __version__
 from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog
+from rundelta.store.descriptor import minor_version
 from rundelta.store.run import Run
-from rundelta.summaries.lining_up import line_up
-from rundelta.summaries.summary import Summary
+from rundelta.summaries.comparing import Side, study_of
 
 _WORDS = ("verdict", "comparison_verdict", "direction", "config_hash", "event")  # other text is prose
 _PROSE = ("detail", "next", "peeking")
@@ -28,13 +29,27 @@ _OURS, _OTHERS = {"rel_tol": 1e-9, "abs_tol": 1e-12}, {"rel_tol": 1e-4, "abs_tol
 _OTHERS_LIMITS = {"rel_tol": 1e-2, "abs_tol": 2e-4}
 
 
+def afresh(saved: Saved) -> Fresh:
+    """The same question of the same episodes."""
+    if not (runs := saved.stored_runs):
+        raise StoreError(
+            f"the runs of {saved.id} are gone or have grown: compare them again to see their episodes"
+        )
+    settings = Settings.of(saved.asked(runs[0]))
+    return Fresh(study_of(Side.of(runs[0]), Side.of(runs[1]), settings), settings)
+
+
 def recompute_faults(saved: Saved, catalog: Catalog) -> Iterator[str]:
     if missing := [run for run in saved.runs if run not in catalog.names]:
         raise StoreError(
             f"{saved.folder} cannot be recomputed without its run {missing[0]}: restore that run"
         )
     runs = list(map(catalog.find, saved.runs))
-    for path, where in _ours(saved, runs) if saved.descriptor.rundelta else _others(saved, runs):
+    # Another version's verdict follows other rules, but the format's numbers never change.
+    is_ours = saved.descriptor.rundelta and minor_version(saved.descriptor.tool_version) == minor_version(
+        __version__
+    )
+    for path, where in _ours(saved, runs) if is_ours else _others(saved, runs):
         yield f"{saved.folder / path} does not follow from its runs ({where}): restore whichever was altered"
 
 
@@ -42,7 +57,7 @@ def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     outline = saved.outline
     before, after = map(_as_it_was, runs, outline.names, outline.read) if outline.read else runs
     settings = Settings.of(outline.asked)
-    fresh = Fresh(line_up(Summary(before), Summary(after), settings), settings)
+    fresh = Fresh(study_of(Side.of(before), Side.of(after), settings), settings)
     if where := _result_differs(saved, document.to_json(fresh, full=not saved.tables_only)):
         yield saved.result_file, where
         return
@@ -75,7 +90,7 @@ def _others(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
     before, after = runs
     same_test = {"method": saved.descriptor.settings.get("method"), "threshold": saved.threshold}
     settings = Settings.of(saved.asked(before) | dict.fromkeys(LAYERED) | same_test | {"scope": "conditions"})
-    analysis = Fresh(line_up(Summary(before), Summary(after), settings), settings)
+    analysis = Fresh(study_of(Side.of(before), Side.of(after), settings), settings)
     fresh = orjson.loads(document.to_json(analysis, full=False))
     if where := _differs(saved.document, {key: fresh[key] for key in ("verdict", "by_event")}, False):
         yield saved.result_file, where

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rundelta.artifacts.descriptor import folder_of
-from rundelta.artifacts.identity import artifact_id, as_asked, inputs_of
+from rundelta.artifacts.identity import artifact_id, inputs_of
 from rundelta.artifacts.reading import Saved, is_artifact
 from rundelta.base.durable import write_file
 from rundelta.base.settings import Settings
@@ -20,7 +20,7 @@ class Request:
     def __init__(self, root: Path, runs: Sequence[Run], settings: Settings, *, full: bool) -> None:
         written = [max((stat.st_mtime_ns for stat in run.part_stats), default=0) for run in runs]
         inputs = inputs_of(runs) | {"written": written}
-        self.id = artifact_id("request", TOOL, __version__, inputs, as_asked(settings) | {"full": full})
+        self.id = artifact_id("request", TOOL, __version__, inputs, settings.asked() | {"full": full})
         self._note = root / SHARED / "rundelta-requests" / self.id
         self._artifacts = folder_of(root, settings.kind)
 

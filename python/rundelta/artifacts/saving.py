@@ -9,7 +9,7 @@ from typing import Any
 from rundelta.artifacts import document
 from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, Descriptor, RunState, folder_of
 from rundelta.artifacts.details import full_details
-from rundelta.artifacts.identity import as_asked, identify
+from rundelta.artifacts.identity import identify
 from rundelta.artifacts.long_table import long_table_parquet
 from rundelta.artifacts.reading import TABLES, Saved
 from rundelta.artifacts.requests import Request
@@ -86,7 +86,7 @@ def _write_files(analysis: Fresh, stage: Path, name: str, full: bool) -> list[_F
 def _write_tables(analysis: Fresh, stage: Path, name: str) -> Iterator[_File]:
     long_table = long_table_parquet(analysis.cells, name)
     yield _write(stage, LONG_TABLE, [long_table], role="table", schema="poisson.table/1")
-    for table in TABLES:
+    for table in *TABLES, "findings":
         getattr(analysis, table).write_parquet(buffer := io.BytesIO())
         yield _write(stage, f"{table}.parquet", [buffer.getvalue()], role="table", schema=f"{TOOL}.{table}/1")
 
@@ -114,16 +114,20 @@ def _write(stage: Path, path: str, pieces: Iterable[bytes], **keys: str) -> _Fil
 
 
 def _describe(analysis: Fresh, keys: dict[str, Any], full: bool) -> Descriptor:
-    runs, detail = stored_runs(analysis), full_details(analysis) if full else analysis.details
+    runs, detail = stored_runs(analysis), full_details(analysis) if full else analysis.saved_details
     summary = {"verdict": analysis.verdict, "sentence": analysis.sentence, "detail": detail}
     outline = {
         "names": analysis.names,
         "read": [_state(run) for run in runs],
         "events": [(event.name, event.kind) for event in analysis.events],
+        "about": {
+            event.name: {"unit": event.unit, "labels": event.labels, "column": event.column}
+            for event in analysis.events
+        },
         "axis_types": analysis.study.axis_types,
         "threshold": analysis.threshold,
         "comparison_verdict": analysis.comparison_verdict,
-        "asked": as_asked(analysis.settings),
+        "asked": analysis.settings.asked(),
     }
     writer = {"format": FORMAT, "tool": TOOL, "tool_version": __version__, "created_at": timestamp()}
     return Descriptor.model_validate(writer | keys | {"summary": summary, "rundelta": outline})

@@ -1,5 +1,7 @@
 """Everything that a caller can choose about a comparison, checked once."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -7,12 +9,17 @@ from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 from rundelta.base.errors import InputError, listing, require_known
+from rundelta.base.measure_names import parse_measures
 
 METHODS = ("fisher_bh", "mcnemar_bh", "logrank_bh")
 FAIL_ON = ("worse", "any", "higher", "lower")
 DEFAULT_MARGIN = 0.10
 DEFAULT_THRESHOLD = 0.2
 MOST_PERMUTATIONS = 1_000_000
+MOST_MEASURES = 64
+
+Size = float | str  # in the event's own unit, or as "20%" of its value before
+Sizes = Mapping[str, Size]  # by event, with "*" for the rest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +29,22 @@ class Settings:
     events: Sequence[str] = ()
     success: Sequence[str] = ()
     failures: Sequence[str] = ()
+    measures: Sequence[str] = ()
+    axes: Sequence[str] | None = None
+    pair_by: str | Literal[False] | None = None
+    cluster: str | None = None
+    where: Sequence[str | Mapping[str, Any]] = ()
+    bins: Mapping[str, int | None] | None = None
+    slice_by: Sequence[str] = ()
+    budget: int | None = None
     method: str | None = None
     q: float = 0.05
     power: float = 0.8
     horizon: float | None = None
     threshold: float | None = None
     scope: Literal["all", "conditions"] = "all"
-    margin: float | Mapping[str, float] = DEFAULT_MARGIN
+    margin: Sizes | None = None
+    tolerate: Sizes | None = None
     errors: Literal["drop", "fail"] = "drop"
     fail_on: str | None = None  # only a check has one
     by: str | None = None
@@ -41,7 +57,8 @@ class Settings:
     def of(cls, given: Mapping[str, Any]) -> Self:
         """From a caller's keywords, where None stands for the default."""
         require_known(given, _CHECKS)
-        return cls(**{name: _CHECKS[name](name, value) for name, value in given.items() if value is not None})
+        checked = {name: _CHECKS[name](name, value) for name, value in given.items() if value is not None}
+        return cls(**checked)
 
     @classmethod
     def of_comparison(cls, given: Mapping[str, Any]) -> Self:
@@ -49,14 +66,14 @@ class Settings:
             raise InputError("only a check has fail_on: call check in place of compare")
         return cls.of(given)
 
+    def asked(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        defaults = vars(type(self)())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
     @property
     def kind(self) -> str:
         return "check" if self.fail_on else "comparison"
-
-    def margin_of(self, event: str) -> float:
-        if isinstance(self.margin, int | float):
-            return self.margin
-        return self.margin.get(event, self.margin.get("*", DEFAULT_MARGIN))
 
 
 def _labels(name: str, value: Any) -> tuple[str, ...]:
@@ -97,10 +114,54 @@ def whole_between(low: int, high: int) -> Callable[[str, Any], int]:
 checked_change = _between(0, 1, ": 5 points is 0.05")
 
 
-def _margin(name: str, value: Any) -> float | dict[str, float]:
-    if isinstance(value, Mapping):
-        return {str(event): checked_change(name, margin) for event, margin in value.items()}
-    return checked_change(name, value)
+def _sizes(name: str, value: Any) -> dict[str, Size]:
+    given = value if isinstance(value, Mapping) else {"*": value}
+    return {str(event): _size(name, size) for event, size in given.items()}
+
+
+def _size(name: str, value: Any) -> Size:
+    if not isinstance(value, str):
+        return _between(0, inf, ": 5 points is 0.05")(name, value)
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)%", text := value.replace(" ", "")) or not float(text[:-1]):
+        raise InputError(f"{name} must be a number above 0, or a share such as '20%', not {value!r}")
+    return text
+
+
+def _measures(name: str, value: Any) -> tuple[str, ...]:
+    if len(found := parse_measures(value)) > MOST_MEASURES:
+        raise InputError(f"{len(found)} measures are more than the limit of {MOST_MEASURES}: name fewer")
+    return tuple(map(str, found))
+
+
+def _column(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{value!r:.80} is not a column's name: give {name} a name, as text")
+    return value
+
+
+def _columns(name: str, value: Any) -> tuple[str, ...]:
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(dict.fromkeys(_column(name, one) for one in (value if several else [value])))
+
+
+def _filters(name: str, value: Any) -> tuple[str | dict[str, Any], ...]:
+    """As plain JSON, which a saved result can hold."""
+
+    def plain(odd: Any) -> Any:
+        return (
+            odd.tolist()
+            if hasattr(odd, "tolist")
+            else sorted(odd)
+            if isinstance(odd, set | range)
+            else str(odd)
+        )
+
+    return tuple(json.loads(json.dumps(value if isinstance(value, list | tuple) else [value], default=plain)))
+
+
+def _bins(name: str, value: Any) -> dict[str, int | None]:
+    counts = value if isinstance(value, Mapping) else dict.fromkeys(_columns(name, value))
+    return {_column(name, column): count for column, count in counts.items()}
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
@@ -113,7 +174,16 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "horizon": _between(0, inf),
     "threshold": checked_change,
     "scope": _one_of("all", "conditions"),
-    "margin": _margin,
+    "margin": _sizes,
+    "tolerate": _sizes,
+    "measures": _measures,
+    "axes": _columns,
+    "slice_by": _columns,
+    "pair_by": lambda name, value: value is not False and _column(name, value),
+    "cluster": _column,
+    "where": _filters,
+    "bins": _bins,
+    "budget": whole_between(1, 10**12),
     "errors": _one_of("drop", "fail"),
     "fail_on": _one_of(*FAIL_ON),
     "by": lambda _, axis: str(axis),
@@ -122,3 +192,32 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "seed": whole_between(0, 2**63 - 1),
     "max_group_mde": checked_change,
 }
+
+
+_FLAGS = {"axes": "axis", "failures": "failure", "measures": "measure", "events": "event", "bins": "bin"}
+_SWITCHES = {"axes": "--pooled", "pair_by": "--unpaired"}
+_NOT_ABOUT_RUNS = ("fail_on", "by", "depth", "permutations", "seed", "max_group_mde")
+
+
+def as_words(options: Mapping[str, Any]) -> list[str]:
+    """Keyword options as a command line has them, but for those that only one command takes."""
+    words = []
+    for name, value in options.items():
+        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+        if name in _NOT_ABOUT_RUNS or value is None:
+            continue
+        if name in _SWITCHES and not value:
+            words.append(_SWITCHES[name])
+            continue
+        values = value if isinstance(value, list | tuple) else [value]
+        words += [word for one in values for text in _spelled(one) for word in (flag, text)]
+    return words
+
+
+def _spelled(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [
+            key if one is None else _spelled(one)[0] if key == "*" else f"{key}={_spelled(one)[0]}"
+            for key, one in value.items()
+        ]
+    return [str(value).removesuffix(".0") if isinstance(value, float) else str(value)]

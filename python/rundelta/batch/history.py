@@ -19,9 +19,9 @@ from rundelta.decide.verdict import decide, overall_bounds
 from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
+from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.counts import Arm
 from rundelta.summaries.events import Event
-from rundelta.summaries.lining_up import line_up
 from rundelta.summaries.summary import Summary
 
 BASELINE, REFUSED, NOT_COMPARED = "baseline", "refused", "not compared"
@@ -102,12 +102,12 @@ class _Against:
         return {run.id: why for run, why in refused if not self.rows.get(run.id)}
 
     def _compare(self, run: Run, settings: Settings) -> None:
-        study = line_up(self._summary, Summary(run), settings, known=self.events)
+        study = study_of(Side([self._summary]), Side.of(run), settings, known=self.events)
         analysis = Fresh(self.where.of(study), settings)
         if run.id != self.baseline.id:
-            columns = zip(analysis.events, _rates(analysis.grid.b), _changes(analysis), strict=True)
+            columns = zip(analysis.events, _rates(analysis.grid.b), _changes(analysis), strict=False)
             self.rows[run.id] = {event.name: rate | change for event, rate, change in columns}
-        for event, rate in zip(analysis.events, _rates(analysis.grid.a), strict=True):
+        for event, rate in zip(analysis.events, _rates(analysis.grid.a), strict=False):
             self.rows[self.baseline.id].setdefault(event.name, rate | {"verdict": BASELINE})
         self.events = {event.name: event for event in study.choice.events} | self.events
 
@@ -128,7 +128,7 @@ def _changes(analysis: Fresh) -> Iterator[dict[str, Any]]:
     levels = analysis.levels
     lo, hi = overall_bounds(levels)
     for at in range(len(analysis.events)):
-        word = decide(levels, analysis.settings, slice(at, at + 1))
+        word = decide(levels, analysis.rule.margins, analysis.settings.scope, slice(at, at + 1))
         yield {"delta": levels.overall.test.delta[at, 0], "ci_lo": lo[at], "ci_hi": hi[at], "verdict": word}
 
 

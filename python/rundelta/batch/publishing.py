@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.artifacts.identity import as_asked
 from rundelta.artifacts.reading import Saved, artifact_folders
 from rundelta.base.errors import InputError
 from rundelta.base.settings import Settings
@@ -30,7 +29,7 @@ def publish_jobs(root: Path, jobs: pl.DataFrame, path: Path, settings: Settings)
     )
     # A problem can name a path of this machine, and a status would differ between a first run and a rerun.
     frame = jobs.drop("problem", "status").join(measures, "artifact_id", "left", maintain_order="left")
-    asked = json.loads(json.dumps(as_asked(settings)))  # a bundle takes lists, and no tuples
+    asked = json.loads(json.dumps(settings.asked()))  # a bundle takes lists, and no tuples
     provenance = {"settings": asked, "jobs_without_result": jobs["problem"].count()}
     return publish_frame(frame, path, observables=directions, config=_RUNS, provenance=provenance)
 

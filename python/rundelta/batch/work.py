@@ -9,7 +9,7 @@ from rundelta.base.errors import RundeltaError
 from rundelta.batch.jobs import Job
 from rundelta.report.content import Fresh
 from rundelta.store.engine import cursor
-from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.summary import Summary
 
 COMPUTED, UP_TO_DATE, REFUSED, FAILED = "computed", "up to date", "refused", "failed"
@@ -42,7 +42,7 @@ def work(job: Job, reused: Collection[str], threads: int | None) -> Ending:
         for summary, run in zip((before, after), job.runs, strict=True):
             if run.id in reused:
                 summary.store()
-        study = line_up(before, after, job.settings)
+        study = study_of(Side([before]), Side([after]), job.settings)
         saved = save(Fresh(study, job.settings), root, full=job.full)
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))

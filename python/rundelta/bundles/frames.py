@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rundelta.base.errors import first_line
+from rundelta.base.forks import require_threads
 from rundelta.bundles.errors import BundleError
 from rundelta.bundles.generations import load_generations, publish_files
 from rundelta.bundles.reading import Pathish, load_result_bundle
@@ -74,6 +75,7 @@ def load_relation(
 def _history(root: Pathish) -> "pl.DataFrame":
     import polars as pl
 
+    require_threads()
     from rundelta.bundles.from_table import free_name
 
     frames = []

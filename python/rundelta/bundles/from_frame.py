@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.errors import listing
+from rundelta.base.forks import require_threads
 from rundelta.bundles import arrays, layout, rules, writing
 from rundelta.bundles.errors import BundleError
 from rundelta.bundles.from_table import EXACT_INTEGERS, NULL_BITS
@@ -21,6 +22,7 @@ _REPLICATE_KEYS = ("design_point", "rep")
 def frame_files(
     frame: Any, observables: Observables, config: Sequence[str], provenance: Any
 ) -> writing.Files:
+    require_threads()
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, pl.DataFrame):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rundelta.base.forks import require_threads
 from rundelta.bundles import rules
 from rundelta.bundles.table import ResultsTable
 
@@ -21,6 +22,7 @@ _DTYPES = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64}
 
 
 def table_frame(table: ResultsTable) -> pl.DataFrame:
+    require_threads()
     rules.check_table(table)
     # A name is kept by the first of these that has it.
     parts = {

@@ -24,6 +24,7 @@ COMMANDS = {
         "diff": "Compare two result files, or two runs.",
         "check": "The same as a gate, with an exit code for CI.",
         "report": "The same as one HTML file.",
+        "flips": "List the cases that broke, and their episodes.",
         "plan": "Find how many episodes a question needs.",
     },
     "Keep runs in a store": {
@@ -45,7 +46,7 @@ COMMANDS = {
     },
 }
 # These end soon and run no one else's code, so searching the libraries' objects for cycles only delays them.
-_BRIEF = {"diff", "check", "plan", "runs", "sql"}
+_BRIEF = {"diff", "check", "flips", "plan", "runs", "sql"}
 
 
 def _cause(error: Exception) -> object:

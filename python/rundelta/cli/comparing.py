@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,14 @@ from rundelta.base.errors import InputError, StoreError
 from rundelta.base.text import printable
 from rundelta.cli import output
 from rundelta.cli.column_options import column_options
-from rundelta.cli.options import given, setting_options, store_option, together
+from rundelta.cli.options import (
+    budget_option,
+    episode_options,
+    given,
+    setting_options,
+    store_option,
+    together,
+)
 
 if TYPE_CHECKING:
     from rundelta.api import Result
@@ -24,7 +32,9 @@ two_runs = together(
     click.argument("after", required=False),
     store_option,
     column_options,
+    episode_options,
     setting_options,
+    budget_option,
 )
 
 output_options = together(
@@ -42,7 +52,7 @@ def answer(
         raise click.UsageError("give at most one of --json and --markdown")
     from rundelta.api.result import analysis_of
 
-    analysis = analysis_of(result := compare(**options))
+    analysis = analysis_of(result := compare(paths_shown=not markdown, **options))
     if saving:
         from rundelta.artifacts.saving import stored_runs
 
@@ -99,33 +109,56 @@ def _show_changes(result: Result) -> None:
     output.echo(Text("\n").join([title, *labelled(lines, output.width())]))
 
 
-def compare(before: str | None, after: str | None, store: Path | None, **options: Any) -> Result:
-    """Two files, or two runs of the store; a check when there is a `fail_on`. One run is set against the latest."""
+def compare(
+    before: str | None, after: str | None, store: Path | None, paths_shown: bool = True, **options: Any
+) -> Result:
+    """Two files, or two runs of the store; a check when there is a `fail_on`. One run is set against the latest.
+
+    Without `paths_shown`, the commands that it suggests do not tell where the files are.
+    """
+    from rundelta.api.result import analysis_of
+    from rundelta.base.settings import as_words
+    from rundelta.report.prose.commands import Commands
     from rundelta.store.catalog import Catalog
 
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
     runs, sides = rd.Store(store), (before or "previous", after or "latest")
     if are_files(sides, runs):
-        return getattr(rd, verb)(sides[0], after, **options)
-    refuse_column_options(options)
-    result = getattr(runs, verb)(*sides, **options)
-    if sides[1] == "latest" and (skipped := Catalog.read(runs.root).passed_over("latest")):
-        click.echo(f"note: {printable(skipped)}", err=True)
+        if sides == ("-", "-"):
+            raise InputError("standard input can be read only once: give the other side as a file")
+        result, named = getattr(rd, verb)(sides[0], after, **options), [sides[0], *filter(None, [after])]
+        named = (
+            named
+            if paths_shown
+            else [Path(side).name if Path(side).is_absolute() else side for side in named]
+        )
+    else:
+        refuse_column_options(options)
+        result = getattr(runs, verb)(*sides, **options)
+        named = [*result.names, *(["--store", str(store)] if store and paths_shown else [])]
+        if sides[1] == "latest" and (skipped := Catalog.read(runs.root).passed_over("latest")):
+            click.echo(f"note: {printable(skipped)}", err=True)
+    analysis_of(result).commands = Commands((*named, *as_words(options)))
     return result
 
 
 def are_files(sides: tuple[str, str], store: rd.Store) -> bool:
     """A stored run wins over a folder of the same name."""
     from rundelta.store.catalog import Catalog
+    from rundelta.store.choosing import is_group
 
-    on_disk = [side for side in sides if side == "-" or os.path.lexists(side)]
+    on_disk = [side for side in sides if side == "-" or os.path.lexists(side) or glob.glob(side)]  # noqa: PTH207
     if not on_disk and not any(Path(side).suffix[1:].isalpha() for side in sides):
         return False
     try:
         catalog = Catalog.read(store.root)
     except StoreError:
         return True
-    stored = [side for side in sides if not Path(side).is_file() and catalog.knows(side)]
+    stored = [
+        side
+        for side in sides
+        if not Path(side).is_file() and (catalog.knows(side) or is_group(catalog, side))
+    ]
     if len(stored) == 1 and on_disk and on_disk != stored:
         raise InputError(
             f"{stored[0]!r} is a stored run and the other is a file: import the file first, or give two files"

@@ -3,11 +3,11 @@
 import click
 
 from rundelta.cli.column_options import column_options
-from rundelta.cli.options import layered_options, setting_options
+from rundelta.cli.options import episode_options, layered_options, setting_options, together
 
 _HEADINGS = {
     "What a file's columns mean": column_options,
-    "How to compare": setting_options,
+    "How to compare": together(episode_options, setting_options),
     "The layered report": layered_options,
 }
 

@@ -25,15 +25,56 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _margins(
+def _sizes(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> dict[str, float] | None:
-    parts = (margin.rpartition("=") for margin in given)
-    try:
-        return {event or "*": float(number) for event, _, number in parts} or None
-    except ValueError:
-        raise click.BadParameter("write 5 points as 0.05, or as EVENT=0.05") from None
+) -> dict[str, float | str] | None:
+    sizes: dict[str, float | str] = {}
+    for event, _, size in (text.rpartition("=") for text in given):
+        if (event := event or "*") in sizes:
+            raise click.BadParameter("give each event one size, as EVENT=0.05, and at most one for the rest")
+        try:
+            sizes[event] = size if size.endswith("%") else float(size)
+        except ValueError:
+            raise click.BadParameter("write 5 points as 0.05, or as EVENT=0.05 or EVENT=20%") from None
+    return sizes or None
 
+
+def _bins(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, int | None] | None:
+    parts = (text.rpartition("=") for text in given)
+    pairs = [
+        (name, int(count)) if sign and count.isdecimal() else (name + sign + count, None)
+        for name, sign, count in parts
+    ]
+    if len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("name each column once")
+    return dict(pairs) or None
+
+
+episode_options = together(
+    click.option(
+        "--where", multiple=True, metavar="FILTER", help='Compare only these, as "friction < 0.4"; repeats.'
+    ),
+    click.option(
+        "--bin",
+        "bins",
+        multiple=True,
+        metavar="COLUMN[=N]",
+        callback=_bins,
+        help="Cut a column of numbers into ranges, as an axis; repeats.",
+    ),
+    click.option(
+        "--slice-by",
+        multiple=True,
+        metavar="COLUMN",
+        help="Also test each value or tag of this column; repeats.",
+    ),
+)
+
+budget_option = click.option(
+    "--budget", type=int, metavar="EPISODES", help="The most that a run will get. Every look is then valid."
+)
 
 setting_options = together(
     click.option(
@@ -49,9 +90,16 @@ setting_options = together(
     click.option(
         "--margin",
         multiple=True,
-        metavar="[EVENT=]CHANGE",
-        callback=_margins,
-        help="The overall loss to rule out; repeats.  [default: 0.1]",
+        metavar="[EVENT=]SIZE",
+        callback=_sizes,
+        help="The overall loss to rule out; repeats.  [default: 0.1, or 10% of a measure]",
+    ),
+    click.option(
+        "--tolerate",
+        multiple=True,
+        metavar="[EVENT=]SIZE",
+        callback=_sizes,
+        help="A loss that a check accepts, as 0.05 or cost=20%; repeats.",
     ),
     click.option(
         "--scope", type=click.Choice(["all", "conditions"]), help="The levels that count.  [default: all]"

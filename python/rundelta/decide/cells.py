@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rundelta import stats
-from rundelta.measures.measure import Interval, Limits, Measure, Test
+from rundelta.decide.cautions import Caution, cautious_interval, cautious_p
+from rundelta.measures.measure import Interval, Limits, Measure, Scores, Test
 from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.events import Event, direction
+from rundelta.summaries.groups import Groups
 
 UNTESTED = Test(np.array(np.nan), np.array(0.0), np.array(1.0))
 NO_CHANGE, TOO_SMALL = "no significant change", "too small to tell"
@@ -49,12 +51,20 @@ class Cells:
     The first measure is a family of its own, so that its numbers are the format's whatever else is compared.
     """
 
-    def __init__(self, measures: Sequence[Measure], q: float, power: float, threshold: float) -> None:
+    def __init__(
+        self,
+        measures: Sequence[Measure],
+        q: float,
+        power: float,
+        threshold: float,
+        cautions: Sequence[Caution] = (),
+    ) -> None:
         self.measures, self.q, self.power, self.threshold = measures, q, power, threshold
+        self.cautions, self.singly = cautions, {one: Groups.each(len(one.sizes[0])) for one in measures}
         self.events = tuple(event for measure in measures for event in measure.events)
         edges = accumulate((len(measure.events) for measure in measures), initial=0)
         self.rows = [slice(*ends) for ends in pairwise(edges)]
-        self.delta, self.sign, self.p = self.stacked(lambda measure, _: measure.test, UNTESTED)
+        self.delta, self.sign, self.p = self.stacked(self._test, UNTESTED)
         self.size, first = self.p.size, self.rows[0]
         self.q_bh, self.q_holm = (q.reshape(self.p.shape) for q in stats.adjust(self.p.ravel()))
         self.family = np.full((len(self.events), 1), self.size)
@@ -64,6 +74,24 @@ class Cells:
         self.flagged: Bools = self.q_bh < q
         self.holm: Bools = self.q_holm < q
         self.direction: Floats = self.sign * self.flagged
+
+    def _test(self, measure: Measure, _: slice) -> Test:
+        return measure.test._replace(
+            p=cautious_p(self.cautions, measure, self.singly[measure], measure.test.p)
+        )
+
+    def _limits(self, measure: Measure, alpha: Floats | float) -> Limits:
+        found = measure.limits(alpha, self.power)
+        for caution in self.cautions:
+            rise, fall = (
+                caution.limit(measure, self.singly[measure], limit, float(np.max(alpha)), self.power)
+                for limit in found[:2]
+            )
+            found = found._replace(
+                rise=np.where(rise <= found.rise_room, rise, np.nan),
+                fall=np.where(fall <= found.fall_room, fall, np.nan),
+            )
+        return found
 
     def stacked(
         self, each: Callable[[Measure, slice], Iterable[ArrayLike]], blanks: Sequence[ArrayLike]
@@ -92,10 +120,31 @@ class Cells:
 
     @cached_property
     def interval(self) -> Interval:
-        lo, hi = self.stacked(
-            lambda one, rows: one.interval(1 - self.alpha_star[rows.start, 0]), [np.nan] * 2
-        )
+        def own(one: Measure, rows: slice) -> Interval:
+            level = 1 - self.alpha_star[rows.start, 0]
+            return cautious_interval(
+                self.cautions, one, self.singly[one], one.test.delta, one.interval, level
+            )
+
+        lo, hi = self.stacked(own, [np.nan] * 2)
         return lo, hi
+
+    @cached_property
+    def values(self) -> list[Floats]:
+        return self.stacked(lambda measure, _: measure.values, [np.nan] * 2)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(*self.stacked(lambda measure, _: measure.scores, [0.0] * 3))
+
+    @cached_property
+    def scales(self) -> Floats:
+        return self.per_event(lambda measure, _: measure.scale)
+
+    @cached_property
+    def same_test_as(self) -> Ints:
+        """Per event, the first event that has the same test: itself, or its complement over the whole grid."""
+        return self.per_event(lambda measure, rows: measure.same_test_as + rows.start)
 
     @cached_property
     def p_min(self) -> Floats:
@@ -120,7 +169,7 @@ class Cells:
     @cached_property
     def verdict_limits(self) -> Limits:
         def own(measure: Measure, rows: slice) -> Limits:
-            return measure.limits(self.q / self.family[rows.start, 0], self.power)
+            return self._limits(measure, self.q / self.family[rows.start, 0])
 
         return Limits(*self.stacked(own, [np.nan] * len(Limits._fields)))
 
@@ -129,7 +178,7 @@ class Cells:
         def own(measure: Measure, rows: slice) -> Iterable[ArrayLike]:
             if (measure.moves_with < 0).all():
                 return (np.asarray(part)[rows, measure.covers] for part in self.verdict_limits)
-            return measure.limits(self.mde_level[rows, measure.covers], self.power)
+            return self._limits(measure, self.mde_level[rows, measure.covers])
 
         if (self.moves_with < 0).all():
             return self.verdict_limits
@@ -138,7 +187,7 @@ class Cells:
     @cached_property
     def telling_limit(self) -> Floats:
         """The larger limit among the directions with room for the threshold; NaN if that is out of reach."""
-        return limit_at_threshold(self.verdict_limits, self.threshold)
+        return limit_at_threshold(self.verdict_limits, self.threshold * self.scales[:, None])
 
     @property
     def can_tell(self) -> Bools:
@@ -151,14 +200,11 @@ class Cells:
 
     @cached_property
     def word(self) -> str:
-        return self.word_for(slice(None))
-
-    def word_for(self, events: slice) -> str:
-        counting = one_word(words_of(self.events[events], (self.sign * self.holm)[events]))
-        return counting or (NO_CHANGE if self.can_tell[events].all() else TOO_SMALL)
+        counting = one_word(words_of(self.events, self.sign * self.holm))
+        return counting or (NO_CHANGE if self.can_tell.all() else TOO_SMALL)
 
 
-def limit_at_threshold(limits: Limits, threshold: float) -> Floats:
+def limit_at_threshold(limits: Limits, threshold: Floats | float) -> Floats:
     asked = np.minimum(threshold, np.maximum(limits.rise_room, limits.fall_room))
     rise = np.where(limits.rise_room >= asked - _SLACK, limits.rise, 0)
     fall = np.where(limits.fall_room >= asked - _SLACK, limits.fall, 0)

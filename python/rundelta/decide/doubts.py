@@ -4,16 +4,23 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from rundelta import stats
 from rundelta.decide.gate import Gate
+from rundelta.decide.looks import Looks
 from rundelta.decide.verdict import untested_change
-from rundelta.store.run import Run
+from rundelta.stats.clusters import Spread
+from rundelta.store.run import Run, Source
 from rundelta.summaries.study import Study
+
+CLEARLY = 0.01
 
 
 class Cause(Enum):
     PARTIAL = auto()
     LOST_PARTS = auto()
     ERRORS = auto()  # it fails if they count as failures
+    BLANKS = auto()  # a measure has clearly more
+    RUNS_DISAGREE = auto()  # and are too few to tell by how much
     UNTESTED_CHANGE = auto()
     PAST_MARGIN = auto()
     LACKING = auto()
@@ -26,21 +33,40 @@ class Doubt(NamedTuple):
     about: int = 0  # a run or an event, by its place
 
 
-def doubts(study: Study, gate: Gate, stricter: Gate | None) -> Iterator[Doubt]:
-    """`stricter` is the gate with errors as failures."""
-    for side, run in enumerate(study.runs):
-        if run.manifest.status == "partial":
+def _is_shard(run: Source) -> bool:
+    return bool((run.manifest.own.model_extra or {}).get("shard"))
+
+
+def doubts(
+    study: Study, gate: Gate, stricter: Gate | None, looks: Looks | None, spread: Spread | None
+) -> Iterator[Doubt]:
+    """`stricter` is the gate with errors as failures, and `spread` that of the clusters, overall."""
+    for side in 0, 1:
+        runs = study.members(side)
+        if any(run.manifest.status == "partial" for run in runs) and (
+            any(map(_is_shard, runs)) or not (looks and looks.declared)
+        ):
             yield Doubt(Cause.PARTIAL, side)
-        if isinstance(run, Run) and run.lost_parts:
+        if any(isinstance(run, Run) and run.lost_parts for run in runs):
             yield Doubt(Cause.LOST_PARTS, side)
+    cells = gate.levels.cells
+    for measure, rows in zip(cells.measures, cells.rows, strict=True):
+        if (
+            (blanks := measure.blanks)
+            and blanks[2] * blanks[1] > blanks[0] * blanks[3]
+            and stats.fisher(*blanks) < cells.q
+        ):
+            yield Doubt(Cause.BLANKS, rows.start)
+    if spread is not None and (disagree := spread.pooled & (spread.disagreement < CLEARLY)).any():
+        yield Doubt(Cause.RUNS_DISAGREE, int(disagree.argmax()))
     if stricter and stricter.failed:
         yield Doubt(Cause.ERRORS)
     if (shifted := gate.failing(untested_change(gate.levels)[:, None])).any():
         yield Doubt(Cause.UNTESTED_CHANGE, int(shifted.argmax()))
     elif (gate.loss > gate.margins).any():
-        yield Doubt(Cause.PAST_MARGIN, int((gate.loss - gate.margins).argmax()))
+        yield Doubt(Cause.PAST_MARGIN, int((gate.loss > gate.margins).argmax()))
     elif (gate.worst_loss > gate.margins).any():
-        yield Doubt(Cause.LACKING, int(gate.worst_loss.argmax()))
+        yield Doubt(Cause.LACKING, int((gate.worst_loss > gate.margins).argmax()))
     elif study.cut.one_sided and (gate.loss_if_cut(study.cut.b) > gate.margins).any():
         yield Doubt(Cause.HORIZON)
     if gate.suspects.any():

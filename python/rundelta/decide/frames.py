@@ -10,12 +10,17 @@ from numpy.typing import NDArray
 from rundelta.base.arrays import labelled, numbers
 from rundelta.base.threads import side_by_side
 from rundelta.decide.cells import Cells
+from rundelta.decide.clusters import Clusters
+from rundelta.decide.findings import Finding
 from rundelta.decide.levels import Levels, Pooled
 from rundelta.measures.measure import Measure
+from rundelta.stats.clusters import Spread
 from rundelta.stats.limits.grid import last_step
 from rundelta.stats.stratified import sample_test
+from rundelta.store.schema import condition_label
 from rundelta.summaries.counts import Bools, Counts, Floats
 from rundelta.summaries.events import Event
+from rundelta.summaries.filters import condition_filter
 from rundelta.summaries.groups import Groups
 
 
@@ -44,8 +49,16 @@ CELL_COLUMNS = {
     **_typed(pl.List(pl.String), "competing_shift"),
     **_typed(pl.String, "config"),
 }
+# What `cells` has besides the format's keys, before `config`.
+VALUE_COLUMNS = {"value_unit": pl.String, **_typed(pl.Float64, "value_a value_b run_sd")}
+FINDING_COLUMNS = {
+    **_typed(pl.String, "event verdict level label filter config_hash"),
+    "conditions": pl.Int64,
+    **_typed(pl.Float64, "value_a value_b delta ci_lo ci_hi p relative"),
+    "value_unit": pl.String,
+}
 COVERAGE_COLUMNS = ("rows_a", "rows_b", "no_outcome_a", "no_outcome_b", "comparable", "cause")
-RESERVED = ("artifact_id", "event", "config_hash", *CELL_COLUMNS, *COVERAGE_COLUMNS)
+RESERVED = ("artifact_id", "event", "config_hash", *CELL_COLUMNS, *VALUE_COLUMNS, *COVERAGE_COLUMNS)
 
 _NOTES = (None, "no matched pairs", "no room", "cannot be flagged", "none detectable")
 _NO_ROOM = _NOTES.index("no room")
@@ -55,14 +68,15 @@ def _event_column(events: Sequence[Event], each: int) -> pl.Series:
     return labelled([event.name for event in events], np.repeat(np.arange(len(events)), each))
 
 
-def _word_column(events: Sequence[Event], signs: Floats) -> pl.Series:
+def word_column(events: Sequence[Event], signs: Floats) -> pl.Series:
     words = [event.word(sign) for event in events for sign in (-1, 0, 1)]
     return labelled(words, signs + 1 + 3 * np.arange(len(events))[:, None])
 
 
-def cells_frame(levels: Levels, conditions: pl.DataFrame) -> pl.DataFrame:
+def cells_frame(
+    cells: Cells, flags: Floats, counted: Bools, conditions: pl.DataFrame, clusters: Clusters | None
+) -> pl.DataFrame:
     """A row per event and condition. `conditions` holds `config_hash`, the axes and `config`."""
-    cells = levels.cells
 
     def found() -> dict[str, pl.Series]:
         own = (
@@ -72,8 +86,11 @@ def cells_frame(levels: Levels, conditions: pl.DataFrame) -> pl.DataFrame:
         return {
             "event": _event_column(cells.events, conditions.height),
             **pl.concat([conditions] * len(cells.events)).to_dict(),
-            **numbers(cells.p.shape, counted=levels.counted["conditions"]),
+            **numbers(cells.p.shape, counted=counted),
             **_test_columns(cells),
+            **_value_columns(cells.events, *cells.values),
+            **numbers(cells.p.shape, run_sd=_noise(cells, clusters)),
+            "verdict": word_column(cells.events, flags),
             **pl.concat(own, how="diagonal").to_dict(),
         }
 
@@ -83,7 +100,25 @@ def cells_frame(levels: Levels, conditions: pl.DataFrame) -> pl.DataFrame:
     rest = {
         name: pl.lit(constants.get(name), kind) for name, kind in CELL_COLUMNS.items() if name not in columns
     }
-    return pl.DataFrame(columns).with_columns(**rest)[["event", *conditions.columns[:-1], *CELL_COLUMNS]]
+    return pl.DataFrame(columns).with_columns(**rest)[
+        ["event", *conditions.columns[:-1], *[*CELL_COLUMNS][:-1], *VALUE_COLUMNS, "config"]
+    ]
+
+
+def _value_columns(events: Sequence[Event], before: Floats, after: Floats) -> dict[str, pl.Series]:
+    units = labelled([event.unit for event in events], np.repeat(np.arange(len(events)), before.shape[1]))
+    return {"value_unit": units, **numbers(before.shape, value_a=before, value_b=after)}
+
+
+def _noise(cells: Cells, clusters: Clusters | None) -> Floats:
+    """How much each cell differs between runs of one side."""
+    if clusters is None:
+        return np.array(np.nan)
+    return cells.stacked(lambda one, _: [clusters.spread(one, cells.singly[one]).noise_floor], [np.nan])[0]
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def _own_columns(measure: Measure, direction: Floats) -> pl.DataFrame:
@@ -102,10 +137,15 @@ def _own_columns(measure: Measure, direction: Floats) -> pl.DataFrame:
 def _test_columns(cells: Cells) -> dict[str, pl.Series]:
     (ci_lo, ci_hi), shape = cells.interval, cells.p.shape
     return {
-        **numbers(shape, delta=cells.delta, ci_lo=ci_lo, ci_hi=ci_hi, ci_level=1 - cells.alpha_star),
+        **numbers(
+            shape,
+            delta=cells.delta,
+            ci_lo=_finite(ci_lo),
+            ci_hi=_finite(ci_hi),
+            ci_level=1 - cells.alpha_star,
+        ),
         **numbers(shape, p=cells.p, q=cells.q_bh, q_holm=cells.q_holm, holm=cells.holm),
         "direction": labelled(["lower", "unchanged", "higher"], cells.direction + 1),
-        "verdict": _word_column(cells.events, cells.direction),
     }
 
 
@@ -145,49 +185,93 @@ def _notes(cells: Cells, limit: Floats, room: Floats) -> NDArray[np.uint8]:
     return np.select(causes, np.arange(4, dtype=np.uint8), np.uint8(4))
 
 
-def _pooled_columns(
-    level: Pooled, signs: Floats, counted: Bools, *, interval: bool = True
-) -> dict[str, pl.Series]:
-    bounds = dict(zip(("ci_lo", "ci_hi"), level.interval, strict=True)) if interval else {}
-    tests = numbers(signs.shape, counted=counted, delta=level.test.delta, **bounds, p=level.test.p)
-    rates = numbers(signs.shape, rate_a=level.values[0], rate_b=level.values[1])
-
+def _pooled_columns(level: Pooled, signs: Floats) -> dict[str, pl.Series]:
     def counts(measure: Measure, groups: Groups) -> list[Floats]:
         (events_a, events_b), (n_a, n_b) = measure.pooled_events(groups), map(groups.total, measure.sizes)
         return [events_a, n_a, events_b, n_b]
 
-    found = dict(
+    events, shape, (lo, hi), (before, after) = level.cells.events, signs.shape, level.interval, level.values
+    totals = dict(
         zip(("events_a", "n_a", "events_b", "n_b"), level.stacked(counts, [np.nan, 0] * 2), strict=True)
     )
-    totals = {name: column.cast(pl.Int64) for name, column in numbers(signs.shape, **found).items()}
-    return {"verdict": _word_column(level.cells.events, signs), **tests, **rates, **totals}
+    of_rates = np.where(np.isnan(totals["events_a"]), np.nan, 1)
+    relative = zip(("relative", "relative_lo", "relative_hi"), map(_finite, level.relative), strict=True)
+    return {
+        "verdict": word_column(events, signs),
+        **numbers(
+            shape,
+            counted=signs != 0,
+            delta=level.test.delta,
+            ci_lo=_finite(lo),
+            ci_hi=_finite(hi),
+            p=level.test.p,
+        ),
+        **numbers(shape, rate_a=before * of_rates, rate_b=after * of_rates),
+        **{name: column.cast(pl.Int64) for name, column in numbers(shape, **totals).items()},
+        **_value_columns(events, before, after),
+        **numbers(shape, **dict(relative)),
+    }
 
 
-def overall_frame(levels: Levels) -> pl.DataFrame:
+def overall_frame(levels: Levels, spread: Spread | None) -> pl.DataFrame:
     """A row per event. The `sample_` columns treat the conditions as a sample of others like them."""
     cells, events = levels.cells, levels.cells.events
     (used,) = cells.stacked(lambda measure, _: [measure.sizes[0] > 0], [False])
     p, lo, hi = sample_test(cells.delta[used], used.nonzero()[0])
-    ci_lo, ci_hi = (bound.ravel() for bound in levels.overall.interval)
+    ci_lo, ci_hi = (_finite(bound.ravel()) for bound in levels.overall.interval)
     return pl.DataFrame(
         {
             "event": _event_column(events, 1),
-            **_pooled_columns(levels.overall, levels.signs["overall"], levels.counted["overall"]),
+            **_pooled_columns(levels.overall, levels.signs["overall"]),
             **numbers(p.shape, sample_p=p, sample_lo=np.minimum(lo, ci_lo), sample_hi=np.maximum(hi, ci_hi)),
+            **numbers(p.shape, run_sd=np.nan if spread is None else spread.noise_floor.ravel()),
         }
     )
 
 
-def slices_frame(levels: Levels, *, interval: bool = True) -> pl.DataFrame:
-    """A row per event, axis and value. Intervals cost the most, so a caller may go without."""
-    slices, events = levels.slices, levels.cells.events
+def slices_frame(levels: Levels) -> pl.DataFrame:
+    """A row per event and slice. Of the ranges and the pairs of axes, only those that count for some event."""
+    shown, events = levels.slices.is_plain | levels.counted["slices"].any(axis=0), levels.cells.events
+    slices, names = Pooled(levels.cells, levels.slices.groups.chosen(shown)), levels.slices.table(shown)
+    names = pl.concat([names] * len(events))
+    columns = _pooled_columns(slices, levels.signs["slices"][:, shown])
     return pl.DataFrame(
-        {
-            "event": _event_column(events, slices.size),
-            **pl.concat([levels.slicing.table] * len(events)).to_dict(),
-            **_pooled_columns(slices, levels.signs["slices"], levels.counted["slices"], interval=interval),
+        {"event": _event_column(events, slices.size), **names[:, :3].to_dict(), **columns}
+    ).hstack(names[:, 3:])
+
+
+def findings_frame(levels: Levels, found: Sequence[Finding], conditions: pl.DataFrame) -> pl.DataFrame:
+    cells, rows = levels.cells, []
+    chosen = np.zeros(levels.slices.groups.size, np.bool_)
+    chosen[[finding.place for finding in found if finding.level == "slices"]] = True
+    slices, names = Pooled(cells, levels.slices.groups.chosen(chosen)), levels.slices.table(chosen)
+    for event, sign, level, place in found:
+        if level == "slices":
+            place = int(chosen[:place].sum())
+            tests, (delta, _, p), where = slices, slices.test, names.row(place, named=True)
+        else:
+            tests, delta, p, row = cells, cells.delta, cells.p, conditions.row(place, named=True)
+            named = {"label": condition_label(row["config"]), "filter": condition_filter(row["config"])}
+            where = named | {"config_hash": row["config_hash"], "conditions": 1}
+        arrays = zip(
+            ("value_a", "value_b", "ci_lo", "ci_hi", "delta", "p"),
+            (*tests.values, *tests.interval, delta, p),
+            strict=True,
+        )
+        values = {
+            name: value if np.isfinite(value := float(array[event, place])) else None
+            for name, array in arrays
         }
-    )
+        relative = (values["delta"] or 0) / abs(values["value_a"]) if values["value_a"] else None
+        which = cells.events[event]
+        about = {
+            "event": which.name,
+            "verdict": which.word(sign),
+            "level": level[:-1],
+            "value_unit": which.unit,
+        }
+        rows.append(where | values | about | {"relative": relative})
+    return pl.DataFrame(rows, FINDING_COLUMNS)
 
 
 def coverage_frame(counts: Counts, conditions: pl.DataFrame) -> pl.DataFrame:

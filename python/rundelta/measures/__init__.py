@@ -1,9 +1,14 @@
 """What is compared, a module a kind. Each owns its tests, intervals and limits."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from rundelta.base.errors import InputError
 from rundelta.base.settings import Settings
+from rundelta.measures.measure import Measure
 from rundelta.measures.rate import Fisher, McNemar, Rate
 from rundelta.summaries.counts import Counts
+from rundelta.summaries.events import Event
 from rundelta.summaries.study import Study, require_timed
 
 
@@ -23,6 +28,41 @@ def of_outcomes(study: Study, grid: Counts, settings: Settings) -> Rate:
         way_out = "use --method fisher_bh, or pair them with --pair-by or --pair-with"
         raise InputError(f"the runs cannot be paired, as {cause}: {way_out}")
     return McNemar(study, grid)
+
+
+def beside(outcomes: Rate, settings: Settings) -> Iterator[Measure]:
+    """What is compared beside the single outcomes: their union, and the measured columns."""
+    study = outcomes.study
+    if study.union:
+        union = study.union.failing_errors().of_events(slice(1)) if outcomes.grid.errors_fail else study.union
+        yield of_outcomes(study, union, replace(settings, method=outcomes.method))
+    if study.measures:
+        yield from _of_columns(outcomes)
+
+
+def _of_columns(outcomes: Rate) -> Iterator[Measure]:
+    from rundelta.measures.mean import Mean
+    from rundelta.measures.quantile import Quantile
+    from rundelta.summaries.numbers import numbers_of
+
+    study, compared = outcomes.study, outcomes.grid.comparable
+    columns = numbers_of(study, list(dict.fromkeys(name.column for name in study.measures)), outcomes.paired)
+    for name in study.measures:
+        event, numbers = (
+            Event(name.event, "failure" if name.lower_is_better else "success"),
+            columns[name.column],
+        )
+        given = replace(event, unit="number"), numbers, compared, bool(study.pair_by)
+        if name.percentile is not None:
+            yield Quantile(*given, name.percentile / 100)
+        elif numbers.is_yes_or_no:
+            grid = numbers.counts(study.counts.conditions, event)
+            rate = (McNemar if outcomes.paired else Fisher)(study, grid)
+            rate.covers, rate.blanks = grid.comparable[compared], numbers.blanks
+            rate.by_cluster = numbers.totals(*(arm.values for arm in numbers.arms), grid.comparable)
+            yield rate
+        else:
+            yield Mean(*given)
 
 
 def _logrank(study: Study, grid: Counts, settings: Settings) -> Rate:

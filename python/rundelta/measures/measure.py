@@ -7,6 +7,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.stats.discrete import Family
+from rundelta.summaries.clusters import Totals
 from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.events import Event
 from rundelta.summaries.groups import Groups
@@ -33,19 +35,31 @@ class Limits(NamedTuple):
     rise_ratio: Floats | float = np.nan  # the hazard ratio behind `rise`
 
 
+class Scores(NamedTuple):
+    """Per cell, terms that add over any set of conditions: its change is about `total` over `weight`."""
+
+    total: Floats
+    weight: Floats
+    variance: Floats  # of `total`, with nothing changed
+
+
 class Measure(ABC):
     """Some events, tested in the same way. Arrays have the shape (events, conditions) or (events, groups).
 
     Its conditions are those that it `covers` among the compared ones, and groups are of those.
     """
 
-    title: ClassVar[str]
+    title: str
     paired: bool = False
     tests_the_change: ClassVar[bool] = True  # otherwise p and the interval answer different questions
 
     events: tuple[Event, ...]
     covers: Bools
     sizes: tuple[Ints, Ints]  # per condition, the episodes that the tests use
+    scale: float = 1.0  # what default margins and thresholds are shares of
+    most_change: ClassVar[float] = np.inf
+    blanks: tuple[int, int, int, int] | None = None  # as `Numbers.blanks`, for a column that may have some
+    totals_in_units: ClassVar[bool] = True  # whether `by_cluster` adds up what the change is in
 
     @property
     @abstractmethod
@@ -60,6 +74,14 @@ class Measure(ABC):
     @abstractmethod
     def p_min(self) -> Floats:
         """Per condition, the least p that its arm sizes allow."""
+
+    @property
+    @abstractmethod
+    def scores(self) -> Scores: ...
+
+    @property
+    @abstractmethod
+    def by_cluster(self) -> Totals | None: ...
 
     @abstractmethod
     def interval(self, level: float) -> Interval: ...
@@ -85,8 +107,16 @@ class Measure(ABC):
     def pooled_interval(self, groups: Groups, level: float) -> Interval: ...
 
     @abstractmethod
+    def pooled_relative(self, groups: Groups, level: float, interval: Interval) -> Interval:
+        """Of the change over the value before, given the change's own `interval`; NaN where that could be zero."""
+
+    @abstractmethod
     def worst_case(self, lo: Floats, hi: Floats) -> Interval:
         """The overall interval, had the conditions that it could not use gone as far as they can."""
+
+    def nulls(self) -> Family:
+        """How its cells' p-values fall with nothing changed."""
+        return Family.continuous(self.test.p.size)
 
     def pooled_events(self, groups: Groups) -> tuple[Floats, Floats]:
         """How many episodes ended in each event, before and after, where that is what is measured."""

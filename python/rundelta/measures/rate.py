@@ -8,11 +8,13 @@ import numpy as np
 
 from rundelta import stats
 from rundelta.base.arrays import labelled
-from rundelta.measures.measure import Columns, Interval, Limits, Measure, Test
+from rundelta.measures.measure import Columns, Interval, Limits, Measure, Scores, Test
 from rundelta.stats import stratified
+from rundelta.stats.discrete import Family
+from rundelta.stats.relative import relative_interval
 from rundelta.stats.survival import Incidence, incidence
+from rundelta.summaries.clusters import Totals, outcome_totals
 from rundelta.summaries.counts import Counts, Floats, Ints
-from rundelta.summaries.events import ERRORED
 from rundelta.summaries.groups import Groups
 from rundelta.summaries.pairs import Pairs
 from rundelta.summaries.study import Study
@@ -35,11 +37,16 @@ class Rate(Measure):
     mde_test: ClassVar[str]
     ci_method: ClassVar[str]
     ci_basis: ClassVar[str]
+    most_change = 1.0
 
     def __init__(self, study: Study, grid: Counts) -> None:
         self.study, self.grid, self.counts = study, grid, grid.only(grid.comparable)
         self.events, self.sizes = grid.events, (self.shares.n_a, self.shares.n_b)
         self.covers = np.ones(self.counts.conditions.height, np.bool_)
+
+    @cached_property
+    def by_cluster(self) -> Totals | None:
+        return outcome_totals(self.study, self.counts) if self.study.cluster else None
 
     @property
     def for_errors(self) -> str:
@@ -63,7 +70,7 @@ class Rate(Measure):
     def values(self) -> tuple[Floats, Floats]:
         """The chance of ending in the event by the horizon, which without censoring is its share."""
         a, b = self.counts.a, self.counts.b
-        if self.study.censored and ERRORED not in self.events:
+        if self.study.censored and not self.counts.errors_fail and all(event.labels for event in self.events):
             return self.incidences[0].rate, self.incidences[1].rate
         return a.events / a.n, b.events / b.n
 
@@ -109,6 +116,10 @@ class Rate(Measure):
         before = groups.total(events_a * weight) / np.where(total > 0, total, np.nan)
         return before, np.clip(before + self.pooled_delta(groups), 0, 1)
 
+    def pooled_relative(self, groups: Groups, level: float, interval: Interval) -> Interval:
+        (before, after), (n_a, n_b) = self.pooled_values(groups), map(groups.total, self.sizes)
+        return relative_interval(before, n_a, after, n_b, *interval, level)
+
     def pooled_events(self, groups: Groups) -> tuple[Floats, Floats]:
         return groups.total(self.shares.events_a), groups.total(self.shares.events_b)
 
@@ -151,6 +162,16 @@ class Fisher(Rate):
         delta = events_b / n_b - events_a / n_a
         return Test(delta, np.sign(delta), stats.fisher(*self.shares))
 
+    @cached_property
+    def scores(self) -> Scores:
+        events_a, n_a, events_b, n_b = self.shares
+        n, weight = n_a + n_b, n_a * n_b / (n_a + n_b)
+        pooled = (events_a + events_b) / n
+        return Scores(weight * self.test.delta, weight, weight * pooled * (1 - pooled) * n / (n - 1))
+
+    def nulls(self) -> Family:
+        return Family.fisher(*self.shares)
+
     def statistic(self) -> Floats:
         """The odds before over the odds after."""
         events_a, n_a, events_b, n_b = self.shares
@@ -176,7 +197,7 @@ class Fisher(Rate):
         return Test(delta, np.sign(delta), p.reshape(delta.shape))
 
     def pooled_interval(self, groups: Groups, level: float) -> Interval:
-        lo, hi = stratified.stratified_interval(*self._strata(groups), level)
+        lo, hi = stratified.stratified_score_interval(*self._strata(groups), level)
         return lo.reshape(-1, groups.size), hi.reshape(-1, groups.size)
 
     def pooled_p_min(self, groups: Groups) -> Floats:
@@ -201,8 +222,8 @@ class McNemar(Rate):
     paired = True
 
     def __init__(self, study: Study, grid: Counts) -> None:
-        self._effects: dict[bytes, Floats] = {}
         super().__init__(study, grid)
+        self._effects: dict[Groups, Floats] = {}
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -216,6 +237,14 @@ class McNemar(Rate):
     @cached_property
     def test(self) -> Test:
         return _mcnemar(self.pairs.n10, self.pairs.n01, self.pairs.n)
+
+    @cached_property
+    def scores(self) -> Scores:
+        n10, n01 = self.pairs.n10 * 1.0, self.pairs.n01 * 1.0
+        return Scores(n01 - n10, self.pairs.n.astype(np.float64), n01 + n10)
+
+    def nulls(self) -> Family:
+        return Family.mcnemar(self.pairs.n10 + self.pairs.n01)
 
     def statistic(self) -> Floats:
         return (self.pairs.n10 - self.pairs.n01).astype(np.float64)
@@ -253,9 +282,9 @@ class McNemar(Rate):
         # A derived seed is a condition's own; the user's key may be one scene or case in many.
         if not (self.study.pair_by and self.pairs.masks):
             return super().design_effect(groups)
-        if (key := groups.member.tobytes() + groups.group.tobytes()) not in self._effects:
-            self._effects[key] = self.pairs.masks.design_effect(groups)
-        return self._effects[key]
+        if groups not in self._effects:
+            self._effects[groups] = self.pairs.masks.design_effect(groups)
+        return self._effects[groups]
 
     def _sums(self, groups: Groups) -> tuple[Floats, Floats, Floats]:
         effect, pairs = self.design_effect(groups), self.pairs

@@ -8,8 +8,9 @@ import polars as pl
 
 from rundelta import stats
 from rundelta.base.arrays import labelled
-from rundelta.measures.measure import Columns, Limits, Test
+from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.rate import Fisher
+from rundelta.stats.discrete import Family
 from rundelta.stats.survival import logrank
 from rundelta.stats.survival.limits import logrank_mde
 from rundelta.summaries.counts import Counts, Floats, Ints
@@ -32,9 +33,9 @@ class LogRank(Fisher):
     def __init__(self, study: Study, grid: Counts, q: float) -> None:
         super().__init__(study, grid)
         self.events, self.q = tuple(replace(event, unit="time") for event in self.events), q
-        self.scores = logrank.logrank(self.times.a, self.times.b)
+        self.ranks = logrank.logrank(self.times.a, self.times.b)
         # An event's complement can come at other times, so each has a test of its own.
-        self.moves_with, self.same_test_as = np.full(self.scores.u.shape, -1), np.arange(len(self.events))
+        self.moves_with, self.same_test_as = np.full(self.ranks.u.shape, -1), np.arange(len(self.events))
 
     @cached_property
     def effective(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -44,10 +45,17 @@ class LogRank(Fisher):
 
     @cached_property
     def test(self) -> Test:
-        return Test(self.values[1] - self.values[0], np.sign(self.scores.u), self.scores.p)
+        return Test(self.values[1] - self.values[0], np.sign(self.ranks.u), self.ranks.p)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(self.ranks.u, self.ranks.v, self.ranks.v)
+
+    def nulls(self) -> Family:
+        return Family.continuous(self.ranks.u.size)
 
     def statistic(self) -> Floats:
-        return self.scores.statistic
+        return self.ranks.statistic
 
     def limits(self, alpha: Floats | float, power: float) -> Limits:
         times = self.times
@@ -63,7 +71,7 @@ class LogRank(Fisher):
         return logrank.logrank_p_min(n_a, n_b)
 
     def pooled_test(self, groups: Groups) -> Test:
-        scores = logrank.LogRank(groups.total(self.scores.u), groups.total(self.scores.v))
+        scores = logrank.LogRank(groups.total(self.ranks.u), groups.total(self.ranks.v))
         return Test(self.pooled_delta(groups), np.sign(scores.u), scores.p)
 
     def pooled_p_min(self, groups: Groups) -> Floats:

@@ -7,6 +7,7 @@ from typing import Protocol
 import polars as pl
 
 from rundelta.decide.analysis import Analysis
+from rundelta.report.prose.commands import Commands
 from rundelta.report.prose.details import details
 from rundelta.report.prose.sentence import sentence
 from rundelta.summaries.events import Event
@@ -37,7 +38,7 @@ class Content(Protocol):
     @property
     def slices(self) -> pl.DataFrame: ...
     @property
-    def counted_slices(self) -> pl.DataFrame: ...
+    def findings(self) -> pl.DataFrame: ...
     @property
     def coverage(self) -> pl.DataFrame: ...
     def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame: ...
@@ -46,10 +47,17 @@ class Content(Protocol):
 class Fresh(Analysis):
     """An analysis, and what it says in words."""
 
+    commands = Commands()
+
     @cached_property
     def sentence(self) -> str:
         return sentence(self)
 
     @cached_property
     def details(self) -> list[tuple[str, str]]:
-        return details(self)
+        return details(self, self.commands)
+
+    @property
+    def saved_details(self) -> list[tuple[str, str]]:
+        """The same, whoever asked and wherever the store is."""
+        return details(self, Commands.in_store(self))

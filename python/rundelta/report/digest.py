@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rundelta.measures.units import UNITS
 from rundelta.report import words
 from rundelta.report.content import Content
 from rundelta.report.picking import BAD_NEWS, CELL_ENDS, FLAGGED, POOLED_ENDS, WORDS, in_turns, totals
-from rundelta.report.prose.events import worth_telling
+from rundelta.report.prose.events import spoken, worth_telling
 from rundelta.store.schema import axis_label, condition_label
 
 MOST_EVENTS, MOST_SLICES, MOST_CONDITIONS = 6, 4, 6
@@ -20,6 +21,7 @@ class Row(NamedTuple):
     before: str
     after: str
     change: str
+    percent: str  # blank unless there is a measure
     interval: str
     p: str
     word: str
@@ -37,22 +39,22 @@ class Digest(NamedTuple):
     sections: list[Section]
 
 
-def about_time(result: Content) -> bool:
-    return result.cells["mde_test"][0] == "logrank"
-
-
 def digest(result: Content, *, everything: bool = False) -> Digest:
     """The total, the slices that count and the conditions that moved: bad news first."""
     events = [event.name for event in result.events]
     if result.overall.height:  # Prove's results have none
-        events = worth_telling(result.events, result.overall, about_time(result))
+        events = worth_telling(result.events, result.overall)
     told = pl.col("event").is_in(events)
+    titles = {event.name: event.title * (len(events) > 1) for event in result.events}
+    percents = any(event.unit == "number" for event in result.events)
 
     def section(noun: str, frame: pl.DataFrame, most: int, axes: list[str]) -> Section:
-        shown = _shortlist(frame, frame.height if everything else most)
+        shown = (
+            _shortlist(frame, frame.height if everything else most) if noun or frame.height > most else frame
+        )
         return Section(
             f"{noun} that moved: {_tally(frame)}" if noun else "",
-            [_row(row, axes, several=len(events) > 1) for row in shown.iter_rows(named=True)],
+            [_row(row, axes, titles[row["event"]], percents) for row in shown.iter_rows(named=True)],
             f"and {frame.height - shown.height:,} more" if shown.height < frame.height else "",
             " · ".join(axes),
         )
@@ -62,19 +64,21 @@ def digest(result: Content, *, everything: bool = False) -> Digest:
     if result.cells.height > result.overall.height:
         moved = result.cells.filter(told, FLAGGED).with_columns(**CELL_ENDS)
         found += [
-            section("slices", _counting_slices(result).filter(told), MOST_SLICES, []),
+            section("slices", _slices(result, everything).filter(told), MOST_SLICES, []),
             section("conditions", moved, MOST_CONDITIONS, sorted(result.axes) * (len(result.axes) > 1)),
         ]
-    event, about = events[0] if len(events) == 1 else "", "how soon" if about_time(result) else ""
-    header = Row("", event, "before", "after", "change", "interval", "p", about)
+    first = next(event for event in result.events if event.name in events)
+    title, about = first.title * (len(events) == 1), UNITS[first.unit].heading
+    header = Row("", title, "before", "after", "change", "percent", "interval", "p", about)
     return Digest(header, [section for section in found if section.rows])
 
 
-def _counting_slices(result: Content) -> pl.DataFrame:
-    """Slices' intervals are dear, and are worked out only when there are some to show."""
-    slices = result.slices.filter("counted") if result.counted_slices.height else result.counted_slices
-    where = pl.concat_str("axis", pl.col("value").fill_null("null"), separator=" ")
-    return slices.with_columns(**POOLED_ENDS, where=where)
+def _slices(result: Content, everything: bool) -> pl.DataFrame:
+    """Those that account for the change, or all that count."""
+    slices = result.slices.filter("counted") if everything else result.findings.filter(level="slice")
+    return slices.with_columns(
+        **POOLED_ENDS, where=pl.col("label").str.replace_all(" is ", " "), counted=True
+    )
 
 
 def _shortlist(frame: pl.DataFrame, most: int) -> pl.DataFrame:
@@ -88,13 +92,18 @@ def _tally(frame: pl.DataFrame) -> str:
     for verdict in WORDS:
         if len(counted := frame["counted"].filter(frame["verdict"] == verdict)):
             sure = f"{counted.sum():,}" if counted.any() else "none"
-            parts.append(f"{len(counted):,} {verdict}" + ("" if counted.all() else f" ({sure} beyond doubt)"))
+            parts.append(
+                f"{len(counted):,} {spoken(verdict)}" + ("" if counted.all() else f" ({sure} beyond doubt)")
+            )
     return ", ".join(parts)
 
 
-def _row(row: words.Row, axes: list[str], *, several: bool) -> Row:
+def _row(row: words.Row, axes: list[str], event: str, percents: bool) -> Row:
     where = _condition(row["config"], axes) if "config" in row else row["where"]
-    return Row(row["event"] if several else "", where, *words.measures(row), words.word(row))
+    before, after, change, interval, p = words.measures(row)
+    return Row(
+        event, where, before, after, change, words.relative(row) * percents, interval, p, words.word(row)
+    )
 
 
 def _condition(config: str, axes: list[str]) -> str:

@@ -7,6 +7,7 @@ from rundelta.base.text import printable
 from rundelta.report.content import Content
 from rundelta.report.digest import Row, digest
 from rundelta.report.prose.details import first_and_rest
+from rundelta.report.prose.events import spoken
 
 # Markup, and what forges turn into links, mentions, references, emoji and formulas.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])")
@@ -20,7 +21,7 @@ def escape(text: str) -> str:
 
 def markdown(result: Content) -> str:
     (first, rest), shown = first_and_rest(result.details), digest(result)
-    blocks = [f"### rundelta: {result.verdict}", f"**{escape(result.sentence)}**", bullets(first)]
+    blocks = [f"### rundelta: {spoken(result.verdict)}", f"**{escape(result.sentence)}**", bullets(first)]
     for section in shown.sections:
         title = f"**{section.title.capitalize()}**" if section.title else ""
         header = shown.header._replace(where=section.axes or shown.header.where)
@@ -34,6 +35,6 @@ def bullets(lines: Sequence[tuple[str, str]]) -> str:
 
 def _table(titles: Row, rows: Sequence[Row]) -> str:
     filled = [place for place, column in enumerate(zip(*rows, strict=True)) if any(column)]
-    rule = ["---:" if 2 <= place < 7 else "---" for place in filled]
+    rule = ["---:" if 2 <= place < 8 else "---" for place in filled]
     top, *body = ([escape(row[place]) for place in filled] for row in (titles, *rows))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (top, rule, *body))

@@ -9,9 +9,9 @@ FLAGGED = pl.col("verdict") != "unchanged"
 BAD_NEWS = pl.col("verdict").replace_strict(WORDS, range(len(WORDS)), default=len(WORDS))
 
 # What a change lies between. In a cell: the shares, or the incidence where censoring sets the two apart.
-POOLED_ENDS = {"before": "rate_a", "after": "rate_b"}
+POOLED_ENDS = {"before": "value_a", "after": "value_b"}
 CELL_ENDS = {
-    end: pl.when(f"share_{arm}_differs").then(f"rate_{arm}").otherwise(f"share_{arm}")
+    end: pl.when(~pl.col(f"share_{arm}_differs")).then(f"share_{arm}").otherwise(f"value_{arm}")
     for end, arm in (("before", "a"), ("after", "b"))
 }
 

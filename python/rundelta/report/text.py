@@ -7,6 +7,7 @@ from rundelta.base.text import printable
 from rundelta.report.content import Content
 from rundelta.report.digest import Digest, Row, digest
 from rundelta.report.prose.details import first_and_rest
+from rundelta.report.prose.events import spoken
 from rundelta.report.terminal import (
     GAP,
     column_widths,
@@ -29,7 +30,7 @@ _LONG_LABEL = 30
 def report(result: Content, width: int | None = None, *, everything: bool = False) -> Text:
     """The answer, then what moved, then what could not be seen. Without a width, nothing is wrapped or cut."""
     first, rest = first_and_rest(result.details)
-    answer = headline(result.verdict, result.sentence, width, _COLOURS.get(tone(result.verdict), ""))
+    answer = headline(spoken(result.verdict), result.sentence, width, _COLOURS.get(tone(result.verdict), ""))
     table = _table(digest(result, everything=everything), width)
     blocks = [[answer, *labelled(first, width)], table, labelled(rest, width)]
     return Text("\n\n").join(Text("\n").join(block) for block in blocks if block)
@@ -46,7 +47,7 @@ def _table(shown: Digest, width: int | None) -> list[Text]:
     lines = [Text(_draw(shown.header, widths, width), "dim")]
     for section in shown.sections:
         lines += [Text(wrapped(section.title, width, GAP), "bold")] if section.title else []
-        lines += [Text(_draw(Row("", section.axes, *[""] * 6), widths, width), "dim")] if section.axes else []
+        lines += [Text(_draw(Row("", section.axes, *[""] * 7), widths, width), "dim")] if section.axes else []
         for row in section.rows:
             lines.append(text := Text(_draw(row, widths, width)))
             text.stylize(_COLOURS.get(tone(row.word), ""), len(text) - len(row.word))

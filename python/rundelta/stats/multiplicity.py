@@ -43,3 +43,16 @@ def adjust(p: ArrayLike) -> Adjusted:
     step_up = np.fmin.accumulate((values * (size / np.maximum(last_rank, 1)))[::-1])[::-1]
     step_down = np.maximum.accumulate(values * (size - last_rank + ties))
     return Adjusted(*(np.minimum(q, 1).take(inverse).reshape(p.shape)[()] for q in (step_up, step_down)))
+
+
+def weighted_holm(p: Floats, weights: Floats, rest: float = 0.0) -> Floats:
+    """Holm's (1979) adjusted p-values for tests with unequal, positive parts of the error rate.
+
+    `rest` is the part held by further tests, none of which is rejected.
+    """
+    order = np.argsort((p / weights).ravel(), kind="stable")
+    ordered, adjusted = weights.ravel()[order], np.empty(p.size)
+    adjusted[order] = np.maximum.accumulate(
+        p.ravel()[order] / ordered * (ordered[::-1].cumsum()[::-1] + rest)
+    )
+    return np.minimum(adjusted, 1).reshape(p.shape)

@@ -101,14 +101,6 @@ class Catalog:
         wanted = {(key, tag_text(value)) for key, value in {**(tags or {}), **more}.items()}
         return [run for run in self.runs if wanted <= run.manifest.own.tags.items()]
 
-    def find_two(self, before: str | Run, after: str | Run) -> tuple[Run, Run]:
-        first, second = self.find(before), self.find(after)
-        if first is second and before != after and after == "latest":
-            raise StoreError(
-                f"{first.name!r} is itself the latest run: name the run before it too, as BEFORE AFTER"
-            )
-        return first, second
-
     def passed_over(self, reference: str | Run) -> str | None:
         """Says so when `latest` is not the newest run, which may be a candidate that crashed."""
         if reference != "latest" or self.runs[-1].manifest.status == "complete":

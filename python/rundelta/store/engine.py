@@ -110,6 +110,20 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
+def plain_identifier(name: str) -> str:
+    """For SQL that people read: quoted only where it must be."""
+    return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _keywords() else identifier(name)
+
+
+@cache
+def _keywords() -> set[str]:
+    with cursor() as connection:
+        found = connection.sql(
+            "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
+        )
+        return {word for (word,) in found.fetchall()}
+
+
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

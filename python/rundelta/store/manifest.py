@@ -45,6 +45,13 @@ class Kept(_Open):
     column: str | None = Field(None, exclude_if=lambda name: name is None)  # in the parts; else only `meta`
 
 
+class Stopping(_Open):
+    """The rule of a run that may end before its budget, by which every comparison of it must go."""
+
+    budget: int  # episodes
+    rounds: int
+
+
 class OwnSettings(_Open):
     """`environment.rundelta`: what the format's columns cannot say about an imported or recorded run."""
 
@@ -62,6 +69,8 @@ class OwnSettings(_Open):
     labels: list[str] = Field(default_factory=list)  # as spelled here, for later runs to follow
     ids: dict[str, list[str]] = Field(default_factory=dict)  # by axis, text that looks like a number
     kept: dict[str, Kept] | None = None  # by name; None if only the episodes can tell
+    budget: int | None = None  # the episodes that it will have when it is complete
+    stopping: Stopping | None = None
     inventory: bool = False  # the run has a parts.json
     tags: dict[str, str] = Field(default_factory=dict)
     merged_from: list[str] = Field(default_factory=list)  # the ids of its shards

@@ -25,7 +25,7 @@ def read_summary(run: Run, name: str) -> pl.DataFrame | None:
     folder = summary_folder(run)
     try:
         index = orjson.loads((folder / "index.json").read_bytes())
-        if index["made_from"] != _stamp(run):
+        if index["made_from"] != _stamp(run) or run.faults:
             return None
         data = (folder / f"{name}.parquet").read_bytes()
         return pl.read_parquet(data) if zlib.crc32(data) == index["crc32"][name] else None

@@ -32,6 +32,7 @@ class Counts:
     a: Arm
     b: Arm
     pairs: Pairs | None = None  # when the runs share their seeds
+    errors_fail: bool = False  # errored episodes are in n
 
     @cached_property
     def comparable(self) -> Bools:
@@ -63,7 +64,8 @@ class Counts:
         """The same with errored episodes kept in n, as the failure `errored`."""
         names = [event.name for event in self.events]
         place = names.index(ERRORED.name) if ERRORED.name in names else len(names)
-        events = (*self.events[:place], ERRORED, *self.events[place + 1 :])
+        labelled = replace(ERRORED, labels=(ERRORED.name,) * (place < len(names)))
+        events = (*self.events[:place], labelled, *self.events[place + 1 :])
 
         def fail(arm: Arm) -> Arm:
             ended = np.pad(arm.events, [(0, len(events) - len(names)), (0, 0)])
@@ -71,7 +73,13 @@ class Counts:
             return arm._replace(n=arm.rows, events=ended)
 
         pairs = self.pairs and self.pairs.failing_errors(place)
-        return replace(self, events=events, a=fail(self.a), b=fail(self.b), pairs=pairs)
+        return replace(self, events=events, a=fail(self.a), b=fail(self.b), pairs=pairs, errors_fail=True)
+
+    def of_events(self, which: slice) -> Self:
+        a, b = (arm._replace(events=arm.events[which]) for arm in (self.a, self.b))
+        return replace(
+            self, events=self.events[which], a=a, b=b, pairs=self.pairs and self.pairs.of_events(which)
+        )
 
     @cached_property
     def complement(self) -> Ints:

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import Settings
-from rundelta.store.manifest import Declared
+from rundelta.store.manifest import Declared, Manifest
 
 Kind = Literal["failure", "success"]
 MOST_INFERRED, MOST_EVENTS = 6, 64
+PARTIAL = ("partial", "flaky")  # what the readers of harness logs call partial credit, and a pass on a rerun
+_YES, _NO = ("true", "1"), ("false", "0")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,19 @@ class Event:
     name: str
     kind: Kind | None = None  # a number that should be low is a failure
     unit: str = "rate"  # a key of `measures.units.UNITS`
+    labels: tuple[str, ...] = field(default=(), compare=False)  # the outcomes that make it, if any do
+    column: str | None = field(default=None, compare=False)  # named where the label says nothing alone
+
+    @classmethod
+    def of(cls, label: str, kind: Kind | None = None) -> Self:
+        return cls(label, kind, labels=(label,))
+
+    @property
+    def title(self) -> str:
+        """What people read: `correct`, where the label is only `true`."""
+        if self.column is None:
+            return self.name
+        return self.column if self.name in _YES else f"not {self.column}"
 
     @property
     def harm(self) -> int:
@@ -50,15 +65,36 @@ class Choice(NamedTuple):
     inferred: bool = False  # not named by the caller
     non_event: str | None = None  # the most frequent outcome, where the others were taken
     must_occur: tuple[str, ...] = ()  # labels that only the caller vouches for
+    union: Event | None = None  # of several outcomes, tested beside the events
+
+    @property
+    def all_events(self) -> tuple[Event, ...]:
+        return (*self.events, *filter(None, [self.union]))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The outcomes that must be counted."""
+        return tuple(dict.fromkeys(label for event in self.all_events for label in event.labels))
 
 
-def choose(
-    settings: Settings,
-    declared: Sequence[Declared],
-    outcomes: Callable[[], Counter[str]],
-    censored: Collection[str] = (),
-) -> Choice:
+# Version 0.1 declared the ways to fail that it told apart in a log, as if the user had.
+_ASSIGNED = {
+    "import:Inspect": {"incorrect", "partial", "no_answer"},
+    "import:lm-eval": {"incorrect"},
+    "import:SWE-bench": {"unresolved", "empty_patch"},
+    "import:Terminal-Bench": {"unresolved", "agent_timeout"},
+    **{f"import:{harness}": {"fail"} for harness in ("promptfoo", "tau-bench", "tau2-bench")},
+}
+
+
+def is_log(manifest: Manifest) -> bool:
+    return manifest.backend.startswith("import:")
+
+
+def choose(settings: Settings, manifests: Sequence[Manifest], outcomes: Callable[[], Counter[str]]) -> Choice:
     """The events named, else those declared, else every outcome but the censored or the most frequent."""
+    declared = [_users_own(manifest) for manifest in manifests]
+    censored = {label for manifest in manifests if (label := manifest.own.censored)}
     named = [_parse(text) for text in settings.events]
     asked = _with_kinds(settings.failures, settings.success)
     recorded = [event for run in declared for event in _with_kinds(run.failures, run.successes)]
@@ -70,18 +106,72 @@ def choose(
         raise InputError(
             f"{len(names)} events are more than the limit of {MOST_EVENTS}: name fewer with --event"
         )
-    if not names:
-        return _infer(outcomes(), censored)
-    return Choice(tuple(Event(name, kinds.get(name)) for name in names), not named, None, must_occur)
+    for label in censored.intersection(names):
+        raise InputError(f"{label!r} marks censored episodes, so it cannot be an event: name another outcome")
+    events = [Event.of(name, kinds.get(name)) for name in names]
+    if not all(manifest.own.has_outcomes for manifest in manifests):
+        if named or asked:
+            raise InputError(
+                f"these runs have only measures, so no outcome is {names[0]!r}: name the column with --outcome"
+            )
+        choice = Choice((Event.of("done", "success"),), inferred=True)
+    elif named:
+        choice = Choice(tuple(events), False, None, must_occur)
+    elif events:
+        credit = [
+            label for label in PARTIAL if any(is_log(run) and label in run.own.labels for run in manifests)
+        ]
+        choice = Choice(_one_success(events), True, None, must_occur, _union(events, credit))
+    else:
+        choice = _infer(outcomes(), censored)
+    return choice._replace(events=tuple(_with_column(event, manifests) for event in choice.events))
+
+
+def _users_own(manifest: Manifest) -> Declared:
+    declared = manifest.declared or Declared()
+    assigned = _ASSIGNED.get(manifest.backend, set()).difference(declared.successes)
+    version = str((manifest.model_extra or {}).get("produced_by", {}).get("version"))
+    if assigned and assigned == set(declared.failures) and version.startswith("0.1."):
+        return declared.model_copy(update={"failures": []})
+    return declared
+
+
+def _one_success(events: Sequence[Event]) -> tuple[Event, ...]:
+    """Moving from one good outcome to another is no loss."""
+    good = tuple(event.name for event in events if event.kind == "success")
+    if len(good) < 2:
+        return tuple(events)
+    return (
+        *(event for event in events if event.name not in good),
+        Event(" or ".join(good), "success", labels=good),
+    )
+
+
+def _union(events: Sequence[Event], credit: Sequence[str]) -> Event | None:
+    labels = tuple(event.name for event in events)
+    if good := tuple(event.name for event in events if event.kind == "success"):
+        more = [label for label in credit if label not in labels]
+        return Event("credit", "success", labels=(*good, *more)) if more else None
+    return Event("any failure", "failure", labels=labels) if len(labels) > 1 else None
+
+
+def _with_column(event: Event, manifests: Sequence[Manifest]) -> Event:
+    columns = {manifest.own.outcome for manifest in manifests}
+    if event.name in (*_YES, *_NO) and len(columns) == 1 and not columns & {None, "outcome"}:
+        labels = {label for manifest in manifests for label in manifest.own.labels}
+        return replace(event, column=columns.pop()) if labels <= {*_YES, *_NO} else event
+    return event
 
 
 def _parse(text: str) -> Event:
     name, _, kind = text.rpartition(":")
-    return Event(name, kind) if name and (kind == "failure" or kind == "success") else Event(text)
+    return Event.of(name, kind) if name and (kind == "failure" or kind == "success") else Event.of(text)
 
 
 def _with_kinds(failures: Iterable[str], successes: Iterable[str]) -> list[Event]:
-    return [Event(name, "failure") for name in failures] + [Event(name, "success") for name in successes]
+    return [Event.of(name, "failure") for name in failures] + [
+        Event.of(name, "success") for name in successes
+    ]
 
 
 def _kinds(events: Iterable[Event]) -> dict[str, Kind]:
@@ -96,12 +186,12 @@ def _infer(endings: Counter[str], censored: Collection[str]) -> Choice:
     outcomes = {label: count for label, count in endings.items() if label not in censored}
     if not outcomes:
         raise InputError("neither run has an episode with an outcome: there is nothing to compare yet")
-    for yes, no in ("true", "false"), ("1", "0"):
+    for yes, no in zip(_YES, _NO, strict=True):
         if outcomes.keys() <= {yes, no}:
-            return Choice((Event(yes),), inferred=True)
+            return Choice((Event.of(yes),), inferred=True)
     first, *rest = sorted(outcomes, key=lambda name: (-outcomes[name], name))
     if censored and len(outcomes) <= MOST_INFERRED:  # the censored episodes are those where nothing happened
-        return Choice(tuple(map(Event, (first, *rest))), inferred=True)
+        return Choice(tuple(map(Event.of, (first, *rest))), inferred=True)
     if not rest:
         cause = f"every episode ended in {first!r}"
     elif outcomes[rest[0]] == outcomes[first]:
@@ -109,7 +199,7 @@ def _infer(endings: Counter[str], censored: Collection[str]) -> Choice:
     elif censored or len(rest) > MOST_INFERRED:
         cause = f"there are {len(outcomes):,} outcomes ({listing([first, *rest])})"
     else:
-        return Choice(tuple(map(Event, rest)), inferred=True, non_event=first)
+        return Choice(tuple(map(Event.of, rest)), inferred=True, non_event=first)
     raise InputError(
         f"cannot tell which outcomes to compare, as {cause}: name one with --success, --failure or --event"
     )

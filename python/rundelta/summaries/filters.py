@@ -12,7 +12,7 @@ import polars as pl
 
 from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError, first_line
-from rundelta.store.engine import connect, cursor, identifier, literal, register
+from rundelta.store.engine import connect, cursor, identifier, literal, plain_identifier, register
 from rundelta.store.schema import axis_label
 
 Where = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
@@ -53,6 +53,21 @@ class Filter:
         if found.dtype != pl.Boolean or len(found) != len(table):
             raise InputError(f"{self.text!r} is not true or false of an episode: {_EXAMPLE}")
         return found.fill_null(False)
+
+
+def condition_filter(config: str) -> str:
+    """The filter that picks out one condition."""
+
+    def test(axis: str, value: Any) -> str:
+        is_number = isinstance(value, float)
+        right = (
+            "IS NULL"
+            if value is None
+            else f"= {axis_label(value) if is_number else literal(axis_label(value))}"
+        )
+        return f"{plain_identifier(axis)} {right}"
+
+    return " AND ".join(test(*item) for item in json.loads(config).items())
 
 
 def _equals(name: object, wanted: Any) -> str:

@@ -1,7 +1,9 @@
 """Sets of conditions, which may overlap."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
-class Groups(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Groups:
     """An entry for each condition of each group. Groups are numbered from 0, and none is empty."""
 
     member: Ints
@@ -34,7 +37,7 @@ class Groups(NamedTuple):
         member = [part.member for part in parts]
         return cls(np.concatenate([none, *member]), np.concatenate([none, *group]), int(firsts[-1]))
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         return np.bincount(self.group, minlength=self.size)
 

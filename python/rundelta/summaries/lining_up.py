@@ -1,9 +1,9 @@
 """Two runs' summaries, lined up condition by condition."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from math import inf
 
 import numpy as np
@@ -17,7 +17,7 @@ from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.store.schema import condition_label
 from rundelta.summaries.counts import Arm, Counts, Floats
-from rundelta.summaries.events import Choice, choose
+from rundelta.summaries.events import Choice, Event, choose, is_log
 from rundelta.summaries.pairs import Masks, Pairs, Side
 from rundelta.summaries.study import Cut, Study, require_timed
 from rundelta.summaries.summary import CUT, Summary, Tally, event_columns, tally
@@ -26,10 +26,11 @@ from rundelta.summaries.summary import CUT, Summary, Tally, event_columns, tally
 def line_up(before: Summary, after: Summary, settings: Settings, known: Collection[str] = ()) -> Study:
     """Each run is read at most once, or twice if episodes must be cut. `known` labels need not occur."""
     summaries, runs = (before, after), (before.run, after.run)
-    _refuse_unlike(*runs, settings)
-    choice = _choose_events(summaries, settings)
-    choice = choice._replace(must_occur=tuple(label for label in choice.must_occur if label not in known))
-    labels = tuple(event.name for event in choice.events)
+    first, *others = members = [member.run for summary in summaries for member in summary.members]
+    for other in others:
+        _refuse_unlike(first, other, settings)
+    choice = choose(settings, [run.manifest for run in members], partial(_outcomes, summaries))
+    events, labels = choice.all_events, choice.labels
     paired = before.run.manifest.run_salt == after.run.manifest.run_salt
     keys = before.keys if paired and before.run.manifest.own.pair_by else None
     tallies = side_by_side(*(partial(summary.tally, labels, paired, keys) for summary in summaries))
@@ -46,30 +47,39 @@ def line_up(before: Summary, after: Summary, settings: Settings, known: Collecti
         one_sided = ((stored > each).sum(axis=0) == 1).any() and horizon != settings.horizon
         cut = Cut(cut_a, cut_b, bool(one_sided))
 
-    counts = Counts(
-        sides[0][["config_hash", "config"]], choice.events, _arm(sides[0], labels), _arm(sides[1], labels)
-    )
-    _refuse_unknown_labels(summaries, choice, counts)
+    def by_event(frame: pl.DataFrame) -> np.ndarray:
+        """An episode has one outcome, so adding serves for counts and for bits."""
+        by_label = dict(zip(labels, _integers(frame, event_columns(labels)), strict=True))
+        return np.array([reduce(np.add, (by_label[label] for label in event.labels)) for event in events])
+
+    a, b = (_arm(side, by_event(side)) for side in sides)
+    counts = Counts(sides[0][["config_hash", "config"]], events, a, b)
+    seen = {
+        label
+        for label, name in zip(labels, event_columns(labels), strict=True)
+        for side in sides
+        if side[name].sum()
+    }
+    _refuse_unknown_labels(summaries, [label for label in choice.must_occur if label not in {*seen, *known}])
     _refuse_changed_cases(sides, counts)
     if cut.total and cut.total == counts.a.n.sum() + counts.b.n.sum():
         raise InputError(f"no episode ended by the horizon, {horizon:g}: compare at a later one")
-    counts = replace(counts, pairs=_pairs(runs, tallies, sides, counts))
-    axes = shared_axes(run.manifest.axis_types for run in runs)
-    return Study(counts, choice, axes, summaries, horizon, horizons, cut, keys)
+    counts = replace(counts, pairs=_pairs(runs, tallies, sides, counts, by_event))
+    own, axes = len(choice.events), shared_axes(run.manifest.axis_types for run in runs)
+    # A union of which one part occurs would only repeat that part's test.
+    union = counts.of_events(slice(own, None)) if choice.union and _adds(choice.union, choice, seen) else None
+    return Study(
+        counts.of_events(slice(own)), choice, axes, summaries, horizon, horizons, cut, keys, union=union
+    )
+
+
+def _adds(union: Event, choice: Choice, seen: Collection[str]) -> bool:
+    occurring = set(union.labels).intersection(seen)
+    return not any(occurring <= set(event.labels) for event in choice.events)
 
 
 def _outcomes(summaries: Sequence[Summary]) -> Counter[str]:
     return sum((summary.outcomes for summary in summaries), Counter())
-
-
-def _choose_events(summaries: Sequence[Summary], settings: Settings) -> Choice:
-    runs = [summary.run for summary in summaries]
-    declared = [run.manifest.declared for run in runs if run.manifest.declared]
-    censored = {label for run in runs if (label := run.manifest.own.censored)}
-    choice = choose(settings, declared, partial(_outcomes, summaries), censored)
-    for label in censored & {event.name for event in choice.events}:
-        raise InputError(f"{label!r} marks censored episodes, so it cannot be an event: name another outcome")
-    return choice
 
 
 def _over_both(tallies: Sequence[Tally]) -> list[pl.DataFrame]:
@@ -89,9 +99,9 @@ def _integers(side: pl.DataFrame, names: Iterable[str]) -> np.ndarray:
     )
 
 
-def _arm(side: pl.DataFrame, labels: Sequence[str]) -> Arm:
+def _arm(side: pl.DataFrame, events: np.ndarray) -> Arm:
     rows, n = _integers(side, ("rows", "n"))
-    return Arm(rows, rows - n, n, _integers(side, event_columns(labels)))
+    return Arm(rows, rows - n, n, events)
 
 
 def _horizons(runs: Sequence[Source], stored: Floats, settings: Settings) -> tuple[float | None, Floats]:
@@ -103,7 +113,11 @@ def _horizons(runs: Sequence[Source], stored: Floats, settings: Settings) -> tup
 
 
 def _pairs(
-    runs: Sequence[Source], tallies: Sequence[Tally], sides: Sequence[pl.DataFrame], counts: Counts
+    runs: Sequence[Source],
+    tallies: Sequence[Tally],
+    sides: Sequence[pl.DataFrame],
+    counts: Counts,
+    by_event: Callable[[pl.DataFrame], np.ndarray],
 ) -> Pairs | None:
     """The matched pairs, if every one has equal seeds."""
     before, after = (found.blocks for found in tallies)
@@ -121,10 +135,7 @@ def _pairs(
     suspects = condition[before["seeds"].to_numpy() != after["seeds"].to_numpy()]
     if len(suspects) and not _seeds_match(runs, counts.conditions[suspects, ["config_hash"]]):
         return None
-    a, b = (
-        Side(*_integers(blocks, ("present", "ended")), _integers(blocks, event_columns(counts.events)))
-        for blocks in (before, after)
-    )
+    a, b = (Side(*_integers(blocks, ("present", "ended")), by_event(blocks)) for blocks in (before, after))
     return Masks(size, condition, before["block"].to_numpy(), a, b).pairs()
 
 
@@ -137,6 +148,12 @@ def _seeds_match(runs: Sequence[Source], suspects: pl.DataFrame) -> bool:
 
 def _refuse_unlike(before: Source, after: Source, settings: Settings) -> None:
     a, b = before.manifest, after.manifest
+    # A log whose scores happen to be all 0 or 1 is read as outcomes, and has the other's measure too.
+    if a.own.has_outcomes != b.own.has_outcomes and not (is_log(a) and is_log(b)):
+        has, lacks = (before, after) if a.own.has_outcomes else (after, before)
+        raise InputError(
+            f"{has.name!r} has outcomes and {lacks.name!r} only measures: give both the same columns"
+        )
     if a.own.has_times != b.own.has_times:
         timed, untimed = (before, after) if a.own.has_times else (after, before)
         raise InputError(
@@ -157,15 +174,12 @@ def _refuse_unlike(before: Source, after: Source, settings: Settings) -> None:
         )
 
 
-def _refuse_unknown_labels(summaries: Sequence[Summary], choice: Choice, counts: Counts) -> None:
-    counted = {event.name for event, occurs in zip(counts.events, counts.occurring, strict=True) if occurs}
-    if unseen := [label for label in choice.must_occur if label not in counted]:
-        seen = _outcomes(summaries)
-        for label in unseen:
-            if label not in seen:
-                raise InputError(
-                    f"no episode of either run ended in {label!r}: the outcomes are {listing(sorted(seen))}"
-                )
+def _refuse_unknown_labels(summaries: Sequence[Summary], uncounted: Sequence[str]) -> None:
+    for label in uncounted:
+        if label not in (seen := _outcomes(summaries)):
+            raise InputError(
+                f"no episode of either run ended in {label!r}: the outcomes are {listing(sorted(seen))}"
+            )
 
 
 def _refuse_changed_cases(sides: Sequence[pl.DataFrame], counts: Counts) -> None:

@@ -40,6 +40,15 @@ class Masks:
     a: Side
     b: Side
 
+    @classmethod
+    def of(cls, size: int, condition: Ints, key: Ints, a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Self:
+        """From whether each pair's two episodes had one event, in order of condition and key."""
+        first = np.flatnonzero(np.diff(condition, prepend=-1) | np.diff(key >> 6, prepend=-1))
+        bit = np.uint64(1) << (key & 63).astype(np.uint64)
+        present, has_a, has_b = (np.bitwise_or.reduceat(bit * had, first) for had in (True, a, b))
+        sides = Side(present, present, has_a[None]), Side(present, present, has_b[None])
+        return cls(size, condition[first], key[first] >> 6, *sides)
+
     @cached_property
     def matched(self) -> Bits:
         return self.a.ended & self.b.ended
@@ -116,6 +125,12 @@ class Pairs:
                 int(keep.sum()), (keep.cumsum() - 1)[masks.condition[rows]], masks.block[rows], a, b
             )
         return type(self)(*counts, masks=masks)
+
+    def of_events(self, which: slice) -> Self:
+        if masks := self.masks:
+            a, b = (side._replace(events=side.events[which]) for side in (masks.a, masks.b))
+            masks = replace(masks, a=a, b=b)
+        return type(self)(self.n, self.events_a[which], self.n10[which], self.n01[which], masks)
 
     def failing_errors(self, place: int) -> "Pairs":
         """The same with errored episodes as the event at `place`, which may be a new last one."""

@@ -1,17 +1,19 @@
 """What a comparison starts from: the counts, and the facts about the runs that they came from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
 from rundelta.base.errors import InputError
+from rundelta.base.measure_names import MeasureName
 from rundelta.base.text import counted
 from rundelta.store.manifest import AxisType
 from rundelta.store.run import Source
 from rundelta.summaries.counts import Counts, Floats
 from rundelta.summaries.events import Choice
+from rundelta.summaries.sides import origin
 from rundelta.summaries.summary import Summary
 
 
@@ -37,7 +39,27 @@ class Study:
     horizons: pl.DataFrame | None = None  # how long both runs watched each condition: config_hash, horizon
     cut: Cut = Cut()  # noqa: RUF009
     keys: pl.DataFrame | None = None  # the `pair_by` keys, in the order of the bits that stand for them
-    notes: tuple[str, ...] = ()  # on how files were read
+    notes: tuple[str, ...] = ()  # on how the runs were read, and what was inferred
+    union: Counts | None = None  # of `choice.union`
+    measures: tuple[MeasureName, ...] = ()
+    cluster: str | None = None  # the kept column whose episodes share their luck, or `sides.RUN`
+    one_seed: str | None = None  # such as "seed 42", if that served every condition
+    order: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the ranges of each binned axis
+    tags: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by `slice_by` column: config_hash, value
+
+    def members(self, side: int) -> list[Source]:
+        """The runs of one side, as they were read."""
+        return [
+            origin(member.run) for summary in self.summaries[side : side + 1] for member in summary.members
+        ]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.choice.labels
+
+    @property
+    def has_outcomes(self) -> bool:
+        return all(run.manifest.own.has_outcomes for run in self.runs)
 
     @property
     def runs(self) -> tuple[Source, ...]:

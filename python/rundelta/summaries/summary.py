@@ -37,6 +37,10 @@ class Summary:
         self._tallies: dict[tuple[tuple[str, ...], bool], tuple[pl.DataFrame | None, Tally]] = {}
         self._in_turn = Lock()  # the run may be on both sides, which are read at once
 
+    @property
+    def members(self) -> "Sequence[Summary]":
+        return [self]
+
     @cached_property
     def source(self) -> Source:
         """The run, in the form that is quickest to scan."""
@@ -105,7 +109,8 @@ class Summary:
 
     def _scan(self, name: str) -> pl.DataFrame:
         with cursor() as connection:
-            return connection.sql(query(f"summaries/{name}", episodes=self.source.relation(connection))).pl()
+            pieces = {"episodes": self.source.relation(connection), "weight": weight_of(self.run)}
+            return connection.sql(query(f"summaries/{name}", **pieces)).pl()
 
 
 def _same(one: pl.DataFrame | None, other: pl.DataFrame | None) -> bool:
@@ -116,12 +121,26 @@ def event_columns(events: Sized) -> list[str]:
     return [f"event_{i}" for i in range(len(events))]
 
 
+def ends_in(labels: Sequence[str]) -> str:
+    """SQL for whether an episode did."""
+    return f"outcome IN ({', '.join(map(literal, labels)) or 'NULL'})"
+
+
+def is_weighted(run: Source) -> bool:
+    """Whether each of its rows stands for `weight` episodes, as in a table of counts."""
+    return getattr(run, "weighted", False)
+
+
+def weight_of(run: Source) -> str:
+    return "weight" if is_weighted(run) else "1"
+
+
 def episodes(connection: DuckDBPyConnection, run: Source, cut_at: pl.DataFrame | None) -> str:
     """The run's episodes as far as a comparison sees them."""
     if cut_at is None:
         return run.relation(connection)
     connection.register("horizons", cut_at)
-    return f"({query('summaries/cut', episodes=run.relation(connection))})"
+    return f"({query('summaries/cut', episodes=run.relation(connection), weight=weight_of(run))})"
 
 
 def tally(
@@ -141,7 +160,9 @@ def tally(
         if paired:
             text = query("summaries/blocks", episodes=_positioned(connection, seen, keys), events=events)
         else:
-            text = query("summaries/tally", episodes=seen, events=events)
+            text = query(
+                "summaries/weighted" if is_weighted(run) else "summaries/tally", episodes=seen, events=events
+            )
         scanned = connection.sql(text).pl()
         found = Tally(_per_condition(scanned), scanned) if paired else Tally(scanned)
         _refuse_repeated_keys(connection, run, found.conditions)

@@ -15,7 +15,7 @@ from rundelta.store.engine import cursor, literal, query
 from rundelta.summaries.counts import Counts, Floats, Ints
 from rundelta.summaries.events import Event
 from rundelta.summaries.study import Study
-from rundelta.summaries.summary import CUT, episodes
+from rundelta.summaries.summary import CUT, ends_in, episodes, weight_of
 
 
 class LifeTable(NamedTuple):
@@ -29,7 +29,7 @@ class LifeTable(NamedTuple):
 
 def life_table(study: Study, hashes: pl.Series, events: Sequence[Event]) -> LifeTable:
     """For conditions that both runs have, numbered in the order of `hashes`."""
-    endings = " ".join(f"WHEN outcome = {literal(event.name)} THEN {i}" for i, event in enumerate(events, 2))
+    endings = " ".join(f"WHEN {ends_in(event.labels)} THEN {i}" for i, event in enumerate(events, 2))
     table = both_runs("summaries/life_table", study, hashes, events=endings)
     if table["t"].has_nulls():
         raise StoreError("an episode has an outcome and no time: rundelta verify names its run")
@@ -51,12 +51,12 @@ def other_outcomes(study: Study) -> set[str]:
     found = {CUT} if study.truncated else set()
     for summary in study.summaries:
         found |= {CUT if label == summary.run.manifest.own.censored else label for label in summary.outcomes}
-    return found - {event.name for event in study.choice.events}
+    return found - {label for event in study.choice.events for label in event.labels}
 
 
 def outcomes_by_condition(study: Study, counts: Counts) -> pl.DataFrame:
     """How often each run ended in each outcome, censoring apart: `condition`, `outcome`, `ended_a`, `ended_b`."""
-    if len(others := other_outcomes(study)) > 1:
+    if len(others := other_outcomes(study)) > 1 or any(len(event.labels) > 1 for event in counts.events):
         return both_runs("summaries/outcomes_by_condition", study, counts.conditions["config_hash"])
     labels, size = [*(event.name for event in counts.events), *others - {CUT}], counts.conditions.height
     a, b = (np.vstack([arm.events, arm.n - arm.events.sum(0)])[: len(labels)] for arm in (counts.a, counts.b))
@@ -76,5 +76,6 @@ def both_runs(name: str, study: Study, hashes: pl.Series, **pieces: str) -> pl.D
         connection.register("wanted", hashes.to_frame("config_hash").with_row_index("condition"))
         for side, run in zip(("before", "after"), (one.source for one in study.summaries), strict=True):
             pieces[side] = episodes(connection, run, study.cut_at)
+            pieces[f"weight_{side}"] = weight_of(run)
             pieces[f"censored_{side}"] = f"{literal(CUT)}, {literal(run.manifest.own.censored or CUT)}"
         return connection.sql(query(name, **pieces)).pl()

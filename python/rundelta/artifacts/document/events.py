@@ -13,9 +13,9 @@ from rundelta.summaries.events import Event
 
 
 def event_entry(analysis: Analysis, index: int) -> dict[str, Any]:
-    cells, event = analysis.formal, analysis.events[index]
+    cells, event = analysis.formal, analysis.outcomes.events[index]
     conditions = cells.p.shape[1]
-    frame = analysis.cells.slice(index * conditions, conditions)
+    frame = analysis.formal_cells.slice(index * conditions, conditions)
     unchanged = frame.select("config_hash", "mde").filter(~cells.flagged[index])
     widest = unchanged["mde"].max()
     return {

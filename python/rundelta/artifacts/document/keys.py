@@ -15,11 +15,18 @@ from rundelta.decide.gate import PASSED
 from rundelta.report.content import Fresh
 from rundelta.report.prose.details import trade_line
 from rundelta.store.run import Run
+from rundelta.summaries.events import Event
 
 SCHEMAS = {"comparison": "poisson-prove.comparison/1", "check": "poisson-prove.check/1"}
 
 
+def _formal_events(analysis: Fresh) -> tuple[Event, ...]:
+    """The format knows only outcomes, each by itself."""
+    return analysis.outcomes.events if analysis.study.has_outcomes else ()
+
+
 def outline(analysis: Fresh, full: bool, extra: dict[str, Any]) -> dict[str, Any]:
+    full = full and analysis.study.has_outcomes
     gate = {"passed": analysis.verdict == PASSED, "fail_on": analysis.settings.fail_on}
     return {
         "schema": SCHEMAS[analysis.settings.kind],
@@ -28,7 +35,12 @@ def outline(analysis: Fresh, full: bool, extra: dict[str, Any]) -> dict[str, Any
         **(gate if analysis.gate else {}),
         **_design(analysis),
         **_levels(analysis),
-        "by_event": {event.name: event_entry(analysis, index) for index, event in enumerate(analysis.events)},
+        "by_event": {
+            event.name: event_entry(analysis, index) for index, event in enumerate(_formal_events(analysis))
+        },
+        "other_cells": analysis.cells.drop(analysis.axes.values())[
+            len(_formal_events(analysis)) * analysis.counts.conditions.height :
+        ],
         **_lists(analysis),
         **_flags(analysis),
         **_fragility(analysis, full),
@@ -47,7 +59,8 @@ def _design(analysis: Fresh) -> dict[str, Any]:
     )
     return {
         "runs": [
-            {"run_id": run.id if isinstance(run, Run) else None, "run_name": run.name} for run in study.runs
+            {"run_id": run.id if isinstance(run, Run) else None, "run_name": run.name}
+            for run in (*study.members(0), *study.members(1))
         ],
         "axis_types": study.axis_types,
         "method": analysis.outcomes.method,
@@ -64,7 +77,7 @@ def _design(analysis: Fresh) -> dict[str, Any]:
         "truncated": study.truncated,
         "inferred": study.choice.inferred,
         "non_event": study.choice.non_event,
-        "events": [event.name for event in analysis.events],
+        "events": [event.name for event in _formal_events(analysis)],
     }
 
 
@@ -72,18 +85,19 @@ def _levels(analysis: Fresh) -> dict[str, Any]:
     settings = analysis.settings
     return {
         "scope": settings.scope,
-        "margin": {event.name: settings.margin_of(event.name) for event in analysis.events},
+        "margin": analysis.margins,
         "errors": settings.errors,
         "levels_in_play": analysis.levels.in_play,
-        "detail": analysis.details,
+        "detail": analysis.saved_details,
         "overall": analysis.overall,
         "slices": analysis.slices,
+        "findings": analysis.findings,
     }
 
 
 def _lists(analysis: Fresh) -> dict[str, Any]:
     basis = pl.lit(analysis.outcomes.ci_basis)
-    intervals = analysis.cells.select("event", "config", "config_hash", "ci_lo", "ci_hi", basis=basis)
+    intervals = analysis.formal_cells.select("event", "config", "config_hash", "ci_lo", "ci_hi", basis=basis)
     return {
         "trades": caveats.trades(analysis.formal, analysis.counts.conditions),
         "coverage": analysis.coverage.select("config", "config_hash", *COVERAGE_COLUMNS),
@@ -126,14 +140,14 @@ def _layered(analysis: Fresh, full: bool) -> dict[str, Any]:
 
 
 def _headline(analysis: Fresh) -> str:
-    words = analysis.cells["verdict"].value_counts().sort("verdict").rows()
+    words = analysis.formal_cells["verdict"].value_counts().sort("verdict").rows()
     return f"{counted(analysis.formal.size, 'test')}: " + ", ".join(
         f"{count:,} {word}" for word, count in words
     )
 
 
 def _next_commands(analysis: Fresh) -> list[str]:
-    runs = [run.id for run in analysis.study.runs if isinstance(run, Run)]
+    runs = [run.id for run in analysis.stored_runs]
     if len(runs) == 2:
         # Left to choose, `plan` would refuse censored runs, and runs whose pairing failed.
         by_fisher = not analysis.outcomes.tests_the_change or analysis.settings.method == "fisher_bh"
@@ -142,6 +156,6 @@ def _next_commands(analysis: Fresh) -> list[str]:
             shlex.join(["rundelta", "report", *runs]),
             shlex.join(["rundelta", "plan", *runs, "--change", "0.05", *method]),
         ]
-    before, slices = analysis.counts.a, " --slices" if analysis.levels.slices.size else ""
+    before, slices = analysis.counts.a, " --slices" if analysis.levels.slices.groups.size else ""
     design = f"--rate {before.events[0].sum() / before.n.sum():.3g} --conditions {len(before.n)}{slices}"
-    return [f"rundelta plan {design} --events {len(analysis.events)} --change 0.05"]
+    return [f"rundelta plan {design} --events {len(analysis.outcomes.events)} --change 0.05"]

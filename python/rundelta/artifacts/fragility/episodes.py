@@ -10,7 +10,7 @@ from rundelta.artifacts.fragility.space import Flips
 from rundelta.measures.rate import Rate
 from rundelta.summaries.counts import Ints
 from rundelta.summaries.events import ERRORED
-from rundelta.summaries.summary import CUT
+from rundelta.summaries.summary import CUT, is_weighted
 from rundelta.summaries.times import both_runs
 
 FLIP_COLUMNS = {
@@ -26,7 +26,8 @@ _FREE, _FIXED, _ABSENT = -1, -2, -3  # any other state is the number of an episo
 def named(method: Rate, plan: list[Flips], *, errors_fail: bool) -> pl.DataFrame | None:
     """A row per flip; None if two cells of a condition need the same episodes."""
     hashes, events = method.counts.conditions["config_hash"], method.counts.events
-    replicates = _stored(method, plan, errors_fail) if method.study.runs else _unnamed(method, plan)
+    stored = method.study.runs and not any(map(is_weighted, method.study.runs))
+    replicates = _stored(method, plan, errors_fail) if stored else _unnamed(method, plan)
     if replicates is None:
         return None
     rows = []
@@ -76,7 +77,9 @@ def _stored(method: Rate, plan: list[Flips], errors_fail: bool) -> list[list[int
 
 def _states(method: Rate, table: pl.DataFrame, errors_fail: bool) -> Ints:
     """Per run and replicate. Under log-rank a censored episode has not ended, so it stays as it is."""
-    numbers = {event.name: number for number, event in enumerate(method.counts.events)}
+    numbers = {
+        label: number for number, event in enumerate(method.events) for label in event.labels or [event.name]
+    }
     errored, states = numbers[ERRORED.name] if errors_fail else _ABSENT, []
     for side, run in zip("ab", method.study.runs, strict=True):
         fixed = {CUT, run.manifest.own.censored or CUT} if not method.tests_the_change else {CUT}

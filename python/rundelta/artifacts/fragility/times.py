@@ -26,7 +26,7 @@ class _Path(NamedTuple):
 class Times(Space):
     def __init__(self, family: Cells, method: LogRank) -> None:
         super().__init__(family)
-        self.table, self.u, self.v = method.times, method.scores.u.ravel(), method.scores.v.ravel()
+        self.table, self.u, self.v = method.times, method.ranks.u.ravel(), method.ranks.v.ravel()
         self.z = -ndtri(np.float64(family.q / family.size / 2))
         self.paths: dict[tuple[int, int, bool], _Path] = {}
 

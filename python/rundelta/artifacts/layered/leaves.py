@@ -44,9 +44,11 @@ def leaves(analysis: Analysis, groups: Groups, root: Part, fault_lines: Part) ->
 
 
 def _families(analysis: Analysis, groups: Groups, opened: list[str]) -> pl.DataFrame:
-    number = pl.concat([pl.Series(groups.member)] * len(analysis.events))
+    number = pl.concat([pl.Series(groups.member)] * len(analysis.outcomes.events))
     cells = (
-        analysis.cells.select("config", "config_hash", "event", *_COUNTS, "delta", "p", "mde", "mde_note")
+        analysis.formal_cells.select(
+            "config", "config_hash", "event", *_COUNTS, "delta", "p", "mde", "mde_note"
+        )
         .with_columns(number=number, group=pl.Series(groups.labels).gather(number))
         .filter(pl.col("group").is_in(opened))
         .sort("number", "p")

@@ -52,7 +52,7 @@ def _statistics(units: Units, member: Ints) -> dict[str, Floats]:
 
 
 def _root(analysis: Analysis, units: Units, tested: Tested) -> Part:
-    settings, names = analysis.settings, [event.name for event in analysis.events]
+    settings, names = analysis.settings, [event.name for event in analysis.outcomes.events]
     size, informative, p = len(units.informative), int(units.informative.sum()), float(tested.p)
     per_event = _statistics(units, np.zeros(size, np.int64))
     per_event |= {"p_location": tested.p_location, "p_dispersion": tested.p_dispersion}
@@ -82,7 +82,7 @@ def _root(analysis: Analysis, units: Units, tested: Tested) -> Part:
 def _unit_rows(analysis: Analysis, units: Units) -> pl.DataFrame:
     (events_a, n_a, events_b, n_b), delta = analysis.outcomes.shares, units.delta
     counts = numbers(delta.shape, n_a=n_a, n_b=n_b, events_a=events_a, events_b=events_b, delta=delta)
-    return analysis.cells.select("config", "config_hash", "event", **counts)
+    return analysis.formal_cells.select("config", "config_hash", "event", **counts)
 
 
 def _fault_lines(analysis: Analysis, units: Units, groups: Groups, tested: Tested, root: Part) -> Part:
@@ -108,7 +108,7 @@ def _fault_lines(analysis: Analysis, units: Units, groups: Groups, tested: Teste
 
 def _group_rows(analysis: Analysis, units: Units, groups: Groups, tested: Tested) -> pl.DataFrame:
     def by_event(table: Floats) -> pl.Series:
-        columns = {event.name: row for event, row in zip(analysis.events, table, strict=True)}
+        columns = {event.name: row for event, row in zip(analysis.outcomes.events, table, strict=True)}
         return pl.DataFrame(columns, nan_to_null=True).to_struct()
 
     shares, sizes, informative = analysis.outcomes.shares, groups.total(None), groups.total(units.informative)
@@ -146,8 +146,8 @@ def _bound(configured: int, q: float, groups: int) -> Part:
 
 def _agreement(analysis: Analysis) -> str:
     """The digest of every cell's counts, as canonical JSON that is built from columns."""
-    spelled = {event.name: canonical_json(event.name, escape=True) for event in analysis.events}
+    spelled = {event.name: canonical_json(event.name, escape=True) for event in analysis.outcomes.events}
     columns = ("config_hash", "n_a", "n_b", "events_a", "events_b")
     row = pl.format('[{},"{}",{},{},{},{}]', pl.col("event").replace_strict(spelled), *columns)
-    cells = analysis.cells.select("event", *columns).sort("event", maintain_order=True)
+    cells = analysis.formal_cells.select("event", *columns).sort("event", maintain_order=True)
     return digest(f'["poisson-prove.agreement/1",[{cells.select(row.str.join(",")).item()}]]')

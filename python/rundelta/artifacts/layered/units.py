@@ -67,7 +67,9 @@ def _among_others(query: str, method: Rate, unsure: Bools) -> Ints:
     differences = np.zeros(len(unsure), np.int64)
     if unsure.any() and len(other_outcomes(method.study)) > 1:
         hashes = method.counts.conditions["config_hash"].filter(unsure)
-        events = ", ".join(literal(event.name) for event in method.counts.events)
+        events = ", ".join(
+            literal(label) for event in method.events for label in event.labels or [event.name]
+        )
         condition, found = both_runs(query, method.study, hashes, events=events)
         differences[np.flatnonzero(unsure)[condition.to_numpy()]] = found.to_numpy()
     return differences

@@ -37,7 +37,7 @@ def command(output: Path | None, markdown: bool, **options: Any) -> None:
     output = output or Path("report.md" if markdown else "report.html")
     if not (printed := str(output) == "-"):
         markdown = _is_markdown(output, markdown)
-    result = comparing.compare(**options)
+    result = comparing.compare(paths_shown=False, **options)
     saved = comparing.save(result, err=printed) if all(result.runs) else None
     text = result.to_markdown() if markdown else (result if saved is None else saved).to_html()
     if printed:

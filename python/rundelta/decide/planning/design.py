@@ -57,7 +57,7 @@ def stated(
 
 def observed(analysis: Analysis, pilot: bool, paired: bool, discordance: float | None, q: float) -> Design:
     """The grid and the rates of the before run. Unless this is a `pilot`, that run is on both sides."""
-    counts, slices = analysis.counts, analysis.levels.slices
+    counts, slices = analysis.counts, analysis.levels.slices.groups
     shares = counts.a.events / counts.a.n
     rates = shares.mean(axis=1)
     unpaired = _unpaired_discordance(analysis, pilot)
@@ -76,9 +76,9 @@ def observed(analysis: Analysis, pilot: bool, paired: bool, discordance: float |
     return Design(
         conditions=shares.shape[1],
         events=len(names),
-        pooled_events=len(np.unique(slices.same_test_as)),
+        pooled_events=len(np.unique(analysis.outcomes.same_test_as)),
         slices=slices.size,
-        largest_slice=int(slices.groups.sizes.max(initial=0)),
+        largest_slice=int(slices.sizes.max(initial=0)),
         paired=paired,
         overall=_noises(rates, seen, effect, names),
         condition=_noises(hardest, left * 2 * hardest * (1 - hardest), np.ones(len(names)), names),

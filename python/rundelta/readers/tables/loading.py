@@ -27,7 +27,6 @@ from rundelta.readers.tables.runs import read_runs, read_two
 from rundelta.store.engine import query, register
 from rundelta.store.manifest import Manifest
 
-WEIGHTED = False  # whether the summaries take a `weight` column, so that counts need not be expanded
 _WHOLE = 2**26  # rows of a frame that are read at once
 _PIECE = 2**20  # rows that one of DuckDB's threads scans at a time
 
@@ -66,12 +65,12 @@ class Loaded:
 
 
 class _Held:
-    def __init__(self, run: RunBuilder, *, weighted: bool, is_side: bool = False) -> None:
-        run.expands_counts = not weighted
+    def __init__(self, run: RunBuilder, *, is_side: bool = False) -> None:
+        run.expands_counts = bool(run.columns.measures)  # a test of a number needs every value
         run.checks_keys = not (
             is_side and run.columns.axes is None
         )  # only the design will tell its conditions
-        self.again = partial(_Held, weighted=weighted, is_side=is_side)
+        self.again = partial(_Held, is_side=is_side)
         self.run, self.tables, self.conditions = run, list[pa.Table](), list[Ints]()
         self.pieces: Pieces = []
         self.hashed_keys = False
@@ -126,11 +125,10 @@ class _Held:
         return KeptColumns(names, held, read_all)
 
 
-def load(source: Any, columns: Columns, name: str | None = None, *, weighted: bool = WEIGHTED) -> Loaded:
-    """One run from a frame, a file, a folder or a list of files. A `weighted` one has a row for each count."""
+def load(source: Any, columns: Columns, name: str | None = None) -> Loaded:
+    """One run from a frame, a file, a folder or a list of files."""
     inputs = open_inputs(source, columns, name or "the table", _WHOLE)
-    sink = partial(_Held, weighted=weighted)
-    held = _only(read_runs(inputs, Vocabulary(), sink, everything=_shows_design(inputs)))
+    held = _only(read_runs(inputs, Vocabulary(), _Held, everything=_shows_design(inputs)))
     _require_labels(columns, held.run)
     return held.loaded(name or held.run.name or "table", inputs)
 
@@ -151,8 +149,6 @@ def load_pair(
     after: Any,
     columns: Columns,
     after_columns: Columns | None = None,
-    *,
-    weighted: bool = WEIGHTED,
 ) -> tuple[Loaded, Loaded]:
     """Two runs that spell their labels and axis values alike. Two `pick`s are one for each side."""
     picks = listed(columns.pick)
@@ -169,7 +165,7 @@ def load_pair(
     ]
     # Two lazy frames may stand on one database connection, which takes one query at a time.
     at_once = not (isinstance(before, pl.LazyFrame) and isinstance(after, pl.LazyFrame))
-    sink = partial(_Held, weighted=weighted, is_side=True)
+    sink = partial(_Held, is_side=True)
     a, b = map(_only, read_two(sources, sink, at_once=at_once, everything=_shows_design(sources[0])))
     _require_labels(columns, a.run, b.run)
     names = a.run.name or "before", b.run.name or "after"

@@ -74,7 +74,7 @@ def incidence_charts(result: Content) -> Iterator[Chart]:
 def by_interest(result: Content) -> list[Subject]:
     """The events: those that got worse first, then by the clearest evidence of a change."""
     worse = (pl.col("verdict") == "worse") & pl.col("counted")
-    levels = result.overall, result.counted_slices, result.cells
+    levels = result.overall, result.findings.with_columns(counted=True), result.cells
     tests = pl.concat(frame.select("event", "p", worse=worse) for frame in levels)
     # Complements tie but for rounding, and then the success speaks.
     found = tests.group_by("event").agg(

@@ -15,7 +15,7 @@ from rundelta.summaries.events import Event
 _ORDINARY = re.compile(r"\w([\w .+-]{0,78}\w)?", re.ASCII)
 _KEPT = (
     *("event", "config_hash", "verdict", "counted", "delta", "ci_lo", "ci_hi", "ci_level", "p", "q"),
-    *("n_a", "n_b", "pairs", "share_a", "share_b", "flaggable", "can_tell"),
+    *("value_unit", "n_a", "n_b", "pairs", "share_a", "share_b", "flaggable", "can_tell"),
     *("mde_rise", "mde_fall", "mde_rise_note", "mde_fall_note", "mde_rise_verdict", "mde_fall_verdict"),
 )
 

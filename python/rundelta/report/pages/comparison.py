@@ -9,7 +9,6 @@ from rundelta.report.charts.choosing import by_interest, event_charts, incidence
 from rundelta.report.charts.forest import MOST_CONDITIONS
 from rundelta.report.charts.subject import Subject
 from rundelta.report.content import Content
-from rundelta.report.digest import about_time
 from rundelta.report.pages.conditions import conditions_table
 from rundelta.report.pages.templating import render
 from rundelta.report.picking import FLAGGED, bad_news_first, most_telling
@@ -74,7 +73,9 @@ def _panel(subject: Subject, curves: list[Chart], drawn: bool) -> Panel:
         result.cells.select("event", "verdict").filter(FLAGGED, event=event.name)["verdict"].value_counts()
     )
     # Under log-rank the verdict is about these curves. Otherwise they wait in the view of their condition.
-    leading = [chart for chart in curves if chart.event == event.name] if drawn and about_time(result) else []
+    leading = (
+        [chart for chart in curves if chart.event == event.name] if drawn and event.unit == "time" else []
+    )
     return Panel(
         event,
         next(iter(subject.total.to_dicts()), None),

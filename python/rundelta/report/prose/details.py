@@ -1,20 +1,30 @@
 """The labelled lines under the verdict: how sure it is, what to do, and what was compared."""
 
-import numpy as np
+import shlex
 
-from rundelta.base.numbers import joined, p_value, points, span
+import numpy as np
+import polars as pl
+
+from rundelta.base.numbers import joined, p_value, rounded_up
 from rundelta.base.text import counted
 from rundelta.decide import caveats
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
+from rundelta.decide.flips import BROKE, FIXED, Cases
 from rundelta.decide.verdict import overall_bounds, untested_change
+from rundelta.measures.units import UNITS
 from rundelta.report.prose import unseen
-from rundelta.report.prose.doubts import BY_SHARE, ONE_HORIZON, doubt_text, errored, loss_word
-from rundelta.report.prose.events import by_interest, harms
+from rundelta.report.prose.commands import Commands
+from rundelta.report.prose.doubts import BY_SHARE, ONE_HORIZON, cluster_noun, doubt_text, errored, loss_word
+from rundelta.report.prose.events import by_interest, harms, spoken, unit_of
 from rundelta.store.schema import condition_label
+from rundelta.summaries.events import is_log
+from rundelta.summaries.summary import is_weighted
 
 # The lines that belong with the verdict; the others can wait until after the tables.
-_FIRST = ("how sure", "next", "also", "errors", "horizon", "peeking")
+_FIRST = ("how sure", "cases", "next", "also", "errors", "horizon", "looks", "peeking")
+MOST_NAMED = 5
+
 Lines = list[tuple[str, str]]
 
 
@@ -22,109 +32,245 @@ def first_and_rest(lines: Lines) -> tuple[Lines, Lines]:
     return [line for line in lines if line[0] in _FIRST], [line for line in lines if line[0] not in _FIRST]
 
 
-def details(analysis: Analysis) -> Lines:
-    lines = [
+def details(analysis: Analysis, commands: Commands) -> Lines:
+    return [
+        (label, found)
+        for label, text in analysis.derived(_lines)
+        if (found := _next(analysis, commands) if label == "next" else text)
+    ]
+
+
+def _lines(analysis: Analysis) -> list[tuple[str, str | None]]:
+    return [
         ("how sure", _how_sure(analysis)),
-        ("next", _next(analysis)),
+        ("cases", _cases(analysis)),
+        ("next", None),
         *(("also", doubt_text(analysis, doubt)) for doubt in analysis.doubts[1:]),
         ("errors", _other_word(analysis)),
         ("horizon", _one_sided_cut(analysis)),
-        ("peeking", _peeking(analysis)),
+        ("looks", _looks(analysis)),
+        ("fails by", _how_it_fails(analysis)),
+        ("unjudged", _unjudged(analysis)),
+        *_noise(analysis),
         ("not seen", unseen.blind_spots(analysis)),
         ("leads", unseen.leads(analysis)),
         ("left out", unseen.left_out(analysis)),
         ("trades", trade_line(analysis)),
         *(("read", note) for note in analysis.study.notes),
+        ("gate", _gate(analysis)),
         ("compared", _compared(analysis)),
     ]
-    return [(label, text) for label, text in lines if text]
 
 
 def _how_sure(analysis: Analysis) -> str:
     levels = analysis.levels
-    if not levels.words:
+    if seed := analysis.study.one_seed:
+        return f"this is about {seed} alone, which served every condition, so no error rate is claimed: run more seeds"
+    if not levels.all_signs.any():
         return _how_unsure(analysis)
     event = by_interest(analysis)[0]  # the one that the sentence begins with
-    tests = [
-        ("overall", levels.overall.test, " overall"),
-        ("slices", levels.slices.test, " in a slice"),
-        ("conditions", analysis.family, " in a condition" if analysis.family.p.shape[1] > 1 else ""),
-    ]
-    counting = ((test.p[event][levels.counted[level][event]], where) for level, test, where in tests)
-    p = next(p_value(found.min()) + where for found, where in counting if found.size)
-    text = f"unlikely to be chance (p {p}; false alarms are held to {analysis.settings.q * 100:g}%)"
     row = analysis.overall.row(event, named=True)
-    if row["counted"] and row["sample_p"] is not None and row["sample_lo"] < 0 < row["sample_hi"]:
-        text += f", but on other conditions it may not hold ({span(row['sample_lo'], row['sample_hi'])})"
+    if row["counted"]:
+        p = f"{p_value(row['p'])} overall"
+    elif (found := analysis.findings.filter(event=row["event"], level="slice")).height:
+        p = f"{p_value(found['p'][0])} in a slice"
+    else:
+        where = " in a condition" if analysis.family.p.shape[1] > 1 else ""
+        p = p_value(analysis.family.p[event].min()) + where
+    text = f"unlikely to be chance (p {p}; false alarms are held to {analysis.settings.q * 100:g}%)"
+    if (
+        row["counted"]
+        and None not in (row["sample_lo"], row["sample_hi"])
+        and row["sample_lo"] < 0 < row["sample_hi"]
+    ):
+        span = unit_of(analysis, event).span(row["sample_lo"], row["sample_hi"])
+        text += f", but on other conditions it may not hold ({span})"
     return text
 
 
 def _how_unsure(analysis: Analysis) -> str:
     """An interval that leaves out zero reads as a finding, so the line says why it is none."""
-    levels, (lo, hi) = analysis.levels, overall_bounds(analysis.levels)
-    largest = f"an overall change of up to {points(max(-lo.min(), hi.max()))} points is not ruled out"
+    levels, cells, (lo, hi) = analysis.levels, analysis.family, overall_bounds(analysis.levels)
+    event = int((np.maximum(-lo, hi) / cells.scales).argmax())
+    unit, reach = unit_of(analysis, event), max(-lo[event], hi[event])
+    size = f"up to {unit.size(reach)}{unit.noun}" if np.isfinite(reach) else "any size"
+    largest = f"an overall change of {size}{'' if unit.noun else ' in ' + cells.events[event].title} is not ruled out"
     if analysis.settings.scope == "conditions":
         return f"no single condition clearly changed; {largest}"
-    if "overall" in levels.in_play and ((lo > 0) | (hi < 0)).any() and analysis.outcomes.tests_the_change:
-        needed = levels.share / len(np.unique(levels.overall.same_test_as))
+    seems = ((lo > 0) | (hi < 0)) & cells.per_event(lambda measure, _: measure.tests_the_change)
+    if "overall" in levels.in_play and seems.any():
+        p, needed = levels.overall.test.p.min(), levels.share / levels.events
+        if p < needed:
+            return "a rise in errors could account for most of the gain"
         bar = f"it takes {p_value(needed)} to hold false alarms to {analysis.settings.q * 100:g}% in all"
-        return f"could still be chance (p {p_value(levels.overall.test.p.min())} overall; {bar})"
+        return f"could still be chance (p {p_value(p)} overall; {bar})"
     return f"nothing clearly changed; {largest}"
 
 
-def _next(analysis: Analysis) -> str | None:
+def _cases(analysis: Analysis) -> str | None:
+    if (cases := analysis.derived(Cases.of)) is None:
+        return None
+
+    def some(change: str, one: str, several: str, most: int) -> str:
+        if not (total := int(cases.counts[change].sum())):
+            return f"none {one}"
+        names = (
+            [*cases.names(change, most), *["…"] * (total > most)] if total <= most or change == BROKE else []
+        )
+        return f"{total:,} {one if total == 1 else several}" + f" ({', '.join(names)})" * bool(names)
+
+    return f"{some(BROKE, 'broke', 'broke', MOST_NAMED)} and {some(FIXED, 'was fixed', 'were fixed', MOST_NAMED)}"
+
+
+def _next(analysis: Analysis, commands: Commands) -> str | None:
     """None where the sentence has just said it: the way out of a doubt, or the episodes that would settle it."""
-    if step := _investigate(analysis) or (None if analysis.gate else _complete(analysis)):
+    if step := _investigate(analysis, commands) or (None if analysis.gate else _complete(analysis, commands)):
         return step
     if analysis.doubts or (analysis.word == TOO_SMALL and not analysis.gate):
-        return "run more episodes: rundelta plan says how many" if analysis.settings.scope != "all" else None
-    return _proceed(analysis)
+        if analysis.gate and analysis.gate.suspects.any():
+            return _rerun(analysis, commands, analysis.gate.suspects)
+        return (
+            f"run more episodes; to see how many: {_plan(analysis, commands)}"
+            if analysis.settings.scope != "all"
+            else None
+        )
+    return _proceed(analysis, commands)
 
 
-def _investigate(analysis: Analysis) -> str | None:
+def _investigate(analysis: Analysis, commands: Commands) -> str | None:
     """Where to look, when something counts against the change."""
-    gate = analysis.gate
+    gate, levels = analysis.gate, analysis.levels
     if gate is None and not harms(analysis).all():
         return "to learn if this is worse, name the good outcome with --success, or bad ones with --failure"
-    against = gate.failing if gate else lambda signs: signs * harms(analysis) > 0
-    bad = {level: against(signs) for level, signs in analysis.levels.signs.items()}
-    if bad["conditions"].any() and not analysis.axes:
-        return "to learn where, name the columns that make the conditions with --axis"
-    if bad["conditions"].any():
-        worst = unseen.label(analysis, np.argmax(np.abs(analysis.family.delta) * bad["conditions"]))
-        why = f", where the {loss_word(analysis)} is largest" if analysis.family.p.shape[1] > 1 else ""
-        return f"read the episodes of {worst}{why}"
-    if bad["slices"].any():
-        return "read the episodes of the slices that moved: no single condition stands out"
-    if not bad["overall"].any():
+    bad = (
+        gate.against
+        if gate
+        else {level: signs * harms(analysis) > 0 for level, signs in levels.signs.items()}
+    )
+    if not any(failing.any() for failing in bad.values()):
         return None
-    if suspects := int(against(analysis.family.direction).any(axis=0).sum()):
-        return f"read the episodes of the {counted(suspects, 'flagged condition')} first"
-    return "look for a cause that the conditions share: no single one stands out"
+    cases = analysis.derived(Cases.of)
+
+    def read(what: str, where: str | None, events: np.ndarray) -> str:
+        flipped = cases is not None and bool(events[analysis.events.index(cases.event)])
+        has_episodes = analysis.study.runs and not any(map(is_weighted, analysis.study.runs))
+        return what + (f": {commands.episodes(where, flipped=flipped)}" if has_episodes else "")
+
+    events = np.asarray(np.hstack(list(bad.values())).any(axis=1))
+    for finding, (label, where) in zip(
+        analysis.found, analysis.findings["label", "filter"].rows(), strict=True
+    ):
+        if bad[finding.level][finding.event, finding.place]:
+            place = f"where {label}" if finding.level == "slices" else f"of {label}"
+            return read(f"read the episodes {place}", where, events)
+    if not analysis.axes and cases is None:
+        return "to learn where, name the columns that make the conditions with --axis"
+    return read("look for a cause that the episodes share, as no condition stands out", None, events)
 
 
-def _complete(analysis: Analysis) -> str | None:
+def _complete(analysis: Analysis, commands: Commands) -> str | None:
     """What is missing before a comparison can be relied on. A check has its doubts for this."""
     if analysis.other_errors and analysis.other_errors.word in ("worse", "trade"):
-        return "find out why more episodes errored"
+        return f"find out why more episodes errored: {commands.episodes('outcome_b IS NULL', flipped=False)}"
     if analysis.study.cut.one_sided and analysis.study.truncated:
         return ONE_HORIZON
     if (untested_change(analysis.levels)[:, None] * harms(analysis) > 0).any():
         return BY_SHARE
-    if suspects := int((analysis.family.direction * harms(analysis) > 0).any(axis=0).sum()):
-        return f"rerun the {counted(suspects, 'condition')} flagged worse, with more episodes"
+    if (suspects := analysis.levels.flags * harms(analysis) > 0).any():
+        return _rerun(analysis, commands, suspects)
     lacking = int(analysis.grid.lacking.sum())
     return f"run the {counted(lacking, 'condition')} that {analysis.names[1]} lacks" if lacking else None
 
 
-def _proceed(analysis: Analysis) -> str:
+def _rerun(analysis: Analysis, commands: Commands, suspects: np.ndarray) -> str:
+    chosen = suspects.any(axis=0)
+    budget = int(rounded_up(4 * analysis.counts.b.rows[chosen].sum()))
+    return f"rerun the {counted(int(chosen.sum()), 'condition')} flagged worse: {commands.reruns(budget)}"
+
+
+def _plan(analysis: Analysis, commands: Commands) -> str:
+    return commands.plan(analysis.rule.margins[0] / 2 if unit_of(analysis, 0).noun else None)
+
+
+def _proceed(analysis: Analysis, commands: Commands) -> str:
     if analysis.settings.scope == "conditions":
         return "no single condition stands against the change; --scope all also tests the total"
     if analysis.settings.fail_on in ("higher", "lower"):
         return f"no {loss_word(analysis)} was found, which is all that this check looks for"
     if analysis.word == NO_CHANGE:
-        return "go ahead if that much is acceptable; rundelta plan says what it takes to see less"
+        return f"go ahead if that much is acceptable; to see what it takes to see less: {_plan(analysis, commands)}"
+    if (analysis.levels.all_signs * harms(analysis) > 0).any():
+        return "go ahead: what was lost is within the tolerance"
     return "go ahead: nothing that these runs can show stands against the change"
+
+
+def _how_it_fails(analysis: Analysis) -> str | None:
+    """The ways to fail are information. One alone is only the other side of success."""
+    study = analysis.study
+    if not study.runs or not any(event.kind == "success" for event in study.choice.events):
+        return None
+    endings, notable = caveats.other_endings(study), pl.col("new") | pl.col("moved")
+    if endings.height < 2 or not (is_log(study.runs[0].manifest) or endings.select(notable.any()).item()):
+        return None
+    shown = endings.sort(~notable, maintain_order=True).head(MOST_NAMED)
+    parts = [
+        f"{name} {a:,} → {b:,}" + (" (new)" if new else " (clearly moved)" * moved)
+        for name, a, b, new, moved in shown.rows()
+    ]
+    return ", ".join(parts) + f", and {endings.height - shown.height:,} more" * (
+        endings.height > shown.height
+    )
+
+
+def _unjudged(analysis: Analysis) -> str | None:
+    moved, number = caveats.unjudged(analysis.study).head(3), UNITS["number"]
+    if moved.is_empty():
+        return None
+    changes = [f"{name} went from {number.value(a)} to {number.value(b)}" for name, a, b in moved.rows()]
+    option = shlex.quote(f"{moved['column'][0]}:lower")
+    return f"{joined(changes)}; to judge one, add --measure {option} (or :higher)"
+
+
+def _noise(analysis: Analysis) -> Lines:
+    """How much runs of one system differ, and where."""
+    if (spread := analysis.spread) is None:
+        return []
+    event, noun = by_interest(analysis)[0], cluster_noun(analysis)
+    unit, floor = unit_of(analysis, event), spread.noise_floor[event, 0]
+    text = f"the {noun} of one side differ by about {unit.size(floor)}{unit.noun} in {analysis.events[event].title}"
+    if not analysis.family.per_event(lambda measure, _: measure.totals_in_units)[event] or not np.isfinite(
+        floor
+    ):
+        text = f"the {noun} of one side share their luck"
+    too_few = f"; with so few they are pooled, so a difference between {noun} could pass for a change"
+    lines = [("noise", text + (too_few if spread.pooled[event, 0] else ", which every test allows for"))]
+    flaky = analysis.cells.filter(pl.col("run_sd") > 0, event=analysis.events[event].name, value_unit="rate")
+    if flaky.height and analysis.axes:
+        worst = flaky.sort("run_sd", "config", descending=[True, False])["config"].head(3)
+        named = ", ".join(map(condition_label, worst))
+        lines.append(
+            ("flaky", f"{counted(flaky.height, 'condition')} varied between them, most of all {named}")
+        )
+    return lines
+
+
+def _gate(analysis: Analysis) -> str | None:
+    if analysis.gate is None or analysis.settings.scope != "all":
+        return None
+    rule, told = analysis.rule, sorted(by_interest(analysis))
+    tolerances = rule.tolerance(analysis.levels.overall.values[0])[:, 0]
+
+    def each(sizes: np.ndarray, events: list[int]) -> str:
+        texts = {event: unit_of(analysis, event).setting(sizes[event]) for event in events}
+        if len(set(texts.values())) == 1 and len(events) == len(told) and unit_of(analysis, events[0]).noun:
+            return texts[events[0]]
+        return joined([f"{text} in {analysis.events[event].title}" for event, text in texts.items()])
+
+    tolerated = [event for event in told if rule.tolerates[event, 0]]
+    unless = f" and is surely over {each(tolerances, tolerated)}" if tolerated else ""
+    loss = loss_word(analysis)
+    passes = f"passes when an overall {loss} of {each(rule.margins, told)} is ruled out"
+    return f"fails on a {loss} that is beyond doubt{unless}; {passes}"
 
 
 def _other_word(analysis: Analysis) -> str | None:
@@ -132,9 +278,7 @@ def _other_word(analysis: Analysis) -> str | None:
     if other is None or other.word == analysis.word:
         return None
     method = f" --method {other.outcomes.method}" if other.outcomes.method != analysis.outcomes.method else ""
-    return (
-        f"with --errors {other.settings.errors}{method} the change reads '{other.word}': {errored(analysis)}"
-    )
+    return f"with --errors {other.settings.errors}{method} the change reads '{spoken(other.word)}': {errored(analysis)}"
 
 
 def _one_sided_cut(analysis: Analysis) -> str | None:
@@ -147,10 +291,18 @@ def _one_sided_cut(analysis: Analysis) -> str | None:
     )
 
 
-def _peeking(analysis: Analysis) -> str | None:
-    runs = [f"{run['run_name']} ({run['reason']})" for run in caveats.peeking(analysis.study)]
-    warning = "stopping when the answer looks right makes false alarms likelier"
-    return f"{joined(runs)}: {warning}" if runs else None
+def _looks(analysis: Analysis) -> str | None:
+    if (looks := analysis.looks) is None:
+        return None
+    side = int(looks.declared or any(run.manifest.status == "partial" for run in analysis.study.members(1)))
+    size = (
+        f"{looks.seen[side]:,} of {looks.budget:,} episodes"
+        if looks.budget
+        else counted(looks.seen[side], "episode")
+    )
+    if looks.declared:
+        return f"at {size}; the error rate holds however often you look"
+    return f"at {size} so far; all looks before the end raise a false alarm at most 1% of the time"
 
 
 def trade_line(analysis: Analysis) -> str | None:
@@ -172,7 +324,7 @@ def _compared(analysis: Analysis) -> str:
         " → ".join(analysis.names),
         counted(analysis.family.p.shape[1], "condition"),
         counted(before, "pair") if method.paired else sizes,
-        method.title,
+        joined(list(dict.fromkeys(measure.title for measure in analysis.measures))),
         f"shared {analysis.study.pair_by} values widen the total {widening:.1f}×" if widening >= 1.1 else "",
         f"{counted(truncated, 'episode')} cut at the horizon" if truncated else "",
     ]

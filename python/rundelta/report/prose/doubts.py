@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from rundelta.base.numbers import joined, points, rounded_up, setting_points
+from rundelta.base.numbers import joined, rounded_up
 from rundelta.base.text import counted
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import Gate
 from rundelta.decide.verdict import growth_to_settle, overall_bounds, supported_margin
+from rundelta.report.prose.events import unit_of
 from rundelta.store.schema import axis_label, condition_label
+from rundelta.summaries.comparing import SOURCE_FILE
 from rundelta.summaries.counts import Bools
+from rundelta.summaries.sides import RUN
 
 ONE_HORIZON = "give both runs one horizon, or compare at an earlier one with --horizon"
 BY_SHARE = "see how often, not how soon, with --method fisher_bh"
@@ -29,14 +32,16 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             cause = f"the check fails if errors count as failures ({errored(analysis)})"
             return f"{cause}: fix the errors, and rerun those episodes"
         case Cause.UNTESTED_CHANGE:
-            return f"the incidence of {analysis.events[about].name} moved the wrong way: {BY_SHARE}"
+            return f"the incidence of {analysis.events[about].title} moved the wrong way: {BY_SHARE}"
         case Cause.PAST_MARGIN:
             return _past_margin(analysis, gate, about)
         case Cause.LACKING:
-            lacking = counted(int(gate.lacking.sum()), "condition")
-            lacks = "lacks" if analysis.grid.lacking[gate.lacking].all() else "has no episodes to pair in"
-            hidden = f"a {loss_word(analysis)} of {points(gate.worst_loss[about])} points"
-            return f"{analysis.names[1]} {lacks} {lacking}, which could hide {hidden}: run what is missing"
+            return f"{lacking(analysis, gate.lacking, about, gate.worst_loss[about])}: run what is missing"
+        case Cause.BLANKS:
+            return f"{blanks(analysis, about)}: find out why, and rerun those episodes"
+        case Cause.RUNS_DISAGREE:
+            cause = f"the {cluster_noun(analysis)} of one side clearly disagree about {analysis.events[about].title}"
+            return f"{cause}, and are too few to say by how much: compare at least six in all"
         case Cause.HORIZON:
             cut = counted(analysis.study.cut.b, "episode")
             return f"{cut} of {analysis.names[1]} ran past the other run's horizon: {ONE_HORIZON}"
@@ -46,6 +51,34 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             return f"{cause}, though not beyond doubt: rerun what is flagged, with more episodes"
 
 
+def lacking(analysis: Analysis, conditions: Bools, event: int, loss: float) -> str:
+    unit, lacks = (
+        unit_of(analysis, event),
+        "has no episodes to pair in" if analysis.outcomes.paired else "has no values in",
+    )
+    hidden = (
+        f"a {loss_word(analysis)} of {unit.size(loss)}{unit.noun or ' in ' + analysis.events[event].title}"
+    )
+    lacks = "lacks" if analysis.grid.lacking[conditions].all() else lacks
+    return f"{analysis.names[1]} {lacks} {counted(int(conditions.sum()), 'condition')}, which could hide {hidden}"
+
+
+def blanks(analysis: Analysis, event: int) -> str:
+    cells = analysis.family
+    found = next(
+        one.blanks for one, rows in zip(cells.measures, cells.rows, strict=True) if rows.start == event
+    )
+    return "{} has no value in {:,} of {:,} episodes before, and {:,} of {:,} after".format(
+        cells.events[event].title, *found or ()
+    )
+
+
+def cluster_noun(analysis: Analysis) -> str:
+    return {RUN: "runs", SOURCE_FILE: "files"}.get(
+        str(analysis.study.cluster), f"values of {analysis.study.cluster}"
+    )
+
+
 def errored(analysis: Analysis) -> str:
     a, b = analysis.study.counts.a, analysis.study.counts.b
     before, after = (f"{arm.errored.sum():,} of {arm.rows.sum():,}" for arm in (a, b))
@@ -53,22 +86,34 @@ def errored(analysis: Analysis) -> str:
 
 
 def _past_margin(analysis: Analysis, gate: Gate, event: int) -> str:
-    lo, hi = overall_bounds(analysis.levels)
-    supported = min(rounded_up(supported_margin((hi[event] - lo[event]) / 2)), 0.99)
+    unit, title, loss = unit_of(analysis, event), analysis.events[event].title, gate.loss[event]
+    margin = f"the margin is {unit.setting(gate.margins[event])}"
+    if not np.isfinite(loss):
+        return (
+            f"there are too few episodes to bound a {loss_word(analysis)} in {title}, and {margin}: run more"
+        )
     cause = (
-        f"a {loss_word(analysis)} of {points(gate.loss[event])} points in {analysis.events[event].name} "
-        f"is not ruled out, and the margin is {setting_points(gate.margins[event])}"
+        f"a {loss_word(analysis)} of {unit.size(loss)}{unit.noun} in {title} is not ruled out, and {margin}"
     )
-    design = f"this design supports --margin {supported:g}"
-    if supported < gate.loss[event]:
-        design = f"it may be real, as an unchanged system would stay within {setting_points(supported)}"
+    if (looks := analysis.looks) and looks.budget and looks.seen[1] < looks.budget:
+        return f"{cause}: go on, as {looks.seen[1]:,} of the budget's {looks.budget:,} episodes have been run"
+    lo, hi = (bound[event] for bound in overall_bounds(analysis.levels))
+    reach = max(hi - lo, 1e-12) / 2 if np.isfinite(hi - lo) else loss
+    supported = min(rounded_up(supported_margin(reach)), 0.99 if unit.noun else np.inf)
+    design = (
+        f"this design supports --margin {'' if unit.noun else analysis.events[event].name + '='}{supported:g}"
+    )
+    if supported < loss:
+        design = f"it may be real, as an unchanged system would stay within {unit.setting(supported)}"
     return f"{cause}: run {more_episodes(analysis)}; {design}"
 
 
 def more_episodes(analysis: Analysis) -> str:
     counts, gate = analysis.counts, analysis.gate
-    growth = growth_to_settle(analysis.levels, analysis.settings, gate.loss_seen if gate else None)
-    if growth > MOST_GROWTH:
+    growth = growth_to_settle(analysis.levels, analysis.rule.margins, gate.loss_seen if gate else None)
+    if analysis.spread and (~analysis.spread.pooled & (analysis.spread.inflation > 2)).any():
+        return f"more {cluster_noun(analysis)}, not more episodes,"[: -1 if gate else None]
+    if not growth <= MOST_GROWTH:
         return "far more episodes"
     before, after = float(counts.a.n.mean()), float(counts.b.n.mean())
     alike = 2 * before * after / (before + after)  # equal arms of this size tell as much
@@ -103,9 +148,9 @@ def look(analysis: Analysis, chosen: Bools, word: str) -> str:
 
 def _in_common(analysis: Analysis, chosen: Bools) -> str:
     shared = []
-    for axis in analysis.levels.slicing.table["axis"].unique():
-        values = analysis.compared_conditions[analysis.axes[axis]].filter(chosen)
-        if values.n_unique() == 1:
+    for axis, name in analysis.axes.items():
+        values = (column := analysis.compared_conditions[name]).filter(chosen)
+        if values.n_unique() == 1 < column.n_unique():
             value = values[0]
             speaks = isinstance(value, str) and value[:1].isalpha() and value not in ("true", "false")
             shared.append(value if speaks else f"{axis} {axis_label(value)}")

@@ -1,0 +1,68 @@
+"""The mean of a number: labels are permuted within conditions, or signs flipped within pairs."""
+
+from functools import cached_property
+
+import numpy as np
+
+from rundelta.measures.measure import Columns, Limits, Scores, Test
+from rundelta.measures.number import Change, Number
+from rundelta.stats import means
+from rundelta.summaries.clusters import Totals
+from rundelta.summaries.counts import Floats
+from rundelta.summaries.groups import Groups
+
+
+class Mean(Number):
+    title = "permutation test"
+
+    @cached_property
+    def design(self) -> means.Arms | means.Pairs:
+        return means.Pairs(self.a.values, *self.b) if self.paired else means.Arms(*self.a, *self.b)
+
+    @cached_property
+    def test(self) -> Test:
+        return Test(self.design.delta[None], np.sign(self.design.delta)[None], self.design.p()[None])
+
+    @cached_property
+    def p_min(self) -> Floats:
+        return self.design.p_min()
+
+    @cached_property
+    def scores(self) -> Scores:
+        null = self.design._null
+        return Scores(null.observed[None], self.design.weight / (1 + self.paired), null.variance[None])
+
+    @cached_property
+    def by_cluster(self) -> Totals | None:
+        return self.numbers.totals(self.a.values, self.b.values)
+
+    def limits(self, alpha: Floats | float, power: float) -> Limits:
+        limit, room = self.design.limit(np.max(alpha), power)[None], np.array(np.inf)
+        return Limits(limit, limit, room, room)
+
+    def columns(self, direction: Floats) -> Columns:
+        return super().columns(direction) | {
+            "ci_method": "t" if self.paired else "welch",
+            "mde_test": "permutation",
+        }
+
+    def pooled_test(self, groups: Groups) -> Test:
+        delta = groups.total(self.design.weight * self.design.delta) / groups.total(self.design.weight)
+        p = self.design.p(means.Groups(groups.member, groups.group), self.design_effect(groups)[0])
+        return Test(delta[None], np.sign(delta)[None], p[None])
+
+    def pooled_p_min(self, groups: Groups) -> Floats:
+        return self.design.p_min(means.Groups(groups.member, groups.group))
+
+    def design_effect(self, groups: Groups) -> Floats:
+        if not (self.keys_recur and isinstance(self.design, means.Pairs)):
+            return super().design_effect(groups)
+        keys = self.numbers.key[self.numbers.used[0]]
+        return self.design.design_effect(keys, means.Groups(groups.member, groups.group))[None]
+
+    def _change(self, groups: Groups | None, level: float) -> Change:
+        if groups is None:
+            return self.design.change(level)
+        return self.design.change(
+            level, means.Groups(groups.member, groups.group), self.design_effect(groups)[0]
+        )

@@ -1,0 +1,94 @@
+"""A quantile of a number. What is tested is the rate of lying above the quantile of both runs pooled."""
+
+from functools import cached_property
+
+import numpy as np
+
+from rundelta import stats
+from rundelta.measures.measure import Columns, Limits, Scores, Test
+from rundelta.measures.number import Change, Number
+from rundelta.stats import means, stratified
+from rundelta.stats.quantiles import Quantiles
+from rundelta.summaries.clusters import Totals
+from rundelta.summaries.counts import Bools, Floats
+from rundelta.summaries.events import Event
+from rundelta.summaries.groups import Groups
+from rundelta.summaries.numbers import Numbers
+
+
+class Quantile(Number):
+    title = "exact test of the share above the pooled quantile"
+    totals_in_units = False
+
+    def __init__(
+        self, event: Event, numbers: Numbers, compared: Bools, keys_recur: bool, share: float
+    ) -> None:
+        super().__init__(event, numbers, compared, keys_recur)
+        self.share, self.quantiles = share, Quantiles(*self.a, *self.b, share, paired=self.paired)
+
+    @cached_property
+    def test(self) -> Test:
+        (a, b, both), (before, after), (n_a, n_b) = self.quantiles.above(), self.values, self.sizes
+        p = stats.fisher(a, n_a, b, n_b) if both is None else stats.mcnemar(a - both, b - both)
+        return Test(after - before, np.sign(b / n_b - a / n_a)[None], p[None])
+
+    @cached_property
+    def p_min(self) -> Floats:
+        return stats.mcnemar_p_min(self.a.sizes) if self.paired else stats.fisher_p_min(*self.sizes)
+
+    @cached_property
+    def _above_all(self) -> tuple[Floats, Floats]:
+        cut = np.quantile(np.concatenate([self.a.values, self.b.values]), self.share)
+        return (self.a.values > cut).astype(np.float64), (self.b.values > cut).astype(np.float64)
+
+    @cached_property
+    def scores(self) -> Scores:
+        """A set of conditions has a quantile of its own, so each condition's stands in for it."""
+        (a, b, both), (n_a, n_b) = self.quantiles.above(), self.sizes
+        weight, pooled = n_a * n_b / (n_a + n_b), (a + b) / (n_a + n_b)
+        variance = weight * pooled * (1 - pooled) if both is None else (a + b - 2 * both) / 4
+        return Scores((weight * (b / n_b - a / n_a))[None], weight, variance[None])
+
+    @cached_property
+    def by_cluster(self) -> Totals | None:
+        return self.numbers.totals(*self._above_all)
+
+    def limits(self, alpha: Floats | float, power: float) -> Limits:
+        return Limits(np.array(np.nan), np.array(np.nan), np.array(np.inf), np.array(np.inf))
+
+    def columns(self, direction: Floats) -> Columns:
+        test = "mcnemar" if self.paired else "fisher"
+        return super().columns(direction) | {"ci_method": "order statistics", "mde_test": test}
+
+    def pooled_test(self, groups: Groups) -> Test:
+        (a, b, both), (before, after) = self.quantiles.above(_kernels(groups)), self.pooled_values(groups)
+        n_a, n_b = (n[groups.member] for n in self.sizes)
+        if both is None:
+            p = stratified.stratified_fisher(a, n_a, b, n_b, groups.group)
+        else:
+            effect = self.design_effect(groups)[0]
+            p = stats.mcnemar(*(np.bincount(groups.group, only - both) / effect for only in (a, b)))
+        return Test(
+            after - before, np.sign(stratified.mantel_haenszel(a, n_a, b, n_b, groups.group))[None], p[None]
+        )
+
+    def pooled_p_min(self, groups: Groups) -> Floats:
+        if self.paired:
+            return stats.mcnemar_p_min(groups.total(self.a.sizes))
+        n_a, n_b = self.sizes
+        return stratified.stratified_p_min(n_a[groups.member], n_b[groups.member], groups.group)
+
+    def design_effect(self, groups: Groups) -> Floats:
+        if not self.keys_recur:
+            return super().design_effect(groups)
+        keys = self.numbers.key[self.numbers.used[0]]
+        return means.Pairs(*self._above_all, self.a.sizes).design_effect(keys, _kernels(groups))[None]
+
+    def _change(self, groups: Groups | None, level: float) -> Change:
+        if groups is None:
+            return self.quantiles.change(level)
+        return self.quantiles.change(level, _kernels(groups), self.design_effect(groups)[0])
+
+
+def _kernels(groups: Groups) -> means.Groups:
+    return means.Groups(groups.member, groups.group)

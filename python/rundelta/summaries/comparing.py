@@ -1,0 +1,162 @@
+"""From the runs that a user names to a study: their design, their counts, and what else the settings ask for."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from rundelta.base.column_names import name_key
+from rundelta.base.errors import InputError, listing
+from rundelta.base.measure_names import MeasureName, parse_measures
+from rundelta.base.settings import Settings
+from rundelta.store.run import Source
+from rundelta.summaries.design import Design, arrange, near_misses, with_twins
+from rundelta.summaries.early_logs import NOTE, by_ids
+from rundelta.summaries.filters import Filter
+from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.regrouping import column_names, count_values
+from rundelta.summaries.sides import RUN, GroupSummary
+from rundelta.summaries.study import Study
+from rundelta.summaries.summary import Summary
+
+SOURCE_FILE = "source_file"  # kept by the readers where a run has several
+
+
+class Side(NamedTuple):
+    """A run, or a group of them under a name of its own."""
+
+    members: Sequence[Summary]
+    name: str | None = None
+
+    @classmethod
+    def of(cls, run: Source) -> "Side":
+        return cls([Summary(run)])
+
+
+def study_of(before: Side, after: Side, settings: Settings, known: Collection[str] = ()) -> Study:
+    """`known` labels need not occur in these runs."""
+    runs = [member.run for side in (before, after) for member in side.members]
+    measures, by_id = _measures(runs, settings), by_ids(runs)
+    runs = by_id or runs
+    ignore = [*(measure.column for measure in measures), *settings.slice_by, SOURCE_FILE]
+
+    for measure in measures:
+        _refuse_filter_on(measure.column, runs[0], settings)
+
+    def under(settings: Settings, bins: dict[str, int | None] | None) -> tuple[Design, Study]:
+        chosen = {name: getattr(settings, name) for name in ("axes", "pair_by", "where", "cluster")}
+        design = arrange(runs, **chosen, bins=bins, ignore=ignore)
+        return design, line_up(*_summaries(design.sources, before, after), settings, known)
+
+    # Looking for sampled axes reads episodes, so it waits until the counts show the need.
+    design, study = under(settings, bins := dict(settings.bins or {}))
+    if settings.bins is None and _mostly_apart(study):
+        design, study = under(settings, bins := None)
+    if finer := [name for name in settings.slice_by if _varies_within_conditions(design.sources, name)]:
+        design, study = under(replace(settings, axes=[*study.axis_types, *finer]), bins)
+        design = replace(design, notes=(*design.notes, f"Made {listing(finer)} an axis too, to slice by it."))
+    study, notes = _matched(study, settings, known)
+    cluster = RUN if len(runs) > 2 and not settings.cluster else design.cluster
+    if not cluster and not study.counts.paired and any(map(_files_repeat, design.sources)):
+        cluster, notes = (
+            SOURCE_FILE,
+            (*notes, "Took files that repeat the same conditions as runs of one system."),
+        )
+    return replace(
+        study,
+        notes=(*design.notes, *notes, *[NOTE] * bool(by_id)),
+        measures=measures,
+        cluster=cluster,
+        one_seed=design.one_seed,
+        order=design.order,
+        tags={name: _tags(design.sources, name) for name in settings.slice_by},
+    )
+
+
+def _measures(runs: Sequence[Source], settings: Settings) -> tuple[MeasureName, ...]:
+    """Those that the runs declare, and those asked for."""
+    declared = [measure for run in runs for measure in run.manifest.own.measures]
+    return parse_measures([*declared, *settings.measures])
+
+
+def _refuse_filter_on(column: str, run: Source, settings: Settings) -> None:
+    for one in Filter.all_of(settings.where, partial(column_names, run), str):
+        if name_key(column) in map(name_key, one.columns):
+            raise InputError(
+                f"{column!r} is measured, so --where would hide a change in it: filter by another column"
+            )
+
+
+def _summaries(arranged: Sequence[Source], before: Side, after: Side) -> tuple[Summary, Summary]:
+    """A run that was not regrouped keeps its summary."""
+    given = zip([*before.members, *after.members], arranged, strict=True)
+    each, split = [old if old.run is run else Summary(run) for old, run in given], len(before.members)
+    return _joined(before.name, each[:split]), _joined(after.name, each[split:])
+
+
+def _joined(name: str | None, members: Sequence[Summary]) -> Summary:
+    if len(members) == 1:
+        return members[0]
+    return GroupSummary(name or f"{members[0].run.name} and {len(members) - 1} more", members)
+
+
+def _mostly_apart(study: Study) -> bool:
+    counts = study.counts
+    shared = (counts.a.rows > 0) & (counts.b.rows > 0)
+    return all(arm.rows[shared].sum() <= arm.rows.sum() / 2 for arm in (counts.a, counts.b))
+
+
+def _matched(study: Study, settings: Settings, known: Collection[str]) -> tuple[Study, tuple[str, ...]]:
+    """The same with conditions matched that differ only by rounding, and notes on any other near misses."""
+    counts, (before, after) = study.counts, study.summaries
+    if counts.a.rows.all() or counts.b.rows.all():
+        return study, ()
+    own = counts.conditions.filter(counts.b.rows > 0)
+    twins, notes = near_misses(counts.conditions.filter(counts.a.rows > 0), own)
+    if twins.is_empty():
+        return study, notes
+    respelled = [Summary(with_twins(member.run, own, twins)) for member in after.members]
+    return line_up(before, _joined(after.run.name, respelled), settings, known), notes
+
+
+def _varies_within_conditions(runs: Sequence[Source], name: str) -> bool:
+    for run in runs:
+        if name not in (columns := column_names(run)):
+            raise InputError(
+                f"{run.name!r} has no column {name!r}: give --slice-by one of {listing(columns, 20)}"
+            )
+    return any(_values(run, name)["config_hash"].is_duplicated().any() for run in runs)
+
+
+def _values(run: Source, name: str) -> pl.DataFrame:
+    return count_values(run, ["config_hash", "kept_0::VARCHAR AS value"], [name]).drop("episodes")
+
+
+def _tags(runs: Sequence[Source], name: str) -> pl.DataFrame:
+    """Each condition's values, in any run. A list gives one for each of its items."""
+    found = pl.concat(_values(run, name) for run in runs).unique().drop_nulls()
+    items = {text: _items(text) for text in found["value"].unique()}
+    listed = pl.col("value").replace_strict(items, return_dtype=pl.List(pl.String))
+    return found.with_columns(listed).explode("value").drop_nulls().unique().sort("value", "config_hash")
+
+
+def _items(text: str) -> list[str]:
+    try:
+        value = json.loads(text) if text.startswith("[") else None
+    except ValueError:
+        value = None
+    if value is None:
+        return [text.removesuffix(".0")]
+    return [item if isinstance(item, str) else json.dumps(item) for item in value if item is not None]
+
+
+def _files_repeat(run: Source) -> bool:
+    """Whether its files each hold most of its conditions, as runs do and shards or partitions do not."""
+    if not run.manifest.backend.startswith("import") or SOURCE_FILE not in run.kept:
+        return False
+    found = _values(run, SOURCE_FILE)
+    files = found["value"].n_unique()
+    return files > 1 and found.height > max(files / 2, 1) * found["config_hash"].n_unique()
