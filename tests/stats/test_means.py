@@ -5,7 +5,8 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 from rundelta import stats
-from rundelta.stats.means import Arms, Groups, Pairs
+from rundelta.stats.groups import Groups
+from rundelta.stats.means import Arms, Pairs
 from tests.stats.slow_means import permutation_p
 
 

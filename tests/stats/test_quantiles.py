@@ -1,13 +1,16 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rundelta.stats.means import Groups
+from rundelta.stats.groups import Groups
 from rundelta.stats.quantiles import Quantiles
 
 
 def test_overlapping_groups_agree_with_numpy():
     a, b = np.random.default_rng(0).lognormal(size=(2, 60))
-    quantiles, groups = Quantiles(a, [20, 40], b, [35, 25], 0.9), Groups([0, 1, 1], [0, 0, 1])
+    quantiles, groups = (
+        Quantiles(a, [20, 40], b, [35, 25], 0.9),
+        Groups(np.array([0, 1, 1]), np.array([0, 0, 1]), 2),
+    )
     change, above = quantiles.change(0.95, groups), quantiles.above(groups)
     assert_allclose(change.before, [np.quantile(a, 0.9), np.quantile(a[20:], 0.9)])
     assert_allclose(change.after, [np.quantile(b, 0.9), np.quantile(b[35:], 0.9)])

@@ -7,9 +7,9 @@ import numpy as np
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.number import Change, Number
 from rundelta.stats import means
+from rundelta.stats.groups import Groups
 from rundelta.summaries.clusters import Totals
 from rundelta.summaries.counts import Floats
-from rundelta.summaries.groups import Groups
 
 
 class Mean(Number):
@@ -29,7 +29,7 @@ class Mean(Number):
 
     @cached_property
     def scores(self) -> Scores:
-        null = self.design._null
+        null = self.design.null
         return Scores(null.observed[None], self.design.weight / (1 + self.paired), null.variance[None])
 
     @cached_property
@@ -48,21 +48,19 @@ class Mean(Number):
 
     def pooled_test(self, groups: Groups) -> Test:
         delta = groups.total(self.design.weight * self.design.delta) / groups.total(self.design.weight)
-        p = self.design.p(means.Groups(groups.member, groups.group), self.design_effect(groups)[0])
+        p = self.design.p(groups, self.design_effect(groups)[0])
         return Test(delta[None], np.sign(delta)[None], p[None])
 
     def pooled_p_min(self, groups: Groups) -> Floats:
-        return self.design.p_min(means.Groups(groups.member, groups.group))
+        return self.design.p_min(groups)
 
     def design_effect(self, groups: Groups) -> Floats:
         if not (self.keys_recur and isinstance(self.design, means.Pairs)):
             return super().design_effect(groups)
         keys = self.numbers.key[self.numbers.used[0]]
-        return self.design.design_effect(keys, means.Groups(groups.member, groups.group))[None]
+        return self.design.design_effect(keys, groups)[None]
 
     def _change(self, groups: Groups | None, level: float) -> Change:
         if groups is None:
             return self.design.change(level)
-        return self.design.change(
-            level, means.Groups(groups.member, groups.group), self.design_effect(groups)[0]
-        )
+        return self.design.change(level, groups, self.design_effect(groups)[0])

@@ -7,9 +7,9 @@ import numpy as np
 
 from rundelta.measures.measure import Columns, Interval, Measure
 from rundelta.stats import means, quantiles
+from rundelta.stats.groups import Groups
 from rundelta.summaries.counts import Bools, Floats
 from rundelta.summaries.events import Event
-from rundelta.summaries.groups import Groups
 from rundelta.summaries.numbers import Numbers
 
 Change = means.Change | quantiles.Change

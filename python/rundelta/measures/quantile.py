@@ -8,11 +8,11 @@ from rundelta import stats
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.number import Change, Number
 from rundelta.stats import means, stratified
+from rundelta.stats.groups import Groups
 from rundelta.stats.quantiles import Quantiles
 from rundelta.summaries.clusters import Totals
 from rundelta.summaries.counts import Bools, Floats
 from rundelta.summaries.events import Event
-from rundelta.summaries.groups import Groups
 from rundelta.summaries.numbers import Numbers
 
 
@@ -61,7 +61,7 @@ class Quantile(Number):
         return super().columns(direction) | {"ci_method": "order statistics", "mde_test": test}
 
     def pooled_test(self, groups: Groups) -> Test:
-        (a, b, both), (before, after) = self.quantiles.above(_kernels(groups)), self.pooled_values(groups)
+        (a, b, both), (before, after) = self.quantiles.above(groups), self.pooled_values(groups)
         n_a, n_b = (n[groups.member] for n in self.sizes)
         if both is None:
             p = stratified.stratified_fisher(a, n_a, b, n_b, groups.group)
@@ -82,13 +82,9 @@ class Quantile(Number):
         if not self.keys_recur:
             return super().design_effect(groups)
         keys = self.numbers.key[self.numbers.used[0]]
-        return means.Pairs(*self._above_all, self.a.sizes).design_effect(keys, _kernels(groups))[None]
+        return means.Pairs(*self._above_all, self.a.sizes).design_effect(keys, groups)[None]
 
     def _change(self, groups: Groups | None, level: float) -> Change:
         if groups is None:
             return self.quantiles.change(level)
-        return self.quantiles.change(level, _kernels(groups), self.design_effect(groups)[0])
-
-
-def _kernels(groups: Groups) -> means.Groups:
-    return means.Groups(groups.member, groups.group)
+        return self.quantiles.change(level, groups, self.design_effect(groups)[0])

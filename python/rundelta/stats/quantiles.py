@@ -12,10 +12,11 @@ from scipy.special import bdtr
 
 from rundelta.stats.arrays.arguments import Array, Floats
 from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.ragged import pool, sort_within, take
 from rundelta.stats.arrays.roots import first_true
 from rundelta.stats.arrays.segments import Segments
+from rundelta.stats.groups import Groups
 from rundelta.stats.means.designs import laid_out
-from rundelta.stats.means.groups import Groups, pool, sort_within, take
 
 
 class Change(NamedTuple):

@@ -14,9 +14,10 @@ from scipy.special import stdtrit
 from rundelta.base.errors import InputError
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.ragged import pool, sort_within, take
 from rundelta.stats.arrays.segments import Segments
+from rundelta.stats.groups import Groups
 from rundelta.stats.intervals import quantile
-from rundelta.stats.means.groups import Groups, pool, sort_within, take
 from rundelta.stats.means.intervals import Change, Estimate, interval
 from rundelta.stats.means.limits import Plan, Spread
 from rundelta.stats.means.moments import Moments, moments
@@ -37,11 +38,11 @@ class Design(ABC):
 
     def p(self, groups: Groups | None = None, inflation: ArrayLike = 1.0) -> Floats:
         """The two-sided permutation p. Among many episodes, one that cannot matter is only an upper estimate."""
-        return p_values(self._null, self._or_each(groups), self._strata, np.asarray(inflation, np.float64))
+        return p_values(self.null, self._or_each(groups), self._strata, np.asarray(inflation, np.float64))
 
     def p_min(self, groups: Groups | None = None) -> Floats:
         """The least p that the numbers of episodes allow."""
-        return least_p(self._or_each(groups).total(self._null.log_orders))
+        return least_p(self._or_each(groups).total(self.null.log_orders))
 
     def change(self, level: ArrayLike, groups: Groups | None = None, inflation: ArrayLike = 1.0) -> Change:
         groups = self._or_each(groups)
@@ -72,7 +73,7 @@ class Design(ABC):
 
     @cached_property
     @abstractmethod
-    def _null(self) -> Null: ...
+    def null(self) -> Null: ...
 
     _fewer: Ints  # the episodes of the smaller arm
 
@@ -162,7 +163,7 @@ class Arms(Design):
         return Estimate(before, delta, variance / square, df, *errors, one_sign, skew, skewed / square)
 
     @cached_property
-    def _null(self) -> Null:
+    def null(self) -> Null:
         a, b, n = self.before, self.after, self.before.n + self.after.n
         squares = a.squares + b.squares + self.weight * self.delta**2
         least = np.minimum(a.least, b.least)
@@ -247,7 +248,7 @@ class Pairs(Design):
         return Estimate(before, delta, variance, df, *errors, one_sign, np.zeros(len(n)), variance)
 
     @cached_property
-    def _null(self) -> Null:
+    def null(self) -> Null:
         """A pair is a condition of one against one, so each adds half its difference."""
         d, none = self.differences, np.zeros(len(self.weight))
         variance, step = (d.squares + d.n * d.mean**2) / 4, np.maximum(d.most, -d.least)

@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.segments import Segments
-from rundelta.stats.means.groups import Groups
+from rundelta.stats.groups import Groups
 from rundelta.stats.means.tails import Strata, upper_tail
 
 _ALL = 2**15  # with no more episodes than this over all the tests, none is screened out

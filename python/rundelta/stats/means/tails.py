@@ -10,8 +10,8 @@ from scipy.special import gammaln, ndtr
 from rundelta.stats.arrays.arguments import Array, Floats
 from rundelta.stats.arrays.columns import keep
 from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.stats.arrays.ragged import entries, take
 from rundelta.stats.arrays.segments import Segments
-from rundelta.stats.means.groups import entries, take
 
 _FEW = 12  # up to 2 to this power, the draws are listed
 _LISTED = 2**17  # sums at a time
