@@ -20,6 +20,7 @@ class Finding(NamedTuple):
     place: int
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def findings(levels: Levels) -> list[Finding]:
     """Bad news first. Of two events that are each other's complement, the success speaks."""
     cells, found = levels.cells, []
@@ -31,7 +32,6 @@ def findings(levels: Levels) -> list[Finding]:
     return sorted(found, key=lambda finding: finding.sign * harm[finding.event] <= 0)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def _of(levels: Levels, event: int, sign: int) -> Iterator[Finding]:
     """Take the set that best parts what moved from what did not, set it aside, and look again."""
     slices = levels.signs["slices"][event] == sign
