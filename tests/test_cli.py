@@ -66,7 +66,10 @@ def test_files_and_stored_runs_give_the_same_result(cli, tmp_path):
         pl.DataFrame({"task": "x", "outcome": failing(failures, 20)}).write_csv(f"{name}.csv")
         cli("import", f"{name}.csv", *options)
     (tmp_path / "a").mkdir()
-    assert cli("diff", "a", "b").stdout.startswith(cli("diff", "a.csv", "b.csv", *options).stdout)
+    of_files = cli("diff", "a.csv", "b.csv", *options).stdout
+    assert cli("diff", "a", "b").stdout.startswith(
+        of_files.replace(" ".join(["a.csv b.csv", *options]), "a b")
+    )
     assert "import the file first" in cli("diff", "b", "a.csv", code=1).stderr
     assert "give both the before and the after" in cli("diff", "a.csv", "--store", "none", code=1).stderr
 
@@ -102,7 +105,7 @@ def test_runs_lists_a_damaged_run_and_says_why(cli, store):
         (["diff", "before", "nope"], "no run 'nope'"),
         (["diff", "gone.csv", "lost.csv"], "no file gone.csv"),
         (["diff", "--event", "flai"], "ended in 'flai'"),
-        (["diff", "--axis", "task"], "--axis describes a file"),
+        (["diff", "--outcome", "task"], "--outcome describes a file"),
         (["diff", "--store", "nowhere"], "no store at"),
         (["sql", "select nope from episodes"], '"nope" not found'),
         (["sql", "from nope"], "The views are runs, episodes"),

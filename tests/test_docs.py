@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 import rundelta as rd
+from rundelta.api.options import ColumnOptions, SettingOptions
 from rundelta.api.queries import VIEWS
 from rundelta.base.settings import Settings
 from rundelta.cli import main
+from rundelta.readers.columns import Columns
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -76,6 +78,11 @@ def test_everything_public_is_in_the_manual():
     assert not missing("docs/python.md", (field.name for field in fields(Settings)), "`{}`")
     assert not missing("docs/python.md", (name for name in vars(rd.Store) if name[0] != "_"), "`{}(")
     assert not missing("README.md", (page.name for page in PAGES[1:]), "(docs/{})")
+
+
+def test_the_typed_options_are_the_real_ones():
+    assert SettingOptions.__annotations__.keys() == {field.name for field in fields(Settings)} - {"fail_on"}
+    assert ColumnOptions.__annotations__.keys() == {field.name for field in fields(Columns)}
 
 
 def test_every_command_shows_an_example():

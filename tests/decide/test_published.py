@@ -84,17 +84,18 @@ def words(frame, only=True):
     return verdicts.count("safer"), verdicts.count("worse")
 
 
-def test_robot_runs_improve_overall_while_three_conditions_look_worse(shared):
+def test_robot_runs_improve_overall_while_carrots_among_semantic_distractors_get_worse(shared):
     result = compare(shared, "pi0_clutter", "baseline", "cgvd")
-    assert result.verdict == "safer"
+    assert result.verdict == "trade"
     assert [words(result.cells, only) for only in (True, "holm", "counted")] == [(9, 3), (6, 0), (5, 0)]
     assert result.overall["p"].item() == pytest.approx(0.00193, abs=5e-6)
-    assert result.slices.filter("counted")["value"].to_list() == ["spoon"]
+    assert result.slices.filter("counted", axis="task")["value"].to_list() == ["spoon"]
     assert result.slices.filter(value="carrot")["p"].item() == pytest.approx(0.0081, abs=5e-5)
-    assert result.sentence.startswith(
-        "success rose 4.1 points (1.6 to 6.7), mostly where task is spoon; 3 conditions"
-    )
-    assert compare(shared, "pi0_clutter", "baseline", "cgvd", rd.check).verdict == "inconclusive"
+    first = result.findings.row(0, named=True)
+    assert (first["verdict"], first["delta"]) == ("worse", pytest.approx(-0.082, abs=5e-4))
+    assert "carrot" in first["label"] and "semantic" in first["label"]
+    assert result.sentence.endswith(f"but fell where {first['label']}")
+    assert compare(shared, "pi0_clutter", "baseline", "cgvd", rd.check).verdict == "failed"
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_code_benchmark_per_task(shared, before, after, flagged, holm, largest_f
 @pytest.mark.parametrize(
     ("runs", "verdict", "slices", "conditions", "overall"),
     [
-        (("evalperf", "deepseek-v2.5", "deepseek-v3"), "trade", (1, 1), (11, 10), {}),
+        (("evalperf", "deepseek-v2.5", "deepseek-v3"), "trade", (1, 1), (12, 11), {}),
         (
             ("evalperf", "o1-mini", "o1-mini_perf-prompt"),
             "worse",
@@ -131,7 +132,7 @@ def test_code_benchmark_per_task(shared, before, after, flagged, holm, largest_f
             "no significant change",
             (0, 0),
             (0, 0),
-            {"delta": 0.02, "ci_lo": -0.02262, "ci_hi": 0.06515},
+            {"delta": 0.02, "ci_lo": -0.0194, "ci_hi": 0.06001},
         ),
         (("swe_bench_verified", "sonnet-4", "sonnet-4-5"), "safer", (0, 0), (0, 0), {"p": 0.001466}),
         (
@@ -139,7 +140,7 @@ def test_code_benchmark_per_task(shared, before, after, flagged, holm, largest_f
             "no significant change",
             (0, 0),
             (0, 0),
-            {"delta": 0.002, "ci_lo": -0.03963, "ci_hi": 0.04427},
+            {"delta": 0.002, "ci_lo": -0.03381, "ci_hi": 0.03785},
         ),
     ],
 )

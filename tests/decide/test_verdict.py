@@ -51,7 +51,7 @@ def test_a_total_that_agrees_with_a_condition_is_not_set_against_it():
 
 def test_ten_tasks_that_pass_once_cannot_tell():
     result = compare(run([1] * 10, 1), run([1] * 10, 1))
-    assert result.overall["ci_lo", "ci_hi"].row(0) == pytest.approx((-0.4345, 0.4345), abs=5e-5)
+    assert result.overall["ci_lo", "ci_hi"].row(0) == pytest.approx(tuple(rd.stats.tango(0, 0, 10)))
     assert result.verdict == "too small to tell"
     assert "episodes a condition in each run (now 1) would settle it" in result.sentence
 

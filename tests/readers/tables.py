@@ -18,6 +18,7 @@ def episodes(source):
     """What a comparison reads of a loaded or a stored run."""
     with cursor() as connection:
         columns = "config_hash, config, seed, replicate_index, outcome, t, horizon, case_id"
+        columns += ", weight" * getattr(source, "weighted", False)
         return connection.sql(f"SELECT {columns} FROM {source.relation(connection)} ORDER BY ALL").pl()
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections import Counter
 from datetime import date, datetime
 
 import duckdb
@@ -175,15 +174,15 @@ def test_times():
 def test_counts():
     frame = {"x": ["a", "b", "a", "c"], "n": [3, 2, 1, 0], "k": [2, 0, 1, 0], "outcome": ["p", "q", "q", "r"]}
     a, b = '{"x":"a"}', '{"x":"b"}'
-    found = read(frame, axes="x", count="n", passed="k")
-    assert Counter(found.select("config", "outcome").rows()) == {
-        (a, "pass"): 3,
-        (a, "fail"): 1,
-        (b, "fail"): 2,
-    }
-    assert found.filter(config=a)["replicate_index"].to_list() == [0, 1, 2, 3]
-    found = read(frame, axes="x", count="n")
-    assert Counter(found.select("config", "outcome").rows()) == {(a, "p"): 3, (a, "q"): 1, (b, "q"): 2}
+
+    def totals(**columns):
+        found = (
+            read(frame, axes="x", count="n", **columns).group_by("config", "outcome").agg(pl.sum("weight"))
+        )
+        return {(config, outcome): n for config, outcome, n in found.rows()}
+
+    assert totals(passed="k") == {(a, "pass"): 3, (a, "fail"): 1, (b, "fail"): 2}
+    assert totals() == {(a, "p"): 3, (a, "q"): 1, (b, "q"): 2}
 
 
 def test_picking_runs_and_rows():

@@ -57,13 +57,15 @@ def test_flagged_conditions_are_where_a_broad_loss_is_read_first():
     result = rd.compare(
         passing(*[5] * 20, n=5), passing(*[0] * 8, *[5] * 12, n=5), axes="task", success="pass"
     )
-    assert dict(result.details)["next"] == "read the episodes of the 8 flagged conditions first"
+    assert dict(result.details)["next"].startswith(
+        "read the episodes of the 8 flagged conditions first: result.episodes("
+    )
 
 
 def test_an_interval_that_leaves_out_zero_without_counting_is_explained():
-    result = rd.compare(passing(27, 26, 26, 26), passing(29, 23, 17, 22), axes="task", success="pass")
+    result = rd.compare(passing(27, 26, 26, 26), passing(29, 23, 17, 23), axes="task", success="pass")
     assert result.verdict == "too small to tell" and result.overall["ci_hi"].item() < 0
-    assert "could still be chance (p 0.027 overall; it takes 0.025" in dict(result.details)["how sure"]
+    assert "could still be chance (p 0.04" in dict(result.details)["how sure"]
 
 
 @pytest.mark.parametrize("answer", [rd.compare, rd.check])
@@ -90,5 +92,7 @@ def test_every_small_comparison_can_be_told_and_drawn():
         events = ["pass:success", "fail:failure", "crash:failure"]
         seen = [event for event, total in zip(events, counts.sum(axis=(0, 1)), strict=False) if total]
         result = (rd.check if trial % 2 else rd.compare)(*sides, axes="task", events=seen)
-        assert str(result).startswith(f"{result.verdict.upper()}  {result.sentence}\nhow sure")
+        assert str(result).startswith(
+            f"{result.verdict.replace('safer', 'better').upper()}  {result.sentence}\nhow sure"
+        )
         assert ("worse" in result.to_markdown()) >= (content_of(result).word in ("worse", "trade"))

@@ -73,7 +73,7 @@ def test_a_lost_manifest_leaves_no_latest(store):
     imported(store)
     newest = store.add(TABLE, "newest", axes="task", success="pass")
     (newest.folder / "manifest.json").unlink()
-    with pytest.raises(rd.StoreError, match=f"cannot tell which run is previous.*{newest.id}"):
+    with pytest.raises(rd.StoreError, match=f"cannot tell which run is latest.*{newest.id}"):
         store.check()
     assert store.runs()["status"].to_list() == ["complete", "complete", "damaged"]
     store.remove(newest.id)

@@ -50,11 +50,12 @@ def test_every_count_matches_a_loop_over_episodes(tmp_path, seed, pair_by, error
         return "errored" if row["outcome"] is None else "cut" if row["t"] > horizon else row["outcome"]
 
     result = rd.Store(tmp_path).compare("a", "b", horizon=horizon, errors=errors)
-    assert result.cells.height == (12 if errors == "fail" else 8)
+    assert result.cells.height == (16 if errors == "fail" else 12)
     for cell in result.cells.iter_rows(named=True):
         a, b = (
             {
-                row["replicate_index"]: ending(row) == cell["event"]
+                row["replicate_index"]: ending(row)
+                in {"any failure": ("fail", "slow")}.get(cell["event"], [cell["event"]])
                 for row in rows
                 if row["config_hash"] == cell["config_hash"] and (row["outcome"] or errors == "fail")
             }
@@ -75,7 +76,12 @@ def test_unpaired_cells_match_scipy(tmp_path):
     tables = [[[x, n - x], [y, m - y]] for x, n, y, m in cells["events_a", "n_a", "events_b", "n_b"].rows()]
     expected = [stats.fisher_exact(table) for table in tables]
     np.testing.assert_allclose(cells["stat", "p"].to_numpy(), expected, rtol=1e-10)
-    np.testing.assert_allclose(cells["q"], stats.false_discovery_control(cells["p"]))
+    single, union = (pl.col("event") != "any failure"), (pl.col("event") == "any failure")
+    np.testing.assert_allclose(
+        cells.filter(single)["q"], stats.false_discovery_control(cells.filter(single)["p"])
+    )
+    among_all = cells.with_columns(due=stats.false_discovery_control(cells["p"])).filter(union)
+    np.testing.assert_allclose(among_all["q"], among_all["due"])
 
 
 def test_coverage_names_each_cause(tmp_path):

@@ -26,7 +26,7 @@ def tone(word: str | None) -> str:
 
 
 def unit(row: Row) -> Unit:
-    return UNITS[row["value_unit"]]
+    return UNITS[row.get("value_unit", "rate")]
 
 
 def word(row: Row) -> str:

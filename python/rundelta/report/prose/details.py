@@ -19,6 +19,7 @@ from rundelta.report.prose.doubts import BY_SHARE, ONE_HORIZON, cluster_noun, do
 from rundelta.report.prose.events import by_interest, harms, spoken, unit_of
 from rundelta.store.schema import condition_label
 from rundelta.summaries.events import is_log
+from rundelta.summaries.filters import condition_filter
 from rundelta.summaries.summary import is_weighted
 
 # The lines that belong with the verdict; the others can wait until after the tables.
@@ -163,6 +164,14 @@ def _investigate(analysis: Analysis, commands: Commands) -> str | None:
         if bad[finding.level][finding.event, finding.place]:
             place = f"where {label}" if finding.level == "slices" else f"of {label}"
             return read(f"read the episodes {place}", where, events)
+    suspects = gate.suspects if gate else levels.flags * harms(analysis) > 0
+    if analysis.family.p.shape[1] > 1 and suspects.any() and not suspects.any(axis=0).all():
+        size = np.abs(np.nan_to_num(analysis.family.delta / analysis.family.scales[:, None])) * suspects
+        config = analysis.counts.conditions["config"][int(size.max(axis=0).argmax())]
+        what = (
+            f"read the episodes of the {counted(int(suspects.any(axis=0).sum()), 'flagged condition')} first"
+        )
+        return read(what, condition_filter(config), events)
     if not analysis.axes and cases is None:
         return "to learn where, name the columns that make the conditions with --axis"
     return read("look for a cause that the episodes share, as no condition stands out", None, events)
