@@ -114,7 +114,7 @@ def whole_between(low: int, high: int) -> Callable[[str, Any], int]:
 checked_change = _between(0, 1, ": 5 points is 0.05")
 
 
-def _sizes(name: str, value: Any) -> dict[str, Size]:
+def checked_sizes(name: str, value: Any) -> dict[str, Size]:
     given = value if isinstance(value, Mapping) else {"*": value}
     return {str(event): _size(name, size) for event, size in given.items()}
 
@@ -174,8 +174,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "horizon": _between(0, inf),
     "threshold": checked_change,
     "scope": _one_of("all", "conditions"),
-    "margin": _sizes,
-    "tolerate": _sizes,
+    "margin": checked_sizes,
+    "tolerate": checked_sizes,
     "measures": _measures,
     "axes": _columns,
     "slice_by": _columns,

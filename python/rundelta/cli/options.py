@@ -25,7 +25,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def _sizes(
+def parse_sizes(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, float | str] | None:
     sizes: dict[str, float | str] = {}
@@ -91,14 +91,14 @@ setting_options = together(
         "--margin",
         multiple=True,
         metavar="[EVENT=]SIZE",
-        callback=_sizes,
+        callback=parse_sizes,
         help="The overall loss to rule out; repeats.  [default: 0.1, or 10% of a measure]",
     ),
     click.option(
         "--tolerate",
         multiple=True,
         metavar="[EVENT=]SIZE",
-        callback=_sizes,
+        callback=parse_sizes,
         help="A loss that a check accepts, as 0.05 or cost=20%; repeats.",
     ),
     click.option(

@@ -21,21 +21,21 @@ class Rule(NamedTuple):
     def of(cls, levels: Levels, settings: Settings) -> Self:
         cells = levels.cells
         margins, tolerances = (
-            _by_event(cells.events, name, getattr(settings, name)) for name in ("margin", "tolerate")
+            by_event(cells.events, name, getattr(settings, name)) for name in ("margin", "tolerate")
         )
         for event, first in enumerate(cells.same_test_as):  # a loss in one is the same loss in its complement
             tolerances[event] = tolerances[first] = tolerances[event] or tolerances[first]
 
         def in_units(event: int, size: Size | None) -> float:
             if isinstance(size, str):
-                return _share(size) * float(np.nan_to_num(abs(levels.overall.values[0][event, 0])))
+                return share_of(size) * float(np.nan_to_num(abs(levels.overall.values[0][event, 0])))
             return size or DEFAULT_MARGIN * cells.scales[event]
 
         sizes = (margin or tolerance for margin, tolerance in zip(margins, tolerances, strict=True))
         return cls(
             np.array([in_units(event, size) for event, size in enumerate(sizes)]),
             np.array([[0 if isinstance(size, str) else size or 0] for size in tolerances], np.float64),
-            np.array([[_share(size) if isinstance(size, str) else 0] for size in tolerances], np.float64),
+            np.array([[share_of(size) if isinstance(size, str) else 0] for size in tolerances], np.float64),
         )
 
     @property
@@ -46,7 +46,7 @@ class Rule(NamedTuple):
         return self.tolerated + self.tolerated_share * np.abs(before)
 
 
-def _share(size: str) -> float:
+def share_of(size: str) -> float:
     return float(size.removesuffix("%")) / 100
 
 
@@ -54,13 +54,13 @@ def _names(event: Event) -> list[str]:
     return [event.name, event.title, event.name.rpartition(":")[0] if event.unit == "number" else ""]
 
 
-def _by_event(events: Sequence[Event], option: str, sizes: Sizes | None) -> list[Size | None]:
+def by_event(events: Sequence[Event], option: str, sizes: Sizes | None) -> list[Size | None]:
     """A number without a name is for the rates, as each column has a unit of its own, or else for a lone column."""
     sizes, names = sizes or {}, [event.name for event in events]
     if unknown := sizes.keys() - {"*", *(name for event in events for name in _names(event) if name)}:
-        noun = "a margin" if option == "margin" else "a tolerance"
+        noun = "tolerance" if option == "tolerate" else option
         raise InputError(
-            f"there is {noun} for {listing(sorted(unknown))}, but the events compared are {listing(names)}"
+            f"there is a {noun} for {listing(sorted(unknown))}, but the events compared are {listing(names)}"
         )
     rates, rest = [event.unit != "number" for event in events], sizes.get("*")
     if isinstance(rest, float) and not any(rates) and len(events) > 1:
