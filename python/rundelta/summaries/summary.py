@@ -89,7 +89,8 @@ class Summary:
         return self._stored("outcomes")
 
     def _stored(self, name: str) -> pl.DataFrame | None:
-        return read_summary(self.run, name) if isinstance(self.run, Run) else None
+        run = self.run  # it may be read as it was before it grew
+        return read_summary(run, name) if isinstance(run, Run) and run.first_parts is None else None
 
     def _stored_tally(self, labels: Sequence[str], paired: bool, keys: pl.DataFrame | None) -> Tally | None:
         if self._stored_outcomes is None or (keys is not None and not keys.equals(self.keys)):
