@@ -165,3 +165,18 @@ def test_counts_are_compared_without_being_expanded():
         "worse",
         (3 * 10**8, pytest.approx(-0.1)),
     )
+
+
+def test_a_tables_secret_is_neither_stored_nor_shown(tmp_path):
+    store = rd.Store(tmp_path)
+    for name, n in ("a", 40), ("b", 10):
+        store.add(
+            run(ok=n, bad=50 - n).with_columns(api_key=pl.lit("sk-live-1")),
+            name,
+            axes=["task", "api_key"],
+            success="ok",
+        )
+    result = store.compare()
+    assert result.verdict == "worse"
+    shown = [str(result), result.to_json(), result.flips.write_csv(), store.episodes().collect().write_json()]
+    assert not any("sk-live" in text for text in shown)

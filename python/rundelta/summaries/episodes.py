@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from rundelta.base.secrets import is_secret
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.summaries.regrouping import column_type, with_columns
@@ -13,8 +14,8 @@ _IN_ORDER = "row_number() OVER (PARTITION BY condition ORDER BY replicate_index)
 
 
 def kept_names(study: Study) -> list[str]:
-    """The user's other columns, of either run."""
-    names = (name for run in study.runs for name in run.kept)
+    """The user's other columns, of either run. An earlier version may have stored a secret."""
+    names = (name for run in study.runs for name in run.kept if not is_secret(name))
     return [
         name for name in dict.fromkeys(names) if name not in (*study.axis_types, study.pair_by, "outcome")
     ]

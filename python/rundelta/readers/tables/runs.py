@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import polars as pl
+
 from rundelta.base.errors import InputError, listing
+from rundelta.base.secrets import is_secret, withheld
 from rundelta.base.threads import side_by_side
 from rundelta.readers.cells import Batch, Coded, name_key
 from rundelta.readers.columns import listed
@@ -15,6 +18,7 @@ from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary
 from rundelta.readers.tables.inputs import Input
 
 MOST_RUNS = 1_000
+MOST_SECRETS = 64  # a column with more values is data, such as a `token` of text, and no setting
 
 
 class Sink(Protocol):
@@ -77,7 +81,7 @@ def _read_source(
     for source in inputs:
         require_one_meaning(source.columns)
         own: dict[str, S] = {}
-        for batch in source.batches(everything=everything):
+        for batch in map(_without_secrets, source.batches(everything=everything)):
             for name, part in _by_run(batch, source, met):
                 if name in picks or not picks:
                     own[name] = own.get(name) or sink(RunBuilder(name, source, vocabulary))
@@ -91,6 +95,16 @@ def _read_source(
     for one in sinks:
         one.run.settle()
     return sinks
+
+
+def _without_secrets(batch: Batch) -> Batch:
+    columns = (column for column in batch.frame if column.dtype == pl.String and is_secret(column.name))
+    masked = [
+        column.replace({text: withheld(text) for text in column.drop_nulls().unique() if text})
+        for column in columns
+        if column.n_unique() <= MOST_SECRETS
+    ]
+    return replace(batch, frame=batch.frame.with_columns(masked)) if masked else batch
 
 
 def _require_picked(source: Input, picks: list[str], met: list[str]) -> None:
