@@ -1,5 +1,6 @@
 """The page of one comparison or check."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -42,12 +43,12 @@ class Panel(NamedTuple):
     slices: Rows
 
 
-def report_html(result: Content) -> str:
-    """The whole comparison as one HTML file, which needs no other file and no network."""
-    return comparison_page(result, home=None, saved=None, links=(None, None))
+def report_html(result: Content, changed: Sequence[tuple[str, str]] = ()) -> str:
+    """The whole comparison as one HTML file, with the lines on what else `changed`. It needs no network."""
+    return comparison_page(result, changed, home=None, saved=None, links=(None, None))
 
 
-def comparison_page(result: Content, **place: Any) -> str:
+def comparison_page(result: Content, changed: Sequence[tuple[str, str]] = (), **place: Any) -> str:
     """`place` says where in a dashboard it stands: the way `home`, the `saved` result, `links` to its runs."""
     curves = [
         chart for chart in incidence_charts(result) if chart.data["before"][-1] or chart.data["after"][-1]
@@ -59,6 +60,7 @@ def comparison_page(result: Content, **place: Any) -> str:
         "comparison.html",
         result=result,
         details=first_and_rest(result.details),
+        changed=changed,
         panels=panels,
         curves=curves,
         table=conditions_table(result, [panel.event for panel in panels], drawn),

@@ -13,6 +13,7 @@ from rundelta.base.numbers import percent
 from rundelta.base.text import counted, printable
 from rundelta.base.version import __version__
 from rundelta.report.charts import canvas
+from rundelta.report.prose.events import spoken
 from rundelta.report.words import change, interval, measures, tone, word
 
 
@@ -37,7 +38,7 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    spelling = (counted, percent, tone, word, change, interval, measures)
+    spelling = (counted, percent, tone, word, change, interval, measures, spoken)
     found.filters |= {
         "wide": lambda chart: chart.figure(canvas.WIDE),
         "narrow": lambda chart: chart.figure(canvas.NARROW),

@@ -30,74 +30,152 @@ function switchTheme() {
   dataset.theme = remembered(dark ? "light" : "dark");
 }
 
-// Tables. A row is { texts, tags, element() }.
+// The address holds what the reader chose, as in #runs.find=nightly&runs.sort=-3, so that Back and links restore it.
+
+const address = () => new URLSearchParams(location.hash.slice(1));
+
+function addressWith(changes) {
+  const state = address();
+  for (const [key, value] of Object.entries(changes)) value ? state.set(key, value) : state.delete(key);
+  return `#${state}`;
+}
+
+function choose(changes) {
+  history.replaceState(null, "", location.href.split("#")[0] + addressWith(changes));
+  dispatchEvent(new Event("hashchange"));
+}
+
+// Sorting. Numbers, and ranges such as "under 0.25" and "0.25 to 0.4", go by value and before any text.
 
 const collator = new Intl.Collator("en", { numeric: true });
-const leadingNumber = (text) => parseFloat(text.replace("−", "-").replace(/[,<]/g, ""));
+const plain = (text) => text.toLowerCase().replaceAll("−", "-").replace(/\s+/g, " ").trim();
+const amount = (text) => parseFloat(plain(text).replace("∞", "Infinity").replace(/[,<]/g, ""));
+
+function position(text) {
+  const [, under, edge] = text.match(/^(under )?(\S+)(?: to \S+| and up)?$/) ?? [];
+  return isNaN(edge) ? NaN : under ? -Infinity : Number(edge);
+}
 
 function sorted(rows, column, isNumber, sign) {
   const blank = (row) => ["", "–"].includes(row.texts[column]);
   const filled = rows.filter((row) => !blank(row));
-  const numeric = isNumber || filled.every((row) => !isNaN(row.texts[column]));
-  const compare = numeric ? (a, b) => leadingNumber(a) - leadingNumber(b) : collator.compare;
-  filled.sort((a, b) => sign * compare(a.texts[column], b.texts[column]));
-  return [...filled, ...rows.filter(blank)];
+  const keyed = filled.map((row) => [(isNumber ? amount : position)(row.texts[column]), row.texts[column], row]);
+  keyed.sort(([x, a], [y, b]) => sign * (isNaN(x) - isNaN(y) || x - y || collator.compare(a, b)));
+  return [...keyed.map(([, , row]) => row), ...rows.filter(blank)];
 }
 
+// Filtering. A row is { names, texts, word, change, tags, element() }: `names` answer to the table's `keys`.
+
+const escaped = (text) => text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
+
+// A number matches only a whole number, so that 0 finds neither 10 nor 0.5.
+function holds(term) {
+  const whole = new RegExp(`(?<![\\d.]|^-)${escaped(term)}(?!\\.?\\d)`);
+  return isNaN(term) ? (text) => text.includes(term) : (text) => whole.test(text);
+}
+
+function matching(rows, keys, typed) {
+  const query = plain(typed);
+  if (!query) return rows;
+  for (const row of rows) row.plain ??= row.names.map(plain);
+  const named = rows.filter((row) => row.plain.join(" · ") === query);
+  if (named.length) return named;
+
+  // `task=a b`, `task is a b` and `task a b` name one value if there is such a value; else each word counts alone.
+  const key = `(${[...keys].sort((a, b) => b.length - a.length).map(escaped).join("|")})(?: ?= ?| is | )`;
+  const inColumn = (name, value) => {
+    const column = keys.indexOf(name);
+    const exact = (row) => row.plain[column] === value;
+    return { exact: rows.some(exact) && exact, column };
+  };
+  const byWord = ([, name, term]) => {
+    const test = holds(term);
+    if (name) {
+      const { exact, column } = inColumn(name, term);
+      return exact || ((row) => test(row.plain[column]));
+    }
+    if (term === "-" || term === "+") return (row) => plain(row.change ?? "").startsWith(term);
+    const isChange = (row) => /^[-+]/.test(term) && amount(row.change ?? "") === Number(term);
+    return (row) => row.plain.some(test) || test(row.word ?? "") || isChange(row);
+  };
+  const tests = query.split(new RegExp(` · | (?=${key.replace("(", "(?:")})`)).flatMap((part) => {
+    const [, name, value] = part.match(new RegExp(`^${key}(.+)`)) ?? [];
+    return (name && inColumn(name, value).exact) || [...part.matchAll(new RegExp(`(?:^${key})?(\\S+)`, "g"))].map(byWord);
+  });
+  return rows.filter((row) => tests.every((test) => test(row)));
+}
+
+const MOST_PRINTED = 500;
+const count = (number) => number.toLocaleString("en");
+
 class Table {
-  constructor(card) {
+  // Without `rows`, they are those in the page, and each is named by its cells that hold no number.
+  constructor(card, rows, keys) {
     this.card = card;
-    this.page = this.limit = Number(card.dataset.page);
+    this.name = card.dataset.table;
     this.headings = all("th", card);
-    for (const heading of this.headings) heading.addEventListener("click", () => this.sortBy(heading));
-    one(".tools", card).addEventListener("input", () => this.draw(this.page));
+    this.controls = all("[data-key]", card);
+    const naming = (cells) => cells.filter((cell) => !cell.matches(".number")).map((cell) => cell.textContent.trim());
+    this.keys = (keys ?? naming(this.headings)).map(plain);
+    this.rows = rows ?? all("tbody tr", card).map((row) => ({
+      names: naming([...row.cells]),
+      texts: [...row.cells].map((cell) => cell.textContent.trim()),
+      change: one(".change", row)?.textContent,
+      tags: (row.dataset.tags ?? "").split(","),
+      element: () => row,
+    }));
+    for (const heading of this.headings) {
+      const place = heading.cellIndex + 1;
+      heading.addEventListener("click", () => this.set("sort", Number(this.get("sort")) === place ? -place : place));
+    }
+    for (const control of this.controls) control.addEventListener("input", () => this.set(control.dataset.key, control.value));
     one(".more", card).addEventListener("click", () => this.draw(this.limit + 100));
     one("tbody", card).addEventListener("click", ({ target }) => {
       if (!target.closest("a") && getSelection().isCollapsed) target.closest("tr")?.querySelector("a")?.click();
     });
-    this.show(
-      all("tbody tr", card).map((row) => ({
-        texts: [...row.cells].map((cell) => cell.textContent.trim()),
-        tags: [row.dataset.tags],
-        element: () => row,
-      })),
-    );
+    addEventListener("hashchange", () => this.follow());
+    addEventListener("beforeprint", () => this.draw(Math.max(this.limit, MOST_PRINTED), false));
+    addEventListener("afterprint", () => this.draw(this.limit));
+    this.follow();
   }
 
-  show(rows) {
-    this.rows = rows;
-    this.draw(this.page);
-  }
+  get = (key) => address().get(`${this.name}.${key}`) ?? "";
+  set = (key, value) => choose({ [`${this.name}.${key}`]: value });
 
-  sortBy(heading) {
-    const next = heading.getAttribute("aria-sort") === "ascending" ? "descending" : "ascending";
-    for (const other of this.headings) other.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", next);
-    this.draw(this.page);
-  }
-
-  matching() {
-    const words = one("input", this.card).value.toLowerCase().split(/\s+/);
-    const tag = one("select", this.card)?.value;
-    return this.rows.filter((row) => {
-      const text = row.texts.join(" ").toLowerCase();
-      return (!tag || row.tags.includes(tag)) && words.every((word) => text.includes(word));
-    });
-  }
-
-  draw(limit) {
-    let rows = this.matching();
-    const heading = one("th[aria-sort]", this.card);
-    if (heading) {
-      const sign = heading.getAttribute("aria-sort") === "ascending" ? 1 : -1;
-      rows = sorted(rows, heading.cellIndex, heading.matches(".number"), sign);
+  follow() {
+    const state = JSON.stringify(["sort", ...this.controls.map(({ dataset }) => dataset.key)].map(this.get));
+    if (state === this.state) return;
+    this.state = state;
+    for (const control of this.controls) {
+      const value = this.get(control.dataset.key);
+      if (control.value !== value) control.value = value;
+      if (control.selectedIndex < 0) control.selectedIndex = 0;
     }
-    this.limit = limit;
+    this.draw(Number(this.card.dataset.page));
+  }
+
+  draw(limit, stays = true) {
+    const [find, ...menus] = this.controls;
+    const chosen = menus.filter((menu) => menu.value);
+    let rows = matching(this.rows, this.keys, find.value);
+    for (const { value } of chosen) rows = rows.filter((row) => row.tags.includes(value));
+    const sort = Number(this.get("sort"));
+    for (const heading of this.headings) {
+      heading.removeAttribute("aria-sort");
+      if (heading.cellIndex + 1 !== Math.abs(sort)) continue;
+      heading.setAttribute("aria-sort", sort > 0 ? "ascending" : "descending");
+      rows = sorted(rows, heading.cellIndex, heading.matches(".number"), Math.sign(sort));
+    }
+    if (stays) this.limit = limit;
     const shown = rows.length <= limit + 3 ? rows : rows.slice(0, limit); // a few more beat a button
     one("tbody", this.card).replaceChildren(...shown.map((row) => row.element()));
-    const count = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
-    one("output", this.card).textContent = rows.length ? count : "No match";
+    const filters = [find.value.trim(), ...chosen.map((menu) => menu.selectedOptions[0].text)].filter(Boolean);
+    one("output", this.card).replaceChildren(
+      rows.length ? `${count(shown.length)} of ${count(rows.length)}` : "No match",
+      make("span", "on-paper", filters.length ? `, filtered from ${count(this.rows.length)} by: ${filters.join(", ")}` : ""),
+    );
     one(".more", this.card).hidden = shown.length === rows.length;
+    this.card.classList.toggle("filtered", filters.length > 0);
   }
 }
 
@@ -121,6 +199,9 @@ function conditionRow(cell) {
     return make("td", "label", link);
   };
   return {
+    names: cell.labels,
+    word: cell.verdict,
+    change: cell.change,
     texts: [...cell.labels, ...numbers, cell.verdict],
     tags: [cell.verdict ? "flagged" : "unflagged", cell.blind && "blind"],
     element: () =>
@@ -152,13 +233,14 @@ function showCondition(axes, cells) {
 function startComparison(data, table) {
   const events = readEvents(data);
   const tabs = all("button.event");
-  const choose = (chosen) => {
+  const pick = (chosen) => {
     tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === chosen));
     for (const panel of all("[data-event]")) panel.hidden = Number(panel.dataset.event) !== chosen;
-    table.show(events[chosen].cells.map(conditionRow));
+    table.rows = events[chosen].cells.map(conditionRow);
+    table.draw(15);
   };
-  tabs.forEach((tab, index) => tab.addEventListener("click", () => choose(index)));
-  choose(0);
+  tabs.forEach((tab, index) => tab.addEventListener("click", () => pick(index)));
+  pick(0);
 
   const known = new Set(data.conditions.map(([hash]) => hash));
   for (const mark of all("[data-condition]").filter((mark) => known.has(mark.dataset.condition))) {
