@@ -131,3 +131,21 @@ def test_a_stored_log_declares_its_fractional_score_beside_the_users_measures(tm
     assert list(store.add(path, name="low", measures="score:lower").manifest.own.measures) == ["score:lower"]
     with pytest.raises(rd.InputError, match="--pass-mark or --pass-below"):
         store.add(path, name="labelled", success="correct")
+
+
+@pytest.mark.parametrize(("after", "delta"), [(0.25, -0.5), (0, -0.75)])
+def test_fractions_are_compared_by_their_mean_even_if_one_run_has_only_zeros(tmp_path, after, delta):
+    a, b = scored(tmp_path / "a", *[0.75] * 12), scored(tmp_path / "b", *[after] * 12)
+    assert changes(rd.compare(a, b)) == {"score": pytest.approx(delta)}
+    assert changes(rd.compare(b, a)) == {"score": pytest.approx(-delta)}
+
+
+def test_a_logs_cost_can_be_a_measure(tmp_path):
+    a, b = (
+        inspect_log(tmp_path / name, [sample(i, model_usage={"m": {"total_cost": cost}}) for i in range(12)])
+        for name, cost in (("a", 0.5), ("b", 2))
+    )
+    assert changes(rd.compare(a, b, measures="cost_usd:lower")) == {
+        "correct": 0,
+        "cost_usd": pytest.approx(1.5),
+    }
