@@ -11,8 +11,7 @@ import rundelta as rd
 from benchmarks import baseline, workloads
 from benchmarks.timing import best_of, fresh, print_table
 from rundelta.api.result import content_of
-from rundelta.artifacts.requests import Request
-from rundelta.artifacts.saving import save
+from rundelta.artifacts.saving import Request, save
 from rundelta.base.settings import Settings
 from rundelta.report import charts  # noqa: F401 (imports are off the clock, for the baseline too)
 from rundelta.report.content import Fresh
@@ -91,7 +90,7 @@ def saved_jobs(folder):
 
 def find_all(root):
     first, *others = Catalog.read(root).runs
-    assert all(Request(root, (first, run), Settings(), full=False).answer() for run in others)
+    assert all(Request(root, ([first], [run]), Settings(), full=False).answer() for run in others)
 
 
 if __name__ == "__main__":

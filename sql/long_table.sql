@@ -1,8 +1,23 @@
--- poisson.table/1: each cell as 24 rows, one per arm and metric.
--- The number `cell` stands for the four keys that come first: artifact_id, event, condition and condition_hash.
-WITH metrics AS (
+-- poisson.table/1: a row per cell, arm and metric. A rate has the format's 24 rows.
+-- A mean or a quantile has its `value` in place of `rate`, and no events or shares.
+WITH keyed AS (
     SELECT
-        cell, ci_level, mde_level, mde_rise_note, mde_fall_note,
+        *,
+        -- The table spells non-ASCII text as it is, where runs escape it. Numbers keep their spelling.
+        CASE
+            WHEN NOT contains(config, '\u') THEN config
+            ELSE array_to_string([
+                if(piece LIKE '"%', json(piece)::VARCHAR, piece)
+                FOR piece IN regexp_extract_all(config, '"(?:[^"\\]|\\.)*"|[^"]+')
+            ], '')
+        END AS condition
+    FROM {{cells}}
+),
+
+metrics AS (
+    SELECT
+        artifact_id, event, condition, config_hash, ci_level, mde_level, mde_rise_note, mde_fall_note,
+        value_unit = 'number' AS is_number,
         unnest(['a', 'b', 'a', 'b', 'a', 'b', 'a', 'a', 'a', 'b', 'b', 'b'] || repeat(['both'], 12)) AS arm,
         unnest([
             'n', 'n', 'events', 'events', 'rate', 'rate',
@@ -11,18 +26,21 @@ WITH metrics AS (
             'mde_rise', 'mde_fall', 'mde_rise_verdict', 'mde_fall_verdict', 'p_min'
         ]) AS metric,
         unnest([
-            n_a, n_b, events_a, events_b, rate_a, rate_b,
+            n_a, n_b, events_a, events_b, if(is_number, value_a, rate_a), if(is_number, value_b, rate_b),
             share_a, share_a_lo, share_a_hi, share_b, share_b_lo, share_b_hi,
             delta, stat, p, q, q_holm, ci_lo, ci_hi,
             mde_rise, mde_fall, mde_rise_verdict, mde_fall_verdict, p_min
         ]) AS value
-    FROM {{cells}}
+    FROM keyed
 )
 
 SELECT
-    cell,
+    artifact_id,
+    event,
+    condition,
+    config_hash AS condition_hash,
     arm,
-    metric,
+    if(is_number AND metric = 'rate', 'value', metric) AS metric,
     value,
     CASE
         WHEN value IS NOT NULL THEN NULL
@@ -37,3 +55,4 @@ SELECT
         WHEN metric IN ('mde_rise', 'mde_fall') THEN mde_level
     END AS level
 FROM metrics
+WHERE NOT (is_number AND (metrics.metric IN ('events', 'stat') OR metrics.metric LIKE 'share%'))

@@ -19,6 +19,8 @@ _NOT_PROVES = {
     "detail",
     "overall",
     "slices",
+    "findings",
+    "other_cells",
 }
 
 
@@ -30,6 +32,7 @@ def episodes(broken=0, tasks=("a", "b", "Zürich"), failure="crash"):
             "load": load,
             "trial": trial,
             "steps": 1 + trial % 7,
+            "cost": 1 + trial * 7 % 30 / 10 + broken / 20,
             "outcome": failure if trial < 3 + place + broken * (place == 0) else "pass",
         }
         for place, task in enumerate(tasks)
@@ -75,13 +78,20 @@ def as_proves(store, **settings):
     for key in "threshold", "scope", "margin", "errors":
         del descriptor["settings"][key]
     name = artifact_id("comparison", "poisson-prove", "0.2.2", descriptor["inputs"], descriptor["settings"])
-    folder = ours.folder.with_name(name)
+    folder = ours.folder.parents[1] / "comparison" / name
+    folder.parent.mkdir(exist_ok=True)
     shutil.move(ours.folder, folder)
-    extra = {f"{table}.parquet" for table in ("cells", "overall", "slices", "coverage")}
+    extra = {f"{table}.parquet" for table in ("cells", "overall", "slices", "coverage", "findings")}
     for path in extra:
         (folder / path).unlink()
     files = [file for file in descriptor["files"] if file["path"] not in extra]
-    descriptor |= {"id": name, "tool": "poisson-prove", "tool_version": "0.2.2", "files": files}
+    descriptor |= {
+        "kind": "comparison",
+        "id": name,
+        "tool": "poisson-prove",
+        "tool_version": "0.2.2",
+        "files": files,
+    }
     (folder / "artifact.json").write_text(json.dumps(descriptor))
     table = folder / "conditions.parquet"
     pl.read_parquet(table.read_bytes()).with_columns(artifact_id=pl.lit(name)).write_parquet(table)

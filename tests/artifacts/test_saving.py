@@ -14,19 +14,18 @@ import pytest
 import rundelta as rd
 from rundelta import dashboard
 from rundelta.api.result import content_of
-from rundelta.artifacts import long_table
 from rundelta.artifacts.identity import artifact_id, identify
 from rundelta.artifacts.reading import list_artifacts
-from rundelta.artifacts.requests import Request
-from rundelta.artifacts.saving import save
+from rundelta.artifacts.saving import Request, save
 from rundelta.base.settings import Settings
 from rundelta.store.catalog import Catalog
+from rundelta.store.manifest import amend
 from tests import stores as plain
 from tests.artifacts.stores import edit_json, episodes, make_store, snapshot
 
 
 def id_of(result, full=True):
-    return identify(content_of(result), content_of(result).study.runs, full=full)["id"]
+    return identify(content_of(result), full=full)["id"]
 
 
 def test_the_published_id():
@@ -63,7 +62,7 @@ def test_the_descriptor_lists_every_file_as_the_format_asks(saved):
     assert sum(path.endswith("/incidence-crash.svg") for path in files) == 6
 
 
-def test_the_long_table(saved, monkeypatch):
+def test_the_long_table(saved):
     table = pq.ParquetFile(saved.folder / "conditions.parquet").read()
     names = "artifact_id event condition condition_hash arm metric value note level".split()  # noqa: SIM905
     assert table.schema == pa.schema(
@@ -78,8 +77,6 @@ def test_the_long_table(saved, monkeypatch):
         assert (row["note"] is None) == (row["value"] is not None)
         assert row["artifact_id"] == saved.id
     assert '{"load":1.0,"task":"Zürich"}' in table["condition"].to_pylist()
-    monkeypatch.setattr(long_table, "_CELLS_PER_GROUP", 4)
-    assert pl.read_parquet(long_table.long_table_parquet(saved.cells, saved.id)).equals(saved.conditions)
 
 
 def test_saving_again_computes_and_writes_nothing(store, saved):
@@ -120,6 +117,8 @@ def test_every_setting_that_changes_the_result_changes_the_id(store):
         "depth": 2,
     }
     others |= {"permutations": 99, "seed": 1, "max_group_mde": 0.3, "failures": ["pass"]}
+    others |= {"measures": "cost:lower", "axes": "task", "pair_by": False, "cluster": "trial", "budget": 900}
+    others |= {"where": "load > 2", "bins": {"load": 2}, "slice_by": "load", "tolerate": 0.1}
     assert {*others, "fail_on"} == set(Settings.__dataclass_fields__)
     results = [store.compare(**{name: value}) for name, value in others.items()]
     results += [store.compare(), store.compare("after", "before"), store.check(), store.check(fail_on="any")]
@@ -129,6 +128,7 @@ def test_every_setting_that_changes_the_result_changes_the_id(store):
 
 def test_the_id_ignores_paths_times_and_part_order(store, tmp_path):
     folder = Catalog.read(store.root).find("before").folder / "episodes"
+    amend(folder.parent, inventory=False)
     table = pq.ParquetFile(folder / "part-00000.parquet").read()
     pq.write_table(table[:50], folder / "part-00000.parquet")
     pq.write_table(table[50:], folder / "part-00001.parquet")
@@ -161,11 +161,13 @@ def test_a_batch_finds_its_artifact_without_opening_a_part(store):
     settings = Settings.of({"q": 0.1})
 
     def found(full):
-        return Request(store.root, Catalog.read(store.root).runs, settings, full=full).answer()
+        return Request(
+            store.root, [[run] for run in Catalog.read(store.root).runs], settings, full=full
+        ).answer()
 
     assert found(False) is None
     tables = save(content_of(store.compare(q=0.1)), store.root, full=False)
-    assert tables.tables_only and not (tables.folder / "charts").exists() and not tables.document.get("tree")
+    assert tables.tables_only and not (tables.folder / "charts").exists()
     for part in store.root.glob("*/episodes/*"):
         stat = part.stat()
         part.write_bytes(bytes(stat.st_size))
@@ -223,6 +225,7 @@ def test_a_store_that_cannot_be_written_gets_a_note(cli, store, monkeypatch, cod
 def test_nothing_private_is_saved(tmp_path):
     store = make_store(tmp_path / "PLANTED-folder")
     for run in Catalog.read(store.root).runs:
+        amend(run.folder, inventory=False, kept=None)
         marks = {"platform": "PLANTED", "import_path": "/PLANTED/agent.py", "python": "PLANTED"}
         edit_json(run.folder / "manifest.json", lambda keys, marks=marks: keys["environment"].update(marks))
         errored = pl.col("replicate_index") > (28 if run.name == "before" else 15)

@@ -66,7 +66,7 @@ def test_local_processes_from_a_script_without_a_main_guard(store, serial, tmp_p
 
 
 def test_a_worker_keeps_to_its_threads(store):
-    job = Job(tuple(Catalog.read(store.root).runs[:2]), Settings(), False)
+    job = Job([[run] for run in Catalog.read(store.root).runs[:2]], Settings(), False)
     with executors.local_processes(1, threads=1) as pool:
         assert pool.submit(work, job, (), 1).result().status == "computed"
         assert pool.submit(thread_counts).result() == (1, 1)
@@ -90,7 +90,7 @@ def test_an_executor_that_takes_no_work_fails_every_job(store):
 
 
 def test_a_worker_that_cannot_see_the_store_says_so(store, tmp_path):
-    job = Job(tuple(Catalog.read(store.root).runs[:2]), Settings(), False)
+    job = Job([[run] for run in Catalog.read(store.root).runs[:2]], Settings(), False)
     store.root.rename(tmp_path / "elsewhere")
     assert "mount the store" in work(job, (), None).problem
 

@@ -8,6 +8,7 @@ import pytest
 
 import rundelta as rd
 from rundelta.batch import work
+from rundelta.store.manifest import amend
 from tests.batch.stores import add_stranger, artifact_folders, contents, episodes, folder_of, store_of
 
 QUICK = {"tables_only": True, "workers": 1}
@@ -52,6 +53,7 @@ def test_does_only_what_is_new(store):
 
 
 def test_a_run_that_has_grown_is_compared_again(store):
+    amend(folder_of(store, "v1"), inventory=False)
     first = store.recompute("v0", **QUICK)
     parts = folder_of(store, "v1") / "episodes"
     later = pl.read_parquet(parts / "part-00000.parquet").with_columns(pl.col("replicate_index") + 40)
@@ -100,13 +102,13 @@ def test_carries_on_past_refusals(store):
 
 
 def test_carries_on_past_a_fault_and_retries_it(store, monkeypatch):
-    def count(before, after, *rest, real=work.line_up):
-        if after.run.name == "v1":
+    def count(sides, *rest, real=work.compare):
+        if sides[1][0].name == "v1":
             raise MemoryError("out of memory")
-        return real(before, after, *rest)
+        return real(sides, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work, "line_up", count)
+        patch.setattr(work, "compare", count)
         jobs = store.recompute("v0", **QUICK)
     assert jobs["status"].to_list() == ["failed", "computed"]
     assert "MemoryError: out of memory" in jobs["problem"][0]

@@ -109,9 +109,7 @@ class Result(NeedsThreads):
         return episodes(self._with_runs(), where)
 
     def _with_runs(self) -> Fresh:
-        from rundelta.artifacts.recompute import afresh
-
-        return self._content if isinstance(self._content, Fresh) else afresh(self._content)
+        return self._content if isinstance(self._content, Fresh) else self._content.fresh
 
     @property
     def coverage(self) -> pl.DataFrame:
@@ -178,9 +176,7 @@ class Result(NeedsThreads):
         from rundelta.artifacts.document import to_json
 
         content = self._content
-        return (
-            to_json(content) if isinstance(content, Fresh) else content.read(content.result_file)
-        ).decode()
+        return (to_json(content) if isinstance(content, Fresh) else content.to_json()).decode()
 
     @cached_property
     def document(self) -> dict[str, Any]:
@@ -209,10 +205,14 @@ class Result(NeedsThreads):
 
     @property
     def runs(self) -> tuple[str | None, ...]:
-        """The ids of the runs, which files and frames do not have."""
-        if isinstance(self._content, Fresh):
-            return tuple(run.id for run in self._content.stored_runs) or (None, None)
-        return self._content.runs
+        """Each side's run id, or a group's ids with commas between. Files and frames have none."""
+        from rundelta.artifacts.identity import sides_of
+
+        if not isinstance(content := self._content, Fresh):
+            return content.runs
+        if not content.stored_runs:
+            return None, None
+        return tuple(",".join(run.id for run in side) for side in sides_of(content))
 
     @property
     def id(self) -> str | None:
@@ -221,7 +221,7 @@ class Result(NeedsThreads):
 
         if not isinstance(content := self._content, Fresh):
             return content.id
-        return identify(content, content.stored_runs, full=True)["id"] if content.stored_runs else None
+        return identify(content)["id"] if content.stored_runs else None
 
     @property
     def folder(self) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -15,13 +15,19 @@ from rundelta.summaries.events import Kind
 
 FORMAT = "poisson.artifact/1"
 NAME = "artifact.json"
-KINDS = ("comparison", "check")
+OWN = "rundelta."  # starts the kind of a result that is not complete by the format, which Prove passes over
+KINDS = ("comparison", "check", f"{OWN}comparison", f"{OWN}check")
 LONG_TABLE = "conditions.parquet"
 REMEDY = "restore the artifact, or remove its folder and save it again"
 
 
 def folder_of(root: Path, kind: str) -> Path:
     return root / SHARED / "artifacts" / kind
+
+
+def kind_of(folder: Path) -> str:
+    """`comparison` or `check`, under the format's kind or ours."""
+    return folder.parent.name.removeprefix(OWN)
 
 
 def _inside(path: str) -> str:
@@ -49,7 +55,8 @@ class File(_Open):
 
 
 class Inputs(_Open):
-    runs: tuple[str, str]
+    runs: tuple[str, ...]
+    before: int = 1  # how many of them are the first side
     records: str | None = None  # Prove's ids do not cover the records
 
 
@@ -71,7 +78,7 @@ class Outline(_Open):
     """What a reader needs besides the tables, so that it never has to open the large JSON result."""
 
     names: tuple[str, str]
-    read: tuple[RunState, RunState] | None = None
+    read: tuple[RunState, ...] | None = None
     events: list[tuple[str, Kind | None]]  # in the result's order
     about: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each event's further fields
     axis_types: dict[str, AxisType]
@@ -82,7 +89,7 @@ class Outline(_Open):
 
 class Descriptor(_Open):
     format: str
-    kind: Literal["comparison", "check"]
+    kind: str
     id: str
     tool: str
     tool_version: str
@@ -109,6 +116,9 @@ def read_descriptor(folder: Path) -> Descriptor:
         raise damaged(path, "".join(f"{part}: " for part in first["loc"]) + first["msg"]) from None
     if (descriptor.kind, descriptor.id) != (folder.parent.name, folder.name):
         raise damaged(path, f"it describes {descriptor.kind} {descriptor.id!r}, not its own folder")
+    runs, read = len(descriptor.inputs.runs), descriptor.rundelta.read if descriptor.rundelta else None
+    if not 0 < descriptor.inputs.before < runs or (read and len(read) != runs):
+        raise damaged(path, "its runs do not make two sides")
     return descriptor
 
 

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,28 +14,36 @@ import polars as pl
 from rundelta.artifacts import prove
 from rundelta.artifacts.descriptor import (
     KINDS,
+    LONG_TABLE,
     NAME,
     Outline,
+    RunState,
     damaged,
     folder_of,
+    kind_of,
     parse_json,
     read_bytes,
     read_descriptor,
     reading,
 )
-from rundelta.artifacts.document import SCHEMAS
-from rundelta.artifacts.identity import LAYERED, inputs_of
+from rundelta.artifacts.document import SCHEMAS, to_json
+from rundelta.artifacts.identity import LAYERED, Sides, inputs_of
+from rundelta.artifacts.long_table import long_table
 from rundelta.base.canonical import file_digest
 from rundelta.base.errors import InputError, StoreError, first_line, listing
+from rundelta.base.settings import Settings
 from rundelta.decide.frames import FINDING_COLUMNS, RESERVED
 from rundelta.measures.incidence import SCHEMA as CURVES
+from rundelta.report.content import Fresh
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
+from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.events import Event
+from rundelta.summaries.summary import Summary
 
-TABLES = ("cells", "overall", "slices", "coverage")  # what we save beside the format's files
+TABLES = ("cells", "overall", "slices", "coverage", "findings")  # what we save beside the format's files
 _ID = re.compile("[0-9a-f]{16}")
 
 
@@ -42,11 +51,13 @@ class Saved:
     """A saved comparison or check. Each file is read, and checked against its digest, on first use."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.id, self.kind = folder, folder.name, folder.parent.name
+        self.folder, self.id, self.kind = folder, folder.name, kind_of(folder)
         self.descriptor = read_descriptor(folder)
         summary = self.descriptor.summary
         self.verdict, self.sentence, self.details = summary.verdict, summary.sentence, summary.detail
-        self.runs = self.descriptor.inputs.runs
+        self.run_ids, before = self.descriptor.inputs.runs, self.descriptor.inputs.before
+        self.sides = self.run_ids[:before], self.run_ids[before:]
+        self.runs = ",".join(self.sides[0]), ",".join(self.sides[1])  # as a comparison takes them
         self.tables_only = bool(self.descriptor.settings.get("tables_only"))
         self.result_file = f"{self.kind}.json"
 
@@ -66,6 +77,10 @@ class Saved:
     def _digests(self) -> dict[str, str]:
         return {file.path: file.sha256 for file in self.descriptor.files}
 
+    def lacks(self, path: str) -> bool:
+        """Whether it was saved, rightly, without this file."""
+        return path not in self._digests and (self.tables_only or path == "findings.parquet")
+
     def require_files(self) -> Self:
         """Refuse an artifact that has lost its result or a table, without reading them."""
         for path in self._digests:
@@ -73,11 +88,15 @@ class Saved:
                 raise damaged(self.folder / path, "it is missing")
         return self
 
+    def to_json(self) -> bytes:
+        """The JSON result. Where only the tables were saved, it is made from the runs."""
+        return to_json(self.fresh) if self.lacks(self.result_file) else self.read(self.result_file)
+
     @cached_property
     def document(self) -> dict[str, Any]:
         """The JSON result, parsed. Large for a large grid, and never needed for one of ours."""
         path = self.folder / self.result_file
-        keys = parse_json(path, self.read(self.result_file))
+        keys = parse_json(path, self.to_json())
         store_descriptor.require_format(keys.get("schema"), SCHEMAS[self.kind], path)
         return keys
 
@@ -95,13 +114,43 @@ class Saved:
         """The runs' names now, or as saved for a run that is gone."""
         return [catalog.names.get(run, name) for run, name in zip(self.runs, self.names, strict=True)]
 
+    def sides_in(self, catalog: Catalog) -> Sides:
+        """Its runs as they are now."""
+        for missing in (run for run in self.run_ids if run not in catalog.names):
+            raise StoreError(
+                f"{self.folder} cannot be recomputed without its run {missing}: restore that run"
+            )
+        return [[catalog.find(run) for run in side] for side in self.sides]
+
+    def sides_as_read(self, catalog: Catalog) -> Sides:
+        """Its runs as they were, and named as they were."""
+        sides = self.sides_in(catalog)
+        if not (self.descriptor.rundelta and self.outline.read):
+            return sides
+        states = iter(self.outline.read)
+        return [
+            [_as_it_was(replace(run, name=name) if len(side) == 1 else run, next(states)) for run in side]
+            for side, name in zip(sides, self.names, strict=True)
+        ]
+
+    def _has_read(self, sides: Sides) -> bool:
+        return self.descriptor.inputs.records in (None, inputs_of(sides)["records"])
+
     @cached_property
     def stored_runs(self) -> list[Run]:
-        """Both runs, if the store holds them as this result read them; otherwise none."""
+        """Its runs, if the store holds them as this result read them; otherwise none."""
         catalog = Catalog.read(self.folder.parents[3])
-        runs = [catalog.find(run) for run in self.runs if run in catalog.names]
-        same = len(runs) == 2 and self.descriptor.inputs.records in (None, inputs_of(runs)["records"])
-        return runs if same else []
+        if catalog.names.keys() >= {*self.run_ids} and self._has_read(sides := self.sides_in(catalog)):
+            return [*sides[0], *sides[1]]
+        return []
+
+    @cached_property
+    def fresh(self) -> Fresh:
+        """The same question of the same episodes, for the parts of a result that are not saved."""
+        sides = self.sides_as_read(Catalog.read(self.folder.parents[3]))
+        if not self._has_read(sides):
+            raise StoreError(f"the runs of {self.id} have changed since it was saved: compare them again")
+        return compare(sides, self.names, Settings.of(self.asked(sides[0][0])))
 
     def asked(self, before: Run) -> dict[str, Any]:
         """The settings that ask for this result again. Prove keeps them only as it resolved them."""
@@ -156,7 +205,7 @@ class Saved:
     @cached_property
     def findings(self) -> pl.DataFrame:
         """In a result that was saved without any, the clearest slices that count stand in."""
-        if "findings.parquet" in self._digests:
+        if self.descriptor.rundelta and not self.lacks("findings.parquet"):
             return self._table("findings")
         clearest = self.slices.filter("counted").sort("p", maintain_order=True).head(4)
         return clearest.with_columns(level=pl.lit("slice"), config_hash=pl.lit(None, pl.String))[
@@ -171,10 +220,12 @@ class Saved:
     @cached_property
     def conditions(self) -> pl.DataFrame:
         """The long table: a row per event, condition, arm and metric."""
-        return self._table("conditions")
+        return long_table(self.cells, self.id) if self.lacks(LONG_TABLE) else self._table("conditions")
 
     def file_of(self, table: str) -> str:
         """The file that one of the tables is read from."""
+        if table == "conditions" and self.lacks(LONG_TABLE):
+            table = "cells"
         return f"{table}.parquet" if self.descriptor.rundelta or table == "conditions" else self.result_file
 
     def _table(self, name: str) -> pl.DataFrame:
@@ -204,7 +255,10 @@ class Saved:
         return table.with_columns(**added, run_sd=blank).select(pl.exclude("config"), pl.col("^config$"))
 
     def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
-        """Each run's cumulative incidence over time, for those of these conditions whose charts were saved."""
+        """Each run's cumulative incidence over time: as saved, or from the runs where only tables were."""
+        if self.tables_only and self.descriptor.settings.get("horizon"):
+            with suppress(StoreError):
+                return self.fresh.incidence(config_hashes)
         folders = {f"charts/{config_hash}" for config_hash in config_hashes}
         paths = (file.data for file in self.descriptor.files if file.data)
         curves = [self._curve(path) for path in paths if "/".join(path.split("/")[:2]) in folders]
@@ -220,6 +274,19 @@ class Saved:
             return pl.DataFrame(rows, CURVES, orient="row")
         except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError):
             raise damaged(self.folder / path, "it does not have the shape of an incidence chart") from None
+
+
+def _as_it_was(run: Run, state: RunState) -> Run:
+    """Parts are only ever added, so a run that has grown since still holds the records that were read."""
+    manifest = run.manifest.model_copy(update={"status": state.status}, deep=True)
+    del manifest.environment.resumes[state.resumes :]
+    return replace(run, manifest=manifest, first_parts=state.parts)
+
+
+def compare(sides: Sides, names: Iterable[str | None], settings: Settings) -> Fresh:
+    """`names` are for sides that are groups."""
+    before, after = (Side([*map(Summary, runs)], name) for runs, name in zip(sides, names, strict=True))
+    return Fresh(study_of(before, after, settings), settings)
 
 
 @dataclass(frozen=True)

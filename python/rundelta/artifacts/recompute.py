@@ -9,18 +9,14 @@ import orjson
 import polars as pl
 
 from rundelta.artifacts import document
-from rundelta.artifacts.descriptor import LONG_TABLE, RunState
-from rundelta.artifacts.identity import LAYERED
-from rundelta.artifacts.long_table import long_table, long_table_parquet
-from rundelta.artifacts.reading import TABLES, Saved
-from rundelta.base.errors import StoreError
+from rundelta.artifacts.descriptor import NAME
+from rundelta.artifacts.identity import LAYERED, Sides
+from rundelta.artifacts.long_table import long_table
+from rundelta.artifacts.reading import TABLES, Saved, compare
 from rundelta.base.settings import Settings
 from rundelta.base.version import __version__
-from rundelta.report.content import Fresh
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import minor_version
-from rundelta.store.run import Run
-from rundelta.summaries.comparing import Side, study_of
 
 _WORDS = ("verdict", "comparison_verdict", "direction", "config_hash", "event")  # other text is prose
 _PROSE = ("detail", "next", "peeking")
@@ -29,41 +25,27 @@ _OURS, _OTHERS = {"rel_tol": 1e-9, "abs_tol": 1e-12}, {"rel_tol": 1e-4, "abs_tol
 _OTHERS_LIMITS = {"rel_tol": 1e-2, "abs_tol": 2e-4}
 
 
-def afresh(saved: Saved) -> Fresh:
-    """The same question of the same episodes."""
-    if not (runs := saved.stored_runs):
-        raise StoreError(
-            f"the runs of {saved.id} are gone or have grown: compare them again to see their episodes"
-        )
-    settings = Settings.of(saved.asked(runs[0]))
-    return Fresh(study_of(Side.of(runs[0]), Side.of(runs[1]), settings), settings)
-
-
 def recompute_faults(saved: Saved, catalog: Catalog) -> Iterator[str]:
-    if missing := [run for run in saved.runs if run not in catalog.names]:
-        raise StoreError(
-            f"{saved.folder} cannot be recomputed without its run {missing[0]}: restore that run"
-        )
-    runs = list(map(catalog.find, saved.runs))
     # Another version's verdict follows other rules, but the format's numbers never change.
     is_ours = saved.descriptor.rundelta and minor_version(saved.descriptor.tool_version) == minor_version(
         __version__
     )
-    for path, where in _ours(saved, runs) if is_ours else _others(saved, runs):
+    for path, where in (_ours if is_ours else _others)(saved, saved.sides_as_read(catalog)):
         yield f"{saved.folder / path} does not follow from its runs ({where}): restore whichever was altered"
 
 
-def _ours(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
-    outline = saved.outline
-    before, after = map(_as_it_was, runs, outline.names, outline.read) if outline.read else runs
-    settings = Settings.of(outline.asked)
-    fresh = Fresh(study_of(Side.of(before), Side.of(after), settings), settings)
-    if where := _result_differs(saved, document.to_json(fresh, full=not saved.tables_only)):
+def _ours(saved: Saved, sides: Sides) -> Iterator[tuple[str, str]]:
+    fresh = compare(sides, saved.names, Settings.of(saved.outline.asked))
+    tables = {name: getattr(fresh, name) for name in TABLES}
+    if saved.tables_only:
+        words = {key: getattr(fresh, key) for key in ("verdict", "comparison_verdict")}
+        if where := _differs({key: getattr(saved, key) for key in words}, words, True):
+            yield NAME, where
+    elif where := _result_differs(saved, document.to_json(fresh)):
         yield saved.result_file, where
         return
-    tables = {name: getattr(fresh, name) for name in TABLES}
-    if long_table_parquet(fresh.cells, saved.id) != saved.read(LONG_TABLE):
-        tables["conditions"] = long_table(fresh.cells).with_columns(artifact_id=pl.lit(saved.id))
+    else:
+        tables["conditions"] = long_table(fresh.cells, saved.id)
     for name, frame in tables.items():
         if where := _frame_differs(getattr(saved, name), frame):
             yield saved.file_of(name), where
@@ -75,24 +57,18 @@ def _result_differs(saved: Saved, fresh: bytes) -> str | None:
     return None if same else _differs(saved.document, orjson.loads(fresh), True)
 
 
-def _as_it_was(run: Run, name: str, state: RunState) -> Run:
-    """Parts are only ever added, so a run that has grown since still holds the records that were read."""
-    manifest = run.manifest.model_copy(update={"status": state.status}, deep=True)
-    del manifest.environment.resumes[state.resumes :]
-    return replace(run, name=name, manifest=manifest, first_parts=state.parts)
-
-
-def _others(saved: Saved, runs: list[Run]) -> Iterator[tuple[str, str]]:
+def _others(saved: Saved, sides: Sides) -> Iterator[tuple[str, str]]:
     """The format's own numbers, per event and condition."""
-    peeking = saved.document.get("peeking") or ()
+    peeking = () if saved.descriptor.rundelta else saved.document.get("peeking") or ()
     if any(isinstance(run, dict) and run.get("reason") == "partial" for run in peeking):
         return  # nothing says which of today's episodes it had read
-    before, after = runs
     same_test = {"method": saved.descriptor.settings.get("method"), "threshold": saved.threshold}
-    settings = Settings.of(saved.asked(before) | dict.fromkeys(LAYERED) | same_test | {"scope": "conditions"})
-    analysis = Fresh(study_of(Side.of(before), Side.of(after), settings), settings)
-    fresh = orjson.loads(document.to_json(analysis, full=False))
-    if where := _differs(saved.document, {key: fresh[key] for key in ("verdict", "by_event")}, False):
+    settings = Settings.of(saved.asked(sides[0][0]) | dict.fromkeys(LAYERED) | same_test)
+    fresh = orjson.loads(document.to_json(compare(sides, saved.names, settings), full=False))
+    due = {key: fresh[key] for key in ("comparison_verdict", "by_event")}
+    if not saved.descriptor.rundelta:
+        due["verdict"] = compare(sides, saved.names, replace(settings, scope="conditions")).verdict
+    if where := _differs(saved.document, due, False):
         yield saved.result_file, where
 
 

@@ -2,23 +2,24 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rundelta.artifacts import document
-from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, Descriptor, RunState, folder_of
+from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, OWN, Descriptor, RunState, folder_of
 from rundelta.artifacts.details import full_details
-from rundelta.artifacts.identity import identify
+from rundelta.artifacts.identity import Sides, artifact_id, identify, inputs_of, sides_of, written_parts
 from rundelta.artifacts.long_table import long_table_parquet
-from rundelta.artifacts.reading import TABLES, Saved
-from rundelta.artifacts.requests import Request
-from rundelta.base.durable import staged_folder
-from rundelta.base.errors import InputError, StoreError
+from rundelta.artifacts.reading import TABLES, Saved, is_artifact
+from rundelta.base.durable import staged_folder, write_file
+from rundelta.base.errors import StoreError
+from rundelta.base.settings import Settings
 from rundelta.base.threads import side_by_side
 from rundelta.base.version import TOOL, __version__
 from rundelta.report.content import Fresh
-from rundelta.store.descriptor import register_writer, staging_folder, timestamp
+from rundelta.store.descriptor import SHARED, register_writer, staging_folder, timestamp
 from rundelta.store.run import Run
 
 _MEDIA_TYPES = {
@@ -33,62 +34,89 @@ class NotSavedError(StoreError, OSError):
     """The store cannot be written to. The message is the format's note."""
 
 
-def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
-    """Save a result of stored runs, unless it is saved already.
+class Request:
+    """These settings, for these runs as they now are. Several requests can lead to one artifact.
 
-    Without `full` it has no charts, layered report or fragility, and another id.
+    An artifact's id takes a scan of the episodes to work out, so the store keeps a note of where each request led.
     """
-    runs = stored_runs(analysis)
-    request = Request(root, runs, analysis.settings, full=full)
+
+    def __init__(self, root: Path, sides: Sides, settings: Settings, *, full: bool) -> None:
+        runs = [run for side in sides for run in side]
+        for run in runs:
+            run.require_whole()
+        inputs = inputs_of(sides) | {"written": list(map(written_parts, runs))}
+        self.id = artifact_id("request", TOOL, __version__, inputs, settings.asked() | {"full": full})
+        self._note = root / SHARED / "rundelta-requests" / self.id
+        self._kinds = folder_of(root, OWN + settings.kind), folder_of(root, settings.kind)
+
+    def answer(self) -> Saved | None:
+        """Found without opening a part."""
+        try:
+            name = self._note.read_text(encoding="ascii")
+        except (OSError, ValueError):
+            return None
+        return next(
+            (Saved(kind / name).require_files() for kind in self._kinds if is_artifact(kind, name)), None
+        )
+
+    def note(self, answer: Saved) -> None:
+        with suppress(OSError):  # the note only saves time
+            write_file(self._note, answer.id)
+
+
+def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
+    """Save a result of stored runs, unless it is saved already. Without `full`, or if it is large, only its tables."""
+    request = Request(root, sides_of(analysis), analysis.settings, full=full)
     if saved := request.answer():
         return saved
-    keys = identify(analysis, runs, full=full)
+    keys = identify(analysis, full=full)
     folder = folder_of(root, keys["kind"]) / keys["id"]
     try:
         if not folder.exists():
-            _write_artifact(analysis, root, folder, keys, full)
+            _write_artifact(analysis, root, folder, keys)
     except OSError as error:
-        raise NotSavedError(f"the {keys['kind']} was not saved: {error.strerror or error}") from error
+        raise NotSavedError(f"the {analysis.kind} was not saved: {error.strerror or error}") from error
     request.note(saved := Saved(folder).require_files())
     return saved
 
 
 def stored_runs(analysis: Fresh) -> list[Run]:
-    if not (runs := analysis.stored_runs):
-        raise InputError(
-            "only a result of stored runs can be saved: add both with rundelta import or Store.add, and compare those"
-        )
-    return runs
+    """Refuses a result of files."""
+    return [run for side in sides_of(analysis) for run in side]
 
 
-def _write_artifact(analysis: Fresh, root: Path, folder: Path, keys: dict[str, Any], full: bool) -> None:
+def _write_artifact(analysis: Fresh, root: Path, folder: Path, keys: dict[str, Any]) -> None:
+    full = not keys["settings"].get("tables_only")
     register_writer(root)
     try:
         with staged_folder(folder, staging=staging_folder(root)) as stage:
-            files = _write_files(analysis, stage, folder.name, full)
+            files = _write_whole(analysis, stage, keys) if full else [*_write_tables(analysis, stage)]
             (stage / NAME).write_bytes(_describe(analysis, keys | {"files": files}, full).to_json())
     except FileExistsError:
         if not folder.exists():  # otherwise another process has just saved the same result
             raise
 
 
-def _write_files(analysis: Fresh, stage: Path, name: str, full: bool) -> list[_File]:
-    kind = analysis.settings.kind
-    pieces = document.json_pieces(analysis, full)  # computes every table, so that the two threads only read
-    charts = _write_charts(analysis, stage) if full and kind == "comparison" else ()
-    result, others = side_by_side(
-        lambda: _write(stage, f"{kind}.json", pieces, role="result", schema=document.SCHEMAS[kind]),
-        lambda: [*_write_tables(analysis, stage, name), *charts],
+def _write_whole(analysis: Fresh, stage: Path, keys: dict[str, Any]) -> list[_File]:
+    kind, result = (
+        analysis.kind,
+        document.to_json(analysis),
+    )  # computes every table, so that the threads only read
+    long_table, tables = side_by_side(
+        lambda: long_table_parquet(analysis.cells, keys["id"]), lambda: [*_write_tables(analysis, stage)]
     )
-    return [result, *others]
+    return [
+        _write(stage, f"{kind}.json", result, role="result", schema=document.SCHEMAS[kind]),
+        _write(stage, LONG_TABLE, long_table, role="table", schema="poisson.table/1"),
+        *tables,
+        *(() if keys["kind"] == f"{OWN}check" else _write_charts(analysis, stage)),
+    ]
 
 
-def _write_tables(analysis: Fresh, stage: Path, name: str) -> Iterator[_File]:
-    long_table = long_table_parquet(analysis.cells, name)
-    yield _write(stage, LONG_TABLE, [long_table], role="table", schema="poisson.table/1")
-    for table in *TABLES, "findings":
+def _write_tables(analysis: Fresh, stage: Path) -> Iterator[_File]:
+    for table in TABLES:
         getattr(analysis, table).write_parquet(buffer := io.BytesIO())
-        yield _write(stage, f"{table}.parquet", [buffer.getvalue()], role="table", schema=f"{TOOL}.{table}/1")
+        yield _write(stage, f"{table}.parquet", buffer.getvalue(), role="table", schema=f"{TOOL}.{table}/1")
 
 
 def _write_charts(analysis: Fresh, stage: Path) -> Iterator[_File]:
@@ -97,20 +125,15 @@ def _write_charts(analysis: Fresh, stage: Path) -> Iterator[_File]:
 
     for chart in charts_of(analysis):
         data = f"{chart.path}.json"
-        yield _write(stage, f"{chart.path}.svg", [chart.svg.encode()], role="chart", data=data)
-        yield _write(stage, data, [chart.to_json().encode()], role="table", schema=SCHEMA)
+        yield _write(stage, f"{chart.path}.svg", chart.svg.encode(), role="chart", data=data)
+        yield _write(stage, data, chart.to_json().encode(), role="table", schema=SCHEMA)
 
 
-def _write(stage: Path, path: str, pieces: Iterable[bytes], **keys: str) -> _File:
-    """Piece by piece, as a large grid's result takes hundreds of megabytes."""
+def _write(stage: Path, path: str, content: bytes, **keys: str) -> _File:
     (stage / path).parent.mkdir(parents=True, exist_ok=True)
-    sha256 = hashlib.sha256()
-    with (stage / path).open("wb") as file:
-        for piece in pieces:
-            sha256.update(piece)
-            file.write(piece)
+    (stage / path).write_bytes(content)
     media_type = _MEDIA_TYPES[path.rpartition(".")[2]]
-    return {"path": path, "media_type": media_type, "sha256": sha256.hexdigest(), **keys}
+    return {"path": path, "media_type": media_type, "sha256": hashlib.sha256(content).hexdigest(), **keys}
 
 
 def _describe(analysis: Fresh, keys: dict[str, Any], full: bool) -> Descriptor:
@@ -135,4 +158,6 @@ def _describe(analysis: Fresh, keys: dict[str, Any], full: bool) -> Descriptor:
 
 def _state(run: Run) -> RunState:
     manifest = run.manifest
-    return RunState(status=manifest.status, parts=len(run.parts), resumes=len(manifest.environment.resumes))
+    return RunState(
+        status=manifest.status, parts=len(written_parts(run)), resumes=len(manifest.environment.resumes)
+    )

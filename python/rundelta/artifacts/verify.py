@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from rundelta.artifacts import verify_runs
-from rundelta.artifacts.descriptor import LONG_TABLE, NAME, damaged
+from rundelta.artifacts.descriptor import LONG_TABLE, NAME, damaged, kind_of
 from rundelta.artifacts.document import SCHEMAS
 from rundelta.artifacts.identity import artifact_id
 from rundelta.artifacts.reading import TABLES, Saved, artifact_folders
@@ -44,7 +44,7 @@ def verify(root: Path, recompute: bool = False) -> pl.DataFrame:
                 rows += [("run", run.id, name, fault) for fault in _faults(partial(check, run))]
             update(done)
         for done, folder in enumerate(folders, len(catalog.runs) + 1):
-            rows += [(folder.parent.name, folder.name, *f) for f in _artifact(folder, catalog, recompute)]
+            rows += [(kind_of(folder), folder.name, *f) for f in _artifact(folder, catalog, recompute)]
             update(done)
     return pl.DataFrame(rows, _COLUMNS, orient="row")
 
@@ -79,7 +79,8 @@ def _id(saved: Saved) -> Iterator[str]:
 
 def _files(saved: Saved) -> Iterator[str]:
     files = saved.descriptor.files
-    required = [saved.result_file, LONG_TABLE, *map(saved.file_of, TABLES), *(file.data for file in files)]
+    required = [saved.result_file, LONG_TABLE, *map(saved.file_of, TABLES)]
+    required = [*(path for path in required if not saved.lacks(path)), *(file.data for file in files)]
     named = dict.fromkeys(filter(None, [*(file.path for file in files), *required]))
     for path in named:
         try:
@@ -94,6 +95,8 @@ def _files(saved: Saved) -> Iterator[str]:
 
 def _summary(saved: Saved) -> Iterator[str]:
     """No digest covers the descriptor. What it repeats are the result's first keys, so the rest is not parsed."""
+    if saved.lacks(saved.result_file):
+        return
     result = saved.read(saved.result_file)
 
     def first(key: str) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from rundelta.artifacts.identity import Sides
 from rundelta.artifacts.reading import Saved, artifact_folders, find_folder
 from rundelta.base.errors import InputError, RundeltaError, StoreError
 from rundelta.base.settings import Settings
@@ -13,10 +14,15 @@ from rundelta.store.run import Run
 
 
 class Job(NamedTuple):
-    runs: tuple[Run, Run]
+    sides: Sides
     settings: Settings
     full: bool
     redoes: str | None = None  # the id of the artifact whose question it asks again
+    names: Sequence[str | None] = (None, None)  # of sides that are groups
+
+    @property
+    def runs(self) -> list[Run]:
+        return [*self.sides[0], *self.sides[1]]
 
 
 class Unfit(NamedTuple):
@@ -40,7 +46,7 @@ def of_runs(
     base = None if baseline is None else catalog.find(baseline)
     pairs = [(base, run) for run in chosen if run.id != base.id] if base else pairwise(chosen)
     unfit = [Unfit(base.id if base else None, run, why) for run, why in damaged.items()]
-    return [*(Job(pair, settings, full) for pair in pairs), *unfit]
+    return [*(Job(([before], [after]), settings, full) for before, after in pairs), *unfit]
 
 
 def of_pairs(catalog: Catalog, pairs: Iterable[Any], settings: Settings, full: bool) -> list[Job | Unfit]:
@@ -49,7 +55,7 @@ def of_pairs(catalog: Catalog, pairs: Iterable[Any], settings: Settings, full: b
         if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
             raise InputError(f"each of pairs must be (before, after), not {pair!r:.80}")
         try:
-            jobs.append(Job((catalog.find(pair[0]), catalog.find(pair[1])), settings, full))
+            jobs.append(Job(([catalog.find(pair[0])], [catalog.find(pair[1])]), settings, full))
         except StoreError as error:
             before, after = (run.id if isinstance(run, Run) else str(run) for run in pair)
             jobs.append(Unfit(before, after, str(error)))
@@ -70,9 +76,9 @@ def of_artifacts(
         try:
             saved = Saved(folder)
             before, after = saved.runs
-            runs = catalog.find(before), catalog.find(after)
-            settings = Settings.of(saved.asked(runs[0]) | {**changes})
-            jobs.append(Job(runs, settings, full and not saved.tables_only, saved.id))
+            sides = saved.sides_in(catalog)
+            settings = Settings.of(saved.asked(sides[0][0]) | {**changes})
+            jobs.append(Job(sides, settings, full and not saved.tables_only, saved.id, saved.names))
         except RundeltaError as error:
             jobs.append(Unfit(before, after, str(error), folder.name))
     return jobs

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from rundelta.artifacts.requests import Request
+from rundelta.artifacts.saving import Request
 from rundelta.base.errors import InputError, StoreError, first_line, hides_interrupt
 from rundelta.base.progress import progress
 from rundelta.base.settings import Settings
@@ -107,7 +107,7 @@ def _settle(root: Path, planned: list[Job | Unfit], place: Callable[[int], _Plac
         if isinstance(job, Unfit):
             return Ending(REFUSED, problem=job.problem)
         try:
-            request = Request(root, job.runs, job.settings, full=job.full)
+            request = Request(root, job.sides, job.settings, full=job.full)
             if saved := request.answer():
                 return Ending.of(UP_TO_DATE, saved)
         except (StoreError, OSError) as error:
@@ -175,6 +175,10 @@ def _ending(result: Callable[[], Ending]) -> Ending:
         return Ending(FAILED, problem=f"the job stopped ({cause}): run the batch again to retry it")
 
 
-def _row(names: Mapping[str, str], job: Job | Unfit, ending: Ending) -> tuple[str | None, ...]:
-    before, after = (run.id for run in job.runs) if isinstance(job, Job) else (job.before, job.after)
+def _row(names: Mapping[str, str | None], job: Job | Unfit, ending: Ending) -> tuple[str | None, ...]:
+    if isinstance(job, Job):
+        before, after = (",".join(run.id for run in side) for side in job.sides)
+        names = dict(zip((before, after), job.names, strict=True)) | {run.id: run.name for run in job.runs}
+    else:
+        before, after = job.before, job.after
     return before, names.get(before or "", before), after, names.get(after or "", after), *ending, job.redoes

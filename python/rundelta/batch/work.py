@@ -3,13 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple, Self
 
-from rundelta.artifacts.reading import Saved
+from rundelta.artifacts.reading import Saved, compare
 from rundelta.artifacts.saving import save
 from rundelta.base.errors import RundeltaError
 from rundelta.batch.jobs import Job
-from rundelta.report.content import Fresh
 from rundelta.store.engine import cursor
-from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.summary import Summary
 
 COMPUTED, UP_TO_DATE, REFUSED, FAILED = "computed", "up to date", "refused", "failed"
@@ -38,12 +36,10 @@ def work(job: Job, reused: Collection[str], threads: int | None) -> Ending:
         if threads:
             with cursor() as connection:
                 connection.execute(f"SET threads = {threads}")
-        before, after = map(Summary, job.runs)
-        for summary, run in zip((before, after), job.runs, strict=True):
+        for run in job.runs:
             if run.id in reused:
-                summary.store()
-        study = study_of(Side([before]), Side([after]), job.settings)
-        saved = save(Fresh(study, job.settings), root, full=job.full)
+                Summary(run).store()
+        saved = save(compare(job.sides, job.names, job.settings), root, full=job.full)
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))
     return Ending.of(COMPUTED, saved)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rundelta.artifacts.descriptor import kind_of
 from rundelta.artifacts.reading import Saved, artifact_folders
 from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import StoreError
@@ -61,7 +62,7 @@ def _build(folder: Path, root: Path) -> None:
 
 
 def result_address(artifact: Path) -> str:
-    return f"{artifact.parent.name}s/{artifact.name}.html"
+    return f"{kind_of(artifact)}s/{artifact.name}.html"
 
 
 def _page(site: Site, name: str, **context: Any) -> None:

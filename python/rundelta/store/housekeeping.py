@@ -100,7 +100,10 @@ def prune(root: Path, *, any_settings: bool = False, dry_run: bool = False) -> l
     Catalog.read(root)
     with locked(root):
         ours = sorted((one for one in saved_results(root) if one.tool == TOOL), key=lambda one: one.age)
-        newest = {(one.kind, one.runs, any_settings or one.asked): one.folder for one in ours}
+        newest = {
+            (str(one.kind).removeprefix(f"{TOOL}."), one.runs, any_settings or one.asked): one.folder
+            for one in ours
+        }
         current = set(newest.values())
         superseded = [one.folder for one in ours if one.folder not in current]
         for folder in [] if dry_run else superseded:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from rundelta.artifacts.descriptor import LONG_TABLE
+from rundelta.artifacts.descriptor import LONG_TABLE, kind_of
 from rundelta.artifacts.identity import inputs_of
 from rundelta.artifacts.reading import Saved, artifact_folders, find_folder
 from rundelta.base.canonical import canonical_json, digest
@@ -74,7 +74,7 @@ def _subjects(
     everything = runs is None and artifacts is None
     chosen = catalog.runs if everything else map(catalog.find, _several(runs))
     for run in {run.id: run for run in chosen}.values():
-        state = digest(canonical_json([_EDITION, run.name, inputs_of([run])], escape=True))[:16]
+        state = digest(canonical_json([_EDITION, run.name, inputs_of([[run]])], escape=True))[:16]
         yield _Subject("run", run.id, run.name, state, partial(entries.of_run, run))
     for run_id, why in catalog.damaged.items() if everything else ():
         yield _damaged("run", run_id, why)
@@ -83,7 +83,7 @@ def _subjects(
         try:
             saved = Saved(folder)
         except StoreError as error:
-            yield _damaged(folder.parent.name, folder.name, str(error))
+            yield _damaged(kind_of(folder), folder.name, str(error))
             continue
         name = " to ".join(saved.names_in(catalog))
         yield _Subject(saved.kind, saved.id, name, saved.id, partial(entries.of_artifact, saved, name))
@@ -110,7 +110,8 @@ def _send(target: Tracker, subject: _Subject, most_rows: int) -> dict[str, str |
     except StoreError as error:
         return {"status": "refused", "problem": str(error)}
     if entry.table is not None and entry.table.height > most_rows:
-        notes.append(f"the long table has {entry.table.height:,} rows, and goes only as {LONG_TABLE}")
+        file = LONG_TABLE if LONG_TABLE in entry.files else "cells.parquet"
+        notes.append(f"the long table has {entry.table.height:,} rows, and goes only as {file}")
         entry, state = replace(entry, table=None), in_part
     run = target.send(entry, state, notes)
     return {
