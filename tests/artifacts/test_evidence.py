@@ -56,10 +56,12 @@ def test_many_packages_hide_no_other_change():
     assert [text for _, text in lines[-2:]] == ["seed s: 1 -> 2", "and 36 more: see the view evidence"]
 
 
-def test_evidence_stays_out_of_artifacts_and_pages(swept, cli):
+def test_evidence_stays_out_of_artifacts_and_the_dashboard(swept, cli):
     result = swept.compare()
     assert result.save().changes.equals(result.changes)
-    texts = [result.to_html(), result._repr_html_(), result.to_json()]
+    for shown in result.to_html(), result._repr_html_(), result.save().to_html():
+        assert "parameter heat: 0.25 -&gt; 0.75" in shown and "PLANTED" not in shown
+    texts = [result.to_json()]
     texts += [cli("diff", "--store", swept.root, "--markdown").stdout]
     texts += [data.decode(errors="ignore") for data, _ in snapshot(swept.root / ".poisson").values()]
     assert not any("PLANTED" in text or "parameter heat" in text for text in texts)

@@ -90,7 +90,7 @@ def test_remove_names_its_results_and_leaves_a_sound_store(store, cli):
     said = cli("runs", "remove", "a").stdout
     assert gone in said and kept not in said
     assert store.runs()["name"].to_list() == ["b", "c"]
-    assert (store.root / ".poisson/rundelta-removed/comparison" / gone / "artifact.json").exists()
+    assert (store.root / ".poisson/rundelta-removed/rundelta.comparison" / gone / "artifact.json").exists()
     cli("verify", "--recompute")
     cli("recompute", "--saved")
 

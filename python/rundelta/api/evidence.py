@@ -1,5 +1,6 @@
-"""Runs' evidence as a view, and as what else changed between two of them. None of it is ever saved or drawn."""
+"""Runs' evidence as a view, and as what else changed between two of them. None of it is ever saved."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from rundelta.report.picking import in_turns
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
 from rundelta.store.evidence import read_attempts
-from rundelta.store.run import Run
+from rundelta.store.run import EVIDENCE, Run
 
 MOST_CHANGES = 5
 
@@ -50,6 +51,16 @@ def changes(runs: Sequence[Run]) -> pl.DataFrame:
     """A row per fact of either run. Without runs, everything is unknown."""
     before, after = [[document for *_, document in _documents(run)] for run in runs] or ([], [])
     return pl.DataFrame(list_changes(before, after), dict.fromkeys(Change._fields, pl.String), orient="row")
+
+
+def what_else_changed(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    """Labelled lines, for two runs of which either has evidence. A page may show them, so they name no store."""
+    if len(runs) != 2 or not any((run.folder / EVIDENCE).exists() for run in runs):
+        return []
+    try:
+        return change_lines(changes(runs))
+    except StoreError as error:
+        return [("unknown", str(error).replace(f"{runs[0].root}{os.sep}", ""))]
 
 
 def change_lines(frame: pl.DataFrame) -> list[tuple[str, str]]:

@@ -154,16 +154,17 @@ class Result(NeedsThreads):
         event: str | None = None,
         condition: str | Mapping[str, Any] | None = None,
     ) -> Chart:
-        """Draw `overall`, `heatmap`, `differences`, `limits`, or one condition's `incidence`."""
+        """Draw `overall`, `heatmap`, `differences`, `limits`, `profile`, or one condition's `incidence`."""
         from rundelta.report.charts import chart
 
         return chart(self._content, kind, event, condition)
 
     def to_html(self) -> str:
         """The result as one self-contained page."""
+        from rundelta.api.evidence import what_else_changed
         from rundelta.report.pages import report_html
 
-        return report_html(self._content)
+        return report_html(self._content, what_else_changed(self._content.stored_runs))
 
     def to_markdown(self) -> str:
         """The result as a pull-request comment."""
@@ -246,9 +247,10 @@ class Result(NeedsThreads):
         return self._content
 
     def _repr_html_(self) -> str:
+        from rundelta.api.evidence import what_else_changed
         from rundelta.report.pages import notebook_html
 
-        return notebook_html(self._content)
+        return notebook_html(self._content, what_else_changed(self._content.stored_runs))
 
     def __str__(self) -> str:
         from rundelta.report.text import report

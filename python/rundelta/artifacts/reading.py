@@ -31,10 +31,11 @@ from rundelta.artifacts.identity import LAYERED, Sides, inputs_of
 from rundelta.artifacts.long_table import long_table
 from rundelta.base.canonical import file_digest
 from rundelta.base.errors import InputError, StoreError, first_line, listing
-from rundelta.base.settings import Settings
+from rundelta.base.settings import Settings, as_words
 from rundelta.decide.frames import FINDING_COLUMNS, RESERVED
 from rundelta.measures.incidence import SCHEMA as CURVES
 from rundelta.report.content import Fresh
+from rundelta.report.prose.commands import Commands
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
 from rundelta.store.catalog import Catalog
@@ -182,6 +183,14 @@ class Saved:
     @property
     def threshold(self) -> float:
         return self.outline.threshold
+
+    @property
+    def scope(self) -> str:
+        return self.descriptor.settings.get("scope", "conditions")
+
+    @cached_property
+    def commands(self) -> Commands:
+        return Commands((*self.names, *as_words(self.outline.asked)) if self.descriptor.rundelta else ())
 
     @property
     def comparison_verdict(self) -> str:

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rundelta.artifacts import prove
-from rundelta.artifacts.descriptor import LONG_TABLE
+from rundelta.artifacts import long_table, prove
+from rundelta.artifacts.descriptor import LONG_TABLE, kind_of
 from rundelta.artifacts.reading import Saved, list_artifacts
 from rundelta.base.errors import StoreError
 from rundelta.base.text import printable
@@ -34,7 +34,7 @@ def artifacts(catalog: Catalog) -> str:
 def _place(catalog: Catalog, folder: Path) -> dict[str, Any]:
     return {
         "artifact_id": folder.name,
-        "kind": folder.parent.name,
+        "kind": kind_of(folder),
         "folder": str(folder.relative_to(catalog.root)),
     }
 
@@ -57,10 +57,15 @@ def _describe(catalog: Catalog, saved: Saved) -> dict[str, Any]:
 
 def conditions(catalog: Catalog) -> str:
     whole, left_out = _readable(catalog.root, "conditions")
-    if not whole:
-        return left_out + query("views/saved/no_conditions")
-    files = prove.file_list(saved.folder / LONG_TABLE for saved in whole)
-    return f"{left_out}FROM read_parquet({files}, hive_partitioning = false)"
+    files = [saved.folder / LONG_TABLE for saved in whole if not saved.lacks(LONG_TABLE)]
+    sources = [query("views/saved/no_conditions")]
+    if files:
+        sources = [f"FROM read_parquet({prove.file_list(files)}, hive_partitioning = false)\n"]
+    if files := [saved.folder / "cells.parquet" for saved in whole if saved.lacks(LONG_TABLE)]:
+        columns = ", ".join(long_table.COLUMNS)
+        cells = query("views/saved/table", columns=columns, files=prove.file_list(files))
+        sources.append(query("long_table", cells=f"(\n{cells})"))
+    return left_out + "UNION ALL\n".join(f"(\n{source})\n" for source in sources)
 
 
 def _table(name: str, catalog: Catalog) -> str:

@@ -90,21 +90,15 @@ def save(result: Result, *, err: bool = False) -> Result | None:
 
 def _show_changes(result: Result) -> None:
     """What else differs between two stored runs, when either has evidence."""
+    from rundelta.api.evidence import what_else_changed
     from rundelta.api.result import content_of
-    from rundelta.store.run import EVIDENCE
 
-    runs = content_of(result).stored_runs
-    if result.kind == "check" or not any((run.folder / EVIDENCE).exists() for run in runs):
+    if result.kind == "check" or not (lines := what_else_changed(content_of(result).stored_runs)):
         return
     from rich.text import Text
 
-    from rundelta.api.evidence import change_lines
     from rundelta.report.terminal import labelled
 
-    try:
-        lines = change_lines(result.changes)
-    except StoreError as error:
-        lines = [("unknown", str(error))]
     title = Text("\nwhat else changed (a difference is not a cause)", "bold")
     output.echo(Text("\n").join([title, *labelled(lines, output.width())]))
 

@@ -101,7 +101,12 @@ def prune(root: Path, *, any_settings: bool = False, dry_run: bool = False) -> l
     with locked(root):
         ours = sorted((one for one in saved_results(root) if one.tool == TOOL), key=lambda one: one.age)
         newest = {
-            (str(one.kind).removeprefix(f"{TOOL}."), one.runs, any_settings or one.asked): one.folder
+            (
+                str(one.kind).removeprefix(f"{TOOL}."),
+                one.runs,
+                one.before,
+                any_settings or one.asked,
+            ): one.folder
             for one in ours
         }
         current = set(newest.values())

@@ -14,6 +14,7 @@ class Result(NamedTuple):
     tool: str | None
     kind: str | None
     runs: tuple[str, ...]
+    before: int  # how many of them are the first side
     asked: str
     age: tuple[str, int]  # `created_at` has whole seconds, so the file's own time settles a tie
 
@@ -27,9 +28,8 @@ def saved_results(root: Path) -> Iterator[Result]:
             asked = [(keys.get("rundelta") or {}).get("asked", settings), settings.get("tables_only")]
             age = str(keys.get("created_at")), path.stat().st_mtime_ns
             runs = tuple(map(str, keys["inputs"]["runs"]))
-            yield Result(
-                path.parent, keys.get("tool"), keys.get("kind"), runs, json.dumps(asked, sort_keys=True), age
-            )
+            before, asked = int(keys["inputs"].get("before", 1)), json.dumps(asked, sort_keys=True)
+            yield Result(path.parent, keys.get("tool"), keys.get("kind"), runs, before, asked, age)
 
 
 def results_of(root: Path, run_ids: Collection[str]) -> list[Result]:

@@ -10,6 +10,7 @@ from rundelta.base.secrets import is_secret
 from rundelta.base.threads import side_by_side
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
+from rundelta.summaries.events import is_log
 from rundelta.summaries.inference import names_things, words
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import is_weighted
@@ -50,6 +51,7 @@ def _unnamed(study: Study) -> list[str]:
     used += [own.outcome for own in owns] + ["wall_time"] * (
         not runs[0].manifest.backend.startswith("import")
     )
+    used += ["score"] * is_log(runs[0].manifest)  # which the outcome was made from
     taken = {name_key(name) for name in used if name}
     names = (name for name in runs[0].kept if name in runs[1].kept and name_key(name) not in taken)
     names = (

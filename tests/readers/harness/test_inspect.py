@@ -58,7 +58,9 @@ def test_scorer_then_metric_are_asked_for(tmp_path):
         read(path, scorer="rubric")
     with pytest.raises(InputError, match="no scorer 'rubrik'; the options are 'match', 'rubric'"):
         read(path, scorer="rubrik")
-    assert outcomes(read(path, scorer="rubric", metric="facts")) == ["incorrect"]
+    with pytest.raises(InputError, match="does not say which way"):
+        read(path, scorer="rubric", metric="facts")
+    assert outcomes(read(path, scorer="rubric", metric="facts", better="higher")) == ["incorrect"]
     assert outcomes(read(path, scorer="match")) == ["correct"]
 
 

@@ -48,7 +48,8 @@ def command(
     """Store tables or harness logs as runs.
 
     Reads CSV, TSV, JSONL, JSON, Parquet and xlsx, and, with no column options, the logs of Inspect,
-    lm-evaluation-harness, promptfoo, tau-bench, SWE-bench and Terminal-Bench.
+    lm-evaluation-harness, promptfoo, DeepEval, HELM, EvalPlus, BFCL, tau-bench, SWE-bench, Terminal-Bench,
+    Harbor and LeRobot, and JUnit XML.
 
     \b
     Examples:

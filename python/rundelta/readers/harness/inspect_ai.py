@@ -18,7 +18,15 @@ from rundelta.readers.harness.names import (
     short_digest,
     told_apart,
 )
-from rundelta.readers.harness.scores import GRADED, KEYS, is_number, names_harm, scale_of, score_facts
+from rundelta.readers.harness.scores import (
+    GRADED,
+    KEYS,
+    is_number,
+    names_harm,
+    names_merit,
+    scale_of,
+    score_facts,
+)
 from rundelta.readers.harness.source import Json, Source, has, total
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -60,7 +68,9 @@ def read(source: Source, choices: Choices) -> list[Part]:
     samples = [sample for sample in samples if not _set_aside(sample)]
     scores = [_scores(sample, spec) for sample in samples]
     values, scorer = _chosen(scores, choices, source)
-    judged, better = _judged(values, scorer or "", choices, f"scorer {scorer!r} of {source.path}")
+    judged, better = _judged(
+        values, _is_merit(header, scorer or ""), choices, f"scorer {scorer!r} of {source.path}"
+    )
     # Says that `sample_id` may mean another sample in another run.
     order = {"shuffled": True} if (spec.get("dataset") or {}).get("shuffled") else {}
     episodes = [
@@ -223,16 +233,23 @@ def _numbers(scores: Json) -> Json:
     return numbers
 
 
+def _is_merit(header: Json, scorer: str) -> bool:
+    """Whether the scorer's name, or a metric such as accuracy that the log takes of it, says that more is better."""
+    totals = (header.get("results") or {}).get("scores") or ()
+    metrics = [name for total in totals if total.get("name") == scorer for name in total.get("metrics") or ()]
+    return not names_harm(scorer) and any(map(names_merit, [scorer, *metrics]))
+
+
 def _judged(
-    values: list[Any], scorer: str, choices: Choices, where: str
+    values: list[Any], is_merit: bool, choices: Choices, where: str
 ) -> tuple[list[tuple[str | None, float | None]], str]:
     """Each value's outcome and number, and the good direction of those numbers."""
     numbers = {value: _number(value) for value in dict.fromkeys(values) if value is not None}
     labels = [str(value) for value, number in numbers.items() if number is None]
     passing = choices.labels("passing", labels, where)
-    # Inspect counts 1 as correct. A bare number from a scorer named `toxicity` may well mean the opposite.
+    # Inspect's letters say what is correct. A bare number may as well be a distance or a toxicity.
     bare = any(is_number(number) and value not in _LETTERS for value, number in numbers.items())
-    scale = scale_of(choices, where, usual=None if bare and names_harm(scorer) else "higher")
+    scale = scale_of(choices, where, usual="higher" if is_merit or not bare else None)
     judged = {}
     for value, number in numbers.items():
         if number is None:

@@ -244,7 +244,8 @@ def _only(found: list[_Held]) -> _Held:
     if len(found) > 1:
         source, names = found[0].run.source, listing(held.run.name for held in found)
         where = next(iter(source.paths), source.origin)
-        raise InputError(f"{where} holds several runs: --pick from {names}, once or for each side")
+        repeats = ", or --choose files=merge if they are repeats" if source.harness else ""
+        raise InputError(f"{where} holds several runs: --pick from {names}, once or for each side{repeats}")
     return found[0]
 
 

@@ -264,8 +264,10 @@ def _noise(analysis: Analysis) -> Lines:
 
 
 def _gate(analysis: Analysis) -> str | None:
-    if analysis.gate is None or analysis.settings.scope != "all":
+    if analysis.gate is None:
         return None
+    if analysis.settings.scope != "all":
+        return f"fails on a {loss_word(analysis)} in a single condition; the total is not tested, so no margin applies"
     rule, told = analysis.rule, sorted(by_interest(analysis))
     tolerances = rule.tolerance(analysis.levels.overall.values[0])[:, 0]
 
