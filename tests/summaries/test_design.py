@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import rundelta as rd
 from rundelta.base.errors import InputError
 from rundelta.readers.tables import Columns, add, load_pair
 from rundelta.store.engine import cursor
@@ -75,6 +76,34 @@ def test_real_results_show_their_design(shared, tmp_path, files, expected):
             assert source.manifest.axis_types == twin.manifest.axis_types
             assert rows(source, columns) == rows(twin, columns)
     assert design(before, before).inferred == expected  # where even measurements are the same
+
+
+@pytest.mark.parametrize(
+    ("files", "success", "full"),
+    [
+        (
+            "pi0_clutter/baseline.csv cgvd.csv",
+            "success",
+            {"axes": ["task", "distractor_kind", "n_distractors"], "pair_by": "seed"},
+        ),
+        ("evalperf/deepseek-v2.5.parquet deepseek-v3.parquet", "pass", {"axes": ["suite", "task"]}),
+        ("terminal_bench/droid_sonnet-4.csv droid_opus-4.1.csv", "resolved", {"axes": "task"}),
+        (
+            "swe_bench_verified/sonnet-4.csv sonnet-4-5.csv",
+            "resolved",
+            {"axes": "repo", "pair_by": "instance_id"},
+        ),
+    ],
+)
+def test_naming_only_the_success_gives_the_full_answer(shared, tmp_path, files, success, full):
+    before = shared / "data" / files.split()[0]
+    after = before.with_name(files.split()[1])
+    expected = rd.compare(before, after, success=success, **full)
+    stored(tmp_path, before, after, success=success)
+    for result in rd.compare(before, after, success=success), rd.Store(tmp_path).compare("a", "b"):
+        assert result.verdict == expected.verdict
+        assert result.overall["delta", "p"].row(0) == pytest.approx(expected.overall["delta", "p"].row(0))
+        assert "Inferred from the columns" in result.to_markdown()
 
 
 def test_what_was_inferred_is_printed_as_options():
