@@ -1,5 +1,5 @@
 -- The numbers of one run's episodes that did not error, by condition and key.
-SELECT condition, replicate_index AS key, {{columns}}
+SELECT conditions.index::BIGINT AS condition, replicate_index AS key, {{columns}}
 FROM {{episodes}}
-JOIN wanted USING (config_hash)
+JOIN {{conditions}} AS conditions USING (config_hash)
 WHERE outcome IS NOT NULL

@@ -24,6 +24,10 @@ class Mean(Number):
         return Test(self.design.delta[None], np.sign(self.design.delta)[None], self.design.p()[None])
 
     @cached_property
+    def values(self) -> tuple[Floats, Floats]:
+        return self.design.before.mean[None], self.design.after.mean[None]
+
+    @cached_property
     def p_min(self) -> Floats:
         return self.design.p_min()
 
@@ -54,11 +58,12 @@ class Mean(Number):
     def pooled_p_min(self, groups: Groups) -> Floats:
         return self.design.p_min(groups)
 
-    def design_effect(self, groups: Groups) -> Floats:
-        if not (self.keys_recur and isinstance(self.design, means.Pairs)):
-            return super().design_effect(groups)
-        keys = self.numbers.key[self.numbers.used[0]]
-        return self.design.design_effect(keys, groups)[None]
+    def _pairs(self) -> means.Pairs:
+        assert isinstance(self.design, means.Pairs)
+        return self.design
+
+    def _joined_by(self, end: Floats, before: Floats, after: Floats) -> Floats:
+        return (end * len(self.a.values) + (after - before).sum()) / (len(self.a.values) + len(before))
 
     def _change(self, groups: Groups | None, level: float) -> Change:
         if groups is None:

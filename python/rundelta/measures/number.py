@@ -1,7 +1,6 @@
 """What the measures of a numeric column share."""
 
 from abc import abstractmethod
-from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +22,8 @@ class Number(Measure):
         self.a, self.b = numbers.arms
         self.covers, self.sizes = numbers.covered[compared], (self.a.sizes, self.b.sizes)
         self.paired, self.blanks = numbers.paired, numbers.blanks
-        self.scale = float(np.abs(self.a.values).mean() or np.abs(self.b.values).mean() or 1)
+        self.scale = _size(self.a.values) or _size(self.b.values) or 1.0
+        self._effects: dict[Groups, Floats] = {}
         self._changes: dict[tuple[Groups | None, float], Change] = {}
 
     @abstractmethod
@@ -33,10 +33,6 @@ class Number(Measure):
         if (groups, level) not in self._changes:
             self._changes[groups, level] = self._change(groups, level)
         return self._changes[groups, level]
-
-    @cached_property
-    def values(self) -> tuple[Floats, Floats]:
-        return self.change().before[None], self.change().after[None]
 
     def interval(self, level: float) -> Interval:
         return (found := self.change(None, level)).lo[None], found.hi[None]
@@ -54,14 +50,30 @@ class Number(Measure):
     def pooled_relative(self, groups: Groups, level: float, interval: Interval) -> Interval:
         return (found := self.change(groups, level)).relative_lo[None], found.relative_hi[None]
 
+    def design_effect(self, groups: Groups) -> Floats:
+        if not self.keys_recur:
+            return super().design_effect(groups)
+        if groups not in self._effects:
+            self._effects[groups] = self._pairs().design_effect(self.numbers.keys, groups)[None]
+        return self._effects[groups]
+
+    @abstractmethod
+    def _pairs(self) -> means.Pairs:
+        """The paired values whose dependence the tests must allow for."""
+
     def worst_case(self, lo: Floats, hi: Floats) -> Interval:
-        """As far as they can is taken as the extremes that either run has shown."""
-        numbers = self.numbers
-        if numbers.covered.all():
+        """A number has no bound. They go to the extremes that either run has shown, and by `scale` at least."""
+        if not len(unused := self.numbers.unused):
             return lo, hi
-        unused = numbers.a[numbers.present[0] & ~numbers.covered[numbers.condition]]
-        seen, compared = np.concatenate([self.a.values, self.b.values, unused]), len(self.a.values)
-        total = compared + len(unused)
-        return (lo * compared + (seen.min() - unused).sum()) / total, (
-            hi * compared + (seen.max() - unused).sum()
-        ) / total
+        seen = self.a.values, self.b.values, unused
+        least = np.minimum(min(x.min() for x in seen), unused - self.scale)
+        most = np.maximum(max(x.max() for x in seen), unused + self.scale)
+        return self._joined_by(lo, unused, least), self._joined_by(hi, unused, most)
+
+    @abstractmethod
+    def _joined_by(self, end: Floats, before: Floats, after: Floats) -> Floats:
+        """An end of the overall interval, with these further values."""
+
+
+def _size(values: Floats) -> float:
+    return float((values if values.min() >= 0 else np.abs(values)).mean())

@@ -8,6 +8,7 @@ from rundelta import stats
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.number import Change, Number
 from rundelta.stats import means, stratified
+from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
 from rundelta.stats.quantiles import Quantiles
 from rundelta.summaries.clusters import Totals
@@ -25,6 +26,12 @@ class Quantile(Number):
     ) -> None:
         super().__init__(event, numbers, compared, keys_recur)
         self.share, self.quantiles = share, Quantiles(*self.a, *self.b, share, paired=self.paired)
+        # A few huge values would give a median a margin many times itself.
+        self.scale = min(self.scale, float(np.quantile(np.abs(self.a.values), max(share, 0.5))) or np.inf)
+
+    @cached_property
+    def values(self) -> tuple[Floats, Floats]:
+        return self.change().before[None], self.change().after[None]
 
     @cached_property
     def test(self) -> Test:
@@ -34,12 +41,11 @@ class Quantile(Number):
 
     @cached_property
     def p_min(self) -> Floats:
-        return stats.mcnemar_p_min(self.a.sizes) if self.paired else stats.fisher_p_min(*self.sizes)
+        return self.quantiles.p_min()
 
-    @cached_property
-    def _above_all(self) -> tuple[Floats, Floats]:
-        cut = np.quantile(np.concatenate([self.a.values, self.b.values]), self.share)
-        return (self.a.values > cut).astype(np.float64), (self.b.values > cut).astype(np.float64)
+    def nulls(self) -> Family:
+        (a, b, both), (n_a, n_b) = self.quantiles.above(), self.sizes
+        return Family.fisher(a, n_a, b, n_b) if both is None else Family.mcnemar(a + b - 2 * both)
 
     @cached_property
     def scores(self) -> Scores:
@@ -51,10 +57,14 @@ class Quantile(Number):
 
     @cached_property
     def by_cluster(self) -> Totals | None:
-        return self.numbers.totals(*self._above_all)
+        if self.numbers.slots.cluster is None:
+            return None
+        a, b = self.quantiles.episodes_above()
+        return self.numbers.totals(a.astype(np.float64), b.astype(np.float64))
 
     def limits(self, alpha: Floats | float, power: float) -> Limits:
-        return Limits(np.array(np.nan), np.array(np.nan), np.array(np.inf), np.array(np.inf))
+        rise, fall = self.quantiles.limits(float(np.max(alpha)), power)
+        return Limits(rise[None], fall[None], np.array(np.inf), np.array(np.inf))
 
     def columns(self, direction: Floats) -> Columns:
         test = "mcnemar" if self.paired else "fisher"
@@ -78,11 +88,15 @@ class Quantile(Number):
         n_a, n_b = self.sizes
         return stratified.stratified_p_min(n_a[groups.member], n_b[groups.member], groups.group)
 
-    def design_effect(self, groups: Groups) -> Floats:
-        if not self.keys_recur:
-            return super().design_effect(groups)
-        keys = self.numbers.key[self.numbers.used[0]]
-        return means.Pairs(*self._above_all, self.a.sizes).design_effect(keys, groups)[None]
+    def _pairs(self) -> means.Pairs:
+        return means.Pairs(*self.quantiles.episodes_above(), self.a.sizes)
+
+    def _joined_by(self, end: Floats, before: Floats, after: Floats) -> Floats:
+        a, b = (
+            np.quantile(np.concatenate([own, more]), self.share) - np.quantile(own, self.share)
+            for own, more in ((self.a.values, before), (self.b.values, after))
+        )
+        return end + b - a
 
     def _change(self, groups: Groups | None, level: float) -> Change:
         if groups is None:

@@ -67,6 +67,12 @@ class Number(Unit):
     def setting(self, size: float) -> str:
         return _digits(size, 3)
 
+    def told(self, name: str, change: str, tested: float, delta: float) -> str:
+        """A quantile can stay on a tied value while the episodes around it move."""
+        if not tested or tested * delta > 0:
+            return f"{name} {change}"
+        return f"{name} {change}, but {'more' if tested > 0 else 'fewer'} episodes have high values"
+
 
 class Share(Unit):
     """A change as a percentage of the value before."""

@@ -67,7 +67,8 @@ def _unnamed(study: Study) -> list[str]:
 
 
 def _moments(run: Source, names: list[str]) -> pl.DataFrame:
-    each = "{{'n': count(kept_{0}), 'mean': avg(kept_{0}), 'variance': avg(kept_{0} * kept_{0}) - avg(kept_{0}) ** 2}}"
+    variance = "greatest(avg(kept_{0} * kept_{0}) - avg(kept_{0}) ** 2, 0)"  # rounding can take it below
+    each = "{{'n': count(kept_{0}), 'mean': avg(kept_{0}), 'variance': " + variance + "}}"
     with cursor() as connection:
         columns = ", ".join(map(each.format, range(len(names))))
         return connection.sql(

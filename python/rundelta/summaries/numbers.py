@@ -1,7 +1,7 @@
 """The values of the measured columns, in an order that no thread count or part order changes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ import polars as pl
 from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.threads import side_by_side
-from rundelta.store.engine import cursor, query
+from rundelta.stats.arrays.distinct import distinct
+from rundelta.stats.arrays.ragged import entries
+from rundelta.store.engine import cursor, query, register
 from rundelta.store.run import Source
 from rundelta.summaries.clusters import Totals, numbered
 from rundelta.summaries.counts import Arm, Bools, Counts, Floats, Ints
@@ -20,6 +22,8 @@ from rundelta.summaries.pairs import Masks
 from rundelta.summaries.study import Study
 
 NUMERIC = ("BIGINT", "DOUBLE", "BOOLEAN")
+LARGEST = 1e50  # the statistics take fourth powers
+_BATCH = 2**16  # episodes
 
 
 class Values(NamedTuple):
@@ -29,141 +33,163 @@ class Values(NamedTuple):
     sizes: Ints
 
 
-@dataclass(frozen=True)
+class Slots(NamedTuple):
+    """A place for each condition of the grid and key, in that order, which is the same in both runs."""
+
+    sizes: Ints  # per condition
+    key: Ints | None = None  # None where the keys count each condition's slots from 0
+    cluster: Sequence[Ints] | None = None  # before and after
+
+    def total(self, marked: Bools) -> Ints:
+        """Per condition."""
+        found, some = np.zeros(len(self.sizes), np.int64), self.sizes > 0
+        starts = (self.sizes.cumsum() - self.sizes)[some]
+        found[some] = np.add.reduceat(marked.view(np.uint8), starts, dtype=np.uint32)
+        return found
+
+
 class Numbers:
-    """One column of both runs, with a slot for each condition and key. A slot without a value is NaN."""
+    """One column of both runs, from its value in each slot. `ended` counts those that should have one."""
 
-    condition: Ints  # among all the conditions of the grid, in order
-    key: Ints
-    a: Floats
-    b: Floats
-    ended: tuple[Ints, Ints]  # per condition, the episodes that should have had a value
-    cluster: tuple[Ints, Ints] | None
-    paired: bool
+    def __init__(self, slots: Slots, a: Floats, b: Floats, ended: tuple[Ints, Ints], paired: bool) -> None:
+        self.slots, self.ended, self.paired = slots, ended, paired
+        has_a, has_b = np.isfinite(a), np.isfinite(b)
+        self.valued = sizes = slots.total(has_a), slots.total(has_b)  # per condition
+        used = (has_a & has_b,) * 2 if paired else (has_a, has_b)
+        sizes = (slots.total(used[0]),) * 2 if paired else sizes
+        self.covered: Bools = (sizes[0] > 0) & (sizes[1] > 0)
+        self.unused = a[:0]  # the before run's values in the conditions that are not covered
+        if not self.covered.all():
+            covered = np.repeat(self.covered, slots.sizes)
+            self.unused, used = a[has_a & ~covered], (used[0] & covered, used[1] & covered)
+        self._used = used
+        self.arms = Values(a[used[0]], sizes[0][self.covered]), Values(b[used[1]], sizes[1][self.covered])
+        yes_or_no = all(((x == 0) | (x == 1) | ~has).all() for x, has in ((a, has_a), (b, has_b)))
+        self._ones = (a == 1, b == 1) if yes_or_no else None
 
-    @cached_property
-    def present(self) -> tuple[Bools, Bools]:
-        return np.isfinite(self.a), np.isfinite(self.b)
-
-    @cached_property
-    def covered(self) -> Bools:
-        """The conditions that have values on both sides."""
-        a, b = self.present
-        return self._sizes(a & b) > 0 if self.paired else (self._sizes(a) > 0) & (self._sizes(b) > 0)
-
-    @cached_property
-    def used(self) -> tuple[Bools, Bools]:
-        """The slots that the tests use."""
-        a, b = self.present
-        if self.paired:
-            return (both := a & b), both
-        return (a, b) if self.covered.all() else (a & (covered := self.covered[self.condition]), b & covered)
-
-    @cached_property
-    def arms(self) -> tuple[Values, Values]:
-        """Over the covered conditions."""
-        a, b = (
-            Values(x[used], self._sizes(used)[self.covered])
-            for x, used in zip((self.a, self.b), self.used, strict=True)
-        )
-        return a, b
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self._ones is not None
 
     @property
     def blanks(self) -> tuple[int, int, int, int]:
         """The episodes without a finite value and all that ended, before and then after."""
-        (a, b), (ended_a, ended_b) = map(np.count_nonzero, self.present), (int(n.sum()) for n in self.ended)
-        return ended_a - int(a), ended_a, ended_b - int(b), ended_b
+        a, b, ended_a, ended_b = (int(n.sum()) for n in (*self.valued, *self.ended))
+        return ended_a - a, ended_a, ended_b - b, ended_b
 
     @cached_property
-    def is_yes_or_no(self) -> bool:
-        return not any(
-            (x[present] * (x[present] - 1)).any()
-            for x, present in zip((self.a, self.b), self.present, strict=True)
-        )
+    def keys(self) -> Ints:
+        """Of the pairs."""
+        sizes, key, _ = self.slots
+        return (entries(np.zeros_like(sizes), sizes) if key is None else key)[self._used[0]]
 
     def counts(self, conditions: pl.DataFrame, event: Event) -> Counts:
         """For a column of 0 and 1."""
+        assert self._ones is not None
         a, b = (
-            Arm(ended, ended - self._sizes(present), self._sizes(present), self._sizes(x == 1)[None])
-            for x, present, ended in zip((self.a, self.b), self.present, self.ended, strict=True)
+            Arm(ended, ended - valued, valued, self.slots.total(ones)[None])
+            for ones, valued, ended in zip(self._ones, self.valued, self.ended, strict=True)
         )
-        return Counts(
-            conditions, (event,), a, b, self.masks(self.a == 1, self.b == 1).pairs() if self.paired else None
-        )
-
-    def masks(self, a: Bools, b: Bools) -> Masks:
-        both = self.used[0]
-        return Masks.of(len(self.covered), self.condition[both], self.key[both], a[both], b[both])
+        if not self.paired:
+            return Counts(conditions, (event,), a, b, None)
+        condition = np.repeat(np.flatnonzero(self.covered), self.arms[0].sizes)
+        masks = Masks.of(len(self.covered), condition, self.keys, *(arm.values == 1 for arm in self.arms))
+        return Counts(conditions, (event,), a, b, masks.pairs())
 
     def totals(self, a: Floats, b: Floats, covered: Bools | None = None) -> Totals | None:
-        """These values of the used slots, by cluster, with conditions numbered among the `covered`."""
-        if self.cluster is None:
+        """These values in place of the arms', by cluster, with conditions numbered among the `covered`."""
+        if self.slots.cluster is None:
             return None
-        cluster, condition = (
-            np.concatenate([side[used] for side, used in zip(both, self.used, strict=True)])
-            for both in (self.cluster, [self.condition] * 2)
-        )
+        cluster = [side[used] for side, used in zip(self.slots.cluster, self._used, strict=True)]
+        number = ((self.covered if covered is None else covered).cumsum() - 1)[self.covered]
+        condition = np.concatenate([np.repeat(number, arm.sizes) for arm in self.arms])
         values = np.concatenate([a, b])[None]
         values = values - values.mean()  # so that squares keep their digits
-        after = np.arange(len(cluster)) >= len(a)
-        return Totals(
-            cluster,
-            after,
-            ((self.covered if covered is None else covered).cumsum() - 1)[condition],
-            np.ones(len(after)),
-            values,
-            values**2,
-        )
-
-    def _sizes(self, slots: Bools) -> Ints:
-        return np.bincount(self.condition[slots], minlength=len(self.ended[0]))
+        after = np.arange(len(condition)) >= len(a)
+        return Totals(np.concatenate(cluster), after, condition, np.ones(len(after)), values, values**2)
 
 
 def numbers_of(study: Study, columns: Sequence[str], paired: bool) -> dict[str, Numbers]:
-    """One scan of each run."""
-    a, b = side_by_side(*(partial(_read, study, run, columns) for run in study.runs))
-    size = study.counts.conditions.height
-    condition, key, slots = _slots(
-        size, *(np.concatenate([a[name], b[name]]) for name in ("condition", "key"))
-    )
-    places = np.split(slots, [a.height])
-
-    def laid_out(values: np.ndarray, place: Ints, blank: float) -> np.ndarray:
-        whole = np.full(len(condition), blank, values.dtype)
-        whole[place] = values
-        return whole
-
-    cluster = None
-    if study.cluster:
-        codes = np.split(numbered(pl.concat([a["cluster"], b["cluster"]])), [a.height])
-        cluster = laid_out(codes[0], places[0], 0), laid_out(codes[1], places[1], 0)
-    ended = np.bincount(a["condition"], minlength=size), np.bincount(b["condition"], minlength=size)
-    found = {}
-    for at, name in enumerate(columns):
-        before, after = (
-            laid_out(side[f"kept_{at}"].to_numpy(), place, np.nan)
-            for side, place in zip((a, b), places, strict=True)
-        )
-        found[name] = Numbers(condition, key, before, after, ended, cluster, paired)
-        if not found[name].covered.any():
+    for name in columns:
+        if name_key(name) in (name_key(used) for used in (*study.axis_types, study.pair_by) if used):
+            raise InputError(
+                f"{name!r} says which episodes belong together, so it cannot change: measure another column"
+            )
+    slots, a, b = _in_a_grid(study, columns) or _by_sorting(study, columns)
+    found, ended = {}, (study.counts.a.n, study.counts.b.n)
+    for name in columns:
+        found[name] = numbers = Numbers(slots, a.pop(0), b.pop(0), ended, paired)
+        if not numbers.covered.any():
             raise InputError(
                 f"no condition has a value of {name!r} in both runs: fill it in, or leave out the measure"
+            )
+        if 0 < (size := max(max(x.max(), -x.min()) for x, _ in numbers.arms)) < 1 / LARGEST or size > LARGEST:
+            raise InputError(
+                f"{name!r} has values of the size {size:.3g}, too extreme to compute with: "
+                "measure their logarithm, or leave blank any that stand for no value"
             )
     return found
 
 
-def _read(study: Study, run: Source, columns: Sequence[str]) -> pl.DataFrame:
+LaidOut = tuple[Slots, list[Floats], list[Floats]]  # before and after, each column with NaN in empty slots
+
+
+def _in_a_grid(study: Study, columns: Sequence[str]) -> LaidOut | None:
+    """Where keys count the episodes, as they mostly do, each value goes straight to its slot."""
+    rows = np.maximum(study.counts.a.rows, study.counts.b.rows)
+    width = int(rows.max()) + 1
+    if study.cluster or len(rows) * width > 3 * rows.sum():
+        return None
+
+    def laid_out(run: Source) -> list[Floats] | None:
+        found = [np.full(len(rows) * width, np.nan) for _ in columns]
+        with closing(_batches(study, run, columns)) as batches:
+            for batch in batches:
+                condition, key, *values = (column.to_numpy() for column in batch)
+                if key.min() < 0 or key.max() >= width:
+                    return None
+                slot = condition * width + key
+                for whole, part in zip(found, values, strict=True):
+                    whole[slot] = part
+        return found
+
+    a, b = side_by_side(*(partial(laid_out, run) for run in study.runs))
+    return None if a is None or b is None else (Slots(np.full(len(rows), width)), a, b)
+
+
+def _by_sorting(study: Study, columns: Sequence[str]) -> LaidOut:
+    def whole(run: Source) -> pl.DataFrame:
+        return pl.concat(_batches(study, run, columns))
+
+    a, b = side_by_side(*(partial(whole, run) for run in study.runs))
+    both = pl.concat([a, b])
+    (condition, key), slot = distinct(both["condition"].to_numpy(), numbered(both["key"]))
+
+    def laid_out(values: np.ndarray, blank: float) -> np.ndarray:
+        sides = np.full((2, len(key)), blank, values.dtype)
+        sides[0, slot[: a.height]], sides[1, slot[a.height :]] = np.split(values, [a.height])
+        return sides
+
+    cluster = list(laid_out(numbered(both["cluster"]), 0)) if study.cluster else None
+    found = [laid_out(both[f"kept_{at}"].to_numpy(), np.nan) for at in range(len(columns))]
+    slots = Slots(np.bincount(condition, minlength=study.counts.conditions.height), key, cluster)
+    return slots, [sides[0] for sides in found], [sides[1] for sides in found]
+
+
+def _batches(study: Study, run: Source, columns: Sequence[str]) -> Generator[pl.DataFrame]:
     kept = [_column(run, name) for name in columns]
-    selected = [f"kept_{at}::DOUBLE AS kept_{at}" for at in range(len(kept))]
+    selected = [f"{_as_number(run, name, f'kept_{at}')} AS kept_{at}" for at, name in enumerate(kept)]
     if study.cluster:
         selected.append(f"kept_{len(kept)}::VARCHAR AS cluster")
         kept.append(study.cluster)
     with cursor() as connection:
-        connection.register("wanted", study.counts.conditions[["config_hash"]].with_row_index("condition"))
         text = query(
-            "summaries/numbers", columns=", ".join(selected), episodes=run.relation(connection, kept)
+            "summaries/numbers",
+            columns=", ".join(selected),
+            episodes=run.relation(connection, kept),
+            conditions=register(connection, study.counts.conditions[["config_hash"]].with_row_index()),
         )
-        return connection.sql(text).pl()
+        yield from map(pl.DataFrame, connection.sql(text).to_arrow_reader(_BATCH))
 
 
 def _column(run: Source, name: str) -> str:
@@ -171,27 +197,21 @@ def _column(run: Source, name: str) -> str:
     alike = [name] if name in run.kept else [own for own in run.kept if name_key(own) == name_key(name)]
     if len(alike) != 1:
         numeric = listing((own for own in run.kept if run.kept[own] in NUMERIC), 20)
-        raise InputError(
-            f"{run.name!r} has no column {name!r} to measure: its columns of numbers are {numeric}"
-        )
-    if run.kept[alike[0]] not in NUMERIC:
-        raise InputError(
-            f"{name!r} of {run.name!r} holds text, so it cannot be measured: name a column of numbers"
-        )
+        way_out = f"its columns of numbers are {numeric}" if numeric else "it kept no column of numbers"
+        raise InputError(f"{run.name!r} has no column {name!r} to measure: {way_out}")
     return alike[0]
 
 
-def _slots(conditions: int, condition: np.ndarray, key: Ints) -> tuple[Ints, Ints, Ints]:
-    """The condition and the key of each slot, in order, and each episode's slot. Small keys need no sorting."""
-
-    def are_dense() -> bool:
-        return key.min(initial=0) >= 0 and conditions * (int(key.max(initial=0)) + 1) <= 2 * len(key)
-
-    if not are_dense():
-        key = numbered(pl.Series(key))
-    width = int(key.max(initial=0)) + 1
-    slot = condition.astype(np.int64) * width + key
-    if are_dense():
-        return np.repeat(np.arange(conditions), width), np.tile(np.arange(width), conditions), slot
-    taken, slot = np.unique(slot, return_inverse=True)
-    return taken // width, taken % width, slot
+def _as_number(run: Source, name: str, column: str) -> str:
+    """SQL for a column's values. Text may be numbers that were kept in their own spelling, such as 0.50."""
+    if run.kept[name] in NUMERIC:
+        return f"{column}::DOUBLE"
+    with cursor() as connection:
+        text = query("summaries/not_numbers", episodes=run.relation(connection, [name]))
+        if (found := connection.sql(text).fetchall()[0][0]) is not None:
+            raise InputError(
+                f"{name!r} of {run.name!r} holds text such as {found!r:.40}, so it cannot be measured: "
+                "name a column of numbers"
+            )
+    text = f"lower(trim({column}::VARCHAR))"
+    return f"CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE try_cast({text} AS DOUBLE) END"

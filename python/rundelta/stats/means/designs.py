@@ -25,6 +25,7 @@ from rundelta.stats.means.permutation import Null, least_p, p_values
 from rundelta.stats.means.tails import Strata, log_choose
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
+_LEAST = 1e-70  # whose fourth power is still a number
 _FEW_KEYS = 30
 _MILD_SKEW = 0.2  # Cochran's (1977) rule: up to this skew of a mean, a plain interval covers
 
@@ -33,6 +34,7 @@ class Design(ABC):
     """Per condition, `before` has the before run's moments, and `weight` is the weight of the change `delta`."""
 
     before: Moments
+    after: Moments
     weight: Floats
     delta: Floats
 
@@ -84,11 +86,11 @@ class Design(ABC):
     def _size(self) -> Floats:
         """How large a condition's values are. Where all are 0 the others say, and failing that it is 1."""
         size = np.maximum(np.abs(self.before.mean), np.abs(self.before.mean + self.delta))
-        return np.where(size > 0, size, size.mean() if size.any() else 1.0)
+        return np.where(size > _LEAST, size, size.mean() if size.max() > _LEAST else 1.0)
 
     def _spread(self, seen: Moments) -> Spread:
         """A condition of one episode takes the spread between such conditions' changes."""
-        varies = seen.variance > (_ROUNDING * self._size) ** 2
+        varies = seen.variance > np.maximum((_ROUNDING * self._size) ** 2, _LEAST**2)
         sd = np.where(varies, np.sqrt(seen.variance), self._size / np.sqrt(seen.n))
         skew, df = np.where(varies, seen.cubes / seen.n / sd**3, 0), seen.n - 1.0
         if (lone := seen.n == 1).any():
@@ -186,9 +188,9 @@ class Pairs(Design):
 
     def __init__(self, a: ArrayLike, b: ArrayLike, n: ArrayLike) -> None:
         (a, pairs), (b, _) = laid_out(a, n), laid_out(b, n)
-        self._differences = b - a, pairs
+        self._a, self._b, self._pairs = a, b, pairs
         self.before, self.after = moments(a, pairs), moments(b, pairs)
-        self.differences = moments(*self._differences)
+        self.differences = moments(b - a, pairs)
         self.weight, self._fewer = pairs.sizes.astype(np.float64), pairs.sizes
         self.delta = self.differences.mean
 
@@ -207,13 +209,13 @@ class Pairs(Design):
         """
         from scipy.sparse import csr_array  # slow to import, and seldom needed
 
-        key, (differences, pairs) = np.asarray(key, np.int64), self._differences
+        key, pairs = np.asarray(key, np.int64), self._pairs
         if not len(key) or np.bincount(key).max() == 1:
             return np.ones(groups.size)
         n, before, delta, _ = self._means(groups)
         within = groups.total(self.differences.squares) + self._between(groups, before, delta, self.weight)[0]
         # The imaginary part counts the pairs, so one product gives each key's sum and size in each group.
-        by_key = csr_array((differences.astype(np.complex128) + 1j, key, np.append(pairs.starts, len(key))))
+        by_key = csr_array((self._b - self._a + 1j, key, np.append(pairs.starts, len(key))))
         keys, between = np.zeros((2, groups.size))
         for part, members, rows in groups.batches(np.arange(groups.size), n / 16):
             chosen = (
@@ -256,7 +258,8 @@ class Pairs(Design):
 
     def _strata(self, conditions: Ints, tests: Segments, scale: Floats) -> Strata:
         pairs = Segments(self.before.n[conditions])
-        half = np.abs(take(*self._differences, conditions) * pairs.spread(scale)) / 2
+        a, b = (take(x, self._pairs, conditions) for x in (self._a, self._b))
+        half = np.abs((b - a) * pairs.spread(scale)) / 2
         tests = Segments(tests.total(pairs.total((half > 0).astype(np.int64))))
         half = half[half > 0]
         ones = np.ones(len(half), np.int64)

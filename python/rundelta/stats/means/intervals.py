@@ -7,6 +7,8 @@ from scipy.special import stdtrit
 
 from rundelta.stats.arrays.arguments import Floats
 
+_MANY = 2**12
+
 
 class Change(NamedTuple):
     """Per condition or group. What the episodes cannot give is NaN."""
@@ -38,8 +40,12 @@ class Estimate(NamedTuple):
 
 
 def student(df: Floats, tail: Floats) -> Floats:
-    """The t that leaves this much above it."""
-    return -stdtrit(df, tail)
+    """The t that leaves this much above it. It is slow to find, so many `df` are rounded down to ten bits."""
+    if np.size(df) < _MANY or np.ndim(tail):
+        return -stdtrit(df, tail)
+    mantissa, exponent = np.frexp(df)
+    rounded, place = np.unique(np.ldexp(np.floor(mantissa * 1024), exponent - 10), return_inverse=True)
+    return -stdtrit(rounded, tail)[place]
 
 
 def interval(estimate: Estimate, level: Floats, inflation: Floats) -> Change:

@@ -16,9 +16,12 @@ from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.groups import Groups
 from rundelta.stats.means.tails import Strata, upper_tail
+from rundelta.stats.multiplicity import benjamini_hochberg
 
 _ALL = 2**15  # with no more episodes than this over all the tests, none is screened out
 _BUDGET = 2**20  # episodes that are looked at in one call, the most promising tests first
+_LONG_SHOTS = 2**17  # of those, for tests whose normal p is far from being flagged
+_NEAR = 0.2  # a false discovery rate
 _PROMISING = 1.645  # standard deviations
 _SETTLED = 1e-12  # a cautious p that counts under any correction
 _TIGHT = 0.05  # how far the log of a cautious p may be from that of the normal one, for it to stand
@@ -75,4 +78,5 @@ def _worth_a_look(z: Floats, cautious: Floats, episodes: Floats) -> Ints:
     unsettled = (ndtr(-cautious) > _SETTLED) & (z * z - cautious * cautious > 2 * _TIGHT)
     tests = np.flatnonzero((z > _PROMISING) & unsettled & (episodes <= _BUDGET / 4))
     tests = tests[np.argsort(-z[tests], kind="stable")]
-    return tests[np.cumsum(episodes[tests]) <= _BUDGET]
+    near = benjamini_hochberg(2 * ndtr(-z))[tests] < _NEAR
+    return tests[np.cumsum(episodes[tests]) <= np.where(near, _BUDGET, _LONG_SHOTS)]
