@@ -1,6 +1,6 @@
 """Runs of a group, or clusters, whose episodes share their luck: their spread is part of every error."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,84 +9,120 @@ from rundelta.decide.cautions import At, normal_score
 from rundelta.measures.measure import Interval, Measure
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
-from rundelta.stats.clusters import Spread, spread
-from rundelta.summaries.clusters import Totals
-from rundelta.summaries.counts import Floats
+from rundelta.stats.clusters import Spread, deflated, dispersion, spread
+from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.groups import Groups
 
 MOST_WORK = 2 * 10**8  # clusters times tests
 _AT_ONCE = 2**20
 
 
+class Terms(NamedTuple):
+    """An entry for each cluster of each condition, in order of condition. They add over conditions."""
+
+    condition: Ints
+    cluster: Ints
+    after: Bools  # per cluster
+    n: Floats
+    total: Floats  # shape (events, entries)
+    variance: Floats  # of `total`, going by the episodes
+    shared: bool  # each cluster lies on both sides, and its total is of the change
+
+
 class Clusters:
     keeps_margins: ClassVar[bool] = True
 
     def __init__(self) -> None:
+        self._terms: dict[Measure, Terms] = {}
+        self._dispersions: dict[Measure, Floats] = {}
         self._spreads: dict[tuple[Measure, Groups], Spread] = {}
+
+    def terms(self, measure: Measure) -> Terms:
+        if measure not in self._terms:
+            self._terms[measure] = _terms(measure)
+        return self._terms[measure]
 
     def spread(self, measure: Measure, groups: Groups) -> Spread:
         """Of the shape (events, groups)."""
         if (measure, groups) not in self._spreads:
-            assert measure.by_cluster is not None, "only a study with clusters has this caution"
-            self._spreads[measure, groups] = _spread(measure, measure.by_cluster, groups)
+            self._spreads[measure, groups] = _spread(self.terms(measure), groups, len(measure.sizes[0]))
         return self._spreads[measure, groups]
 
+    def dispersion(self, measure: Measure) -> Floats:
+        """A column of events. A few runs can agree on one condition by chance, so all the conditions speak for it."""
+        if measure not in self._dispersions:
+            condition, cluster, after, n, total, variance, shared = self.terms(measure)
+            alike = np.zeros_like(condition) if shared else 2 * condition + after[cluster]
+            self._dispersions[measure] = dispersion(total, variance, n, alike)[:, None]
+        return self._dispersions[measure]
+
     def p(self, measure: Measure, groups: Groups, p: Floats) -> Floats:
-        return self.spread(measure, groups).p(p)
+        return self.spread(measure, groups).p(deflated(p, self.dispersion(measure)))
 
     def interval(self, measure: Measure, groups: Groups, delta: Floats, at: At, level: float) -> Interval:
         (lo, hi), found = at(level), self.spread(measure, groups)
-        if measure.totals_in_units:
-            return np.fmin(lo, delta - found.half_width(level)), np.fmax(hi, delta + found.half_width(level))
-        wider = np.sqrt(found.design_effect(level))
-        return delta - (delta - lo) * wider, delta + (hi - delta) * wider
-
-    def limit(self, measure: Measure, groups: Groups, limit: Floats, alpha: float, power: float) -> Floats:
-        found = self.spread(measure, groups)
+        own = 1 if measure.totals_in_units else found.design_effect(level)
+        more = np.sqrt(np.maximum(own, self.dispersion(measure))) - 1
+        with np.errstate(invalid="ignore"):  # no width times no bound is no bound
+            lo, hi = (np.where(more > 0, end + (end - delta) * more, end) for end in (lo, hi))
         if not measure.totals_in_units:
-            return limit * np.sqrt(found.design_effect(1 - alpha))
-        reach = found.half_width(1 - alpha)
-        return np.maximum(
-            limit, np.where(reach > 0, reach + normal_score(power) * np.sqrt(found.variance), 0)
+            return lo, hi
+        return np.minimum(lo, delta - found.half_width(level)), np.maximum(
+            hi, delta + found.half_width(level)
         )
 
+    def limit(self, measure: Measure, groups: Groups, limit: Floats, alpha: float, power: float) -> Floats:
+        found, effect = self.spread(measure, groups), self.dispersion(measure)
+        if not measure.totals_in_units:
+            return limit * np.sqrt(np.maximum(found.design_effect(1 - alpha), effect))
+        reach = found.half_width(1 - alpha)
+        by_runs = np.where(reach > 0, reach + normal_score(power) * np.sqrt(found.variance), 0)
+        return np.maximum(limit * np.sqrt(effect), by_runs)
 
-def _spread(measure: Measure, totals: Totals, groups: Groups) -> Spread:
-    """A cluster's value in a group is its episodes' mean distance from their conditions' means."""
-    conditions = len(measure.sizes[0])
+
+def _terms(measure: Measure) -> Terms:
+    """A cluster's total is of its episodes' distances from their conditions' means."""
+    totals, conditions = measure.by_cluster, len(measure.sizes[0])
+    assert totals is not None, "only a study with clusters has this caution"
+    (owners, owner), _ = distinct(totals.condition, totals.cluster)
+    if np.array_equal(owners, np.arange(conditions)):
+        # Each condition lies in one cluster, as the questions on a document do, so both runs share its luck.
+        scores, (names, cluster) = measure.scores, np.unique(owner, return_inverse=True)
+        n = np.broadcast_to(scores.weight, scores.total.shape)[0]
+        return Terms(owners, cluster, np.ones(len(names), np.bool_), n, scores.total, scores.variance, True)
     (condition, after, cluster), entry = distinct(
         totals.condition, totals.after.astype(np.int64), totals.cluster
     )
     n, total = group_sums(entry, totals.n), group_sums(entry, totals.total)
     size = np.maximum(group_sums(condition, n, conditions), 1)
     mean = group_sums(condition, total, conditions) / size
-    variance = (group_sums(totals.condition, totals.squares, conditions) - size * mean**2) / np.maximum(
-        size - 1, 1
-    )
-    terms = n, total - n * mean[:, condition], n * np.maximum(variance, 0)[:, condition]
-    (owners, owner), _ = distinct(condition, cluster)
-    if len(np.unique(owners)) == len(owners) > len(np.unique(owner)):
-        # Each condition lies in one cluster, as the questions on a document do, so both runs share its luck.
-        scores, condition, cluster, after = measure.scores, owners, owner, np.ones(len(owner), np.int64)
-        terms = np.broadcast_to(scores.weight, scores.total.shape)[0], scores.total, scores.variance
-        terms = tuple(term[..., condition] for term in terms)
+    squares = group_sums(totals.condition, totals.squares, conditions) - size * mean**2
+    variance = np.maximum(squares, 0) / np.maximum(size - 1, 1)
     (sides, _), cluster = distinct(after, cluster)
-    if len(sides) * groups.size * len(measure.events) > MOST_WORK:
+    centred = total - n * mean[:, condition]
+    return Terms(condition, cluster, sides > 0, n, centred, n * variance[:, condition], False)
+
+
+def _spread(terms: Terms, groups: Groups, conditions: int) -> Spread:
+    clusters, sizes = len(terms.after), np.bincount(terms.condition, minlength=conditions)
+    if terms.shared and (groups.sizes == 1).all():  # one cluster a group has no spread
+        terms, clusters = terms._replace(cluster=np.zeros_like(terms.cluster), after=terms.after[:1]), 1
+    if clusters * groups.size * len(terms.total) > MOST_WORK:
         raise InputError(
-            f"{len(sides):,} clusters in {groups.size:,} conditions are too many: name coarser ones"
+            f"{clusters:,} clusters in {groups.size:,} conditions are too many: name coarser ones"
         )
-    found, step = [], max(_AT_ONCE // len(sides), 1)
+    found, step = [], max(_AT_ONCE // clusters, 1)
     for start in range(0, groups.size, step):
         some = groups.chosen((np.arange(groups.size) // step) == start // step)
-        rows, group = some.rows(np.bincount(condition, minlength=conditions))
-        place, shape = cluster[rows] * some.size + group, (len(sides), some.size)
+        rows, group = some.rows(sizes)
+        place, shape = terms.cluster[rows] * some.size + group, (clusters, some.size)
         n, total, variance = (
             group_sums(place, term[..., rows], shape[0] * shape[1]).reshape(*term.shape[:-1], *shape)
-            for term in terms
+            for term in (terms.n, terms.total, terms.variance)
         )
         present = np.where(n > 0, n, np.nan)
         each = [
-            spread(one / present, own / present**2, sides > 0, n)
+            spread(one / present, own / present**2, terms.after, n)
             for one, own in zip(total, variance, strict=True)
         ]
         found.append([np.array(field) for field in zip(*each, strict=True)])

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, ndtr, ndtri, stdtr, stdtrit
 
 from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.stats.arrays.segments import group_sums
 from rundelta.stats.intervals import quantile
 
 LEAST_FREEDOM = 4  # with less, the spread says too little to judge by, and the runs are pooled
+CLEARLY = 0.01  # the p under which runs are taken to differ
 
 
 class Spread(NamedTuple):
@@ -89,3 +91,24 @@ def spread(values: ArrayLike, variances: ArrayLike, after: ArrayLike, sizes: Arr
         noise_floor=np.sqrt(squares / room),
         disagreement=np.where(freedom > 0, chdtrc(freedom, freedom * ratio), 1),
     )
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def dispersion(totals: Floats, variances: Floats, sizes: Floats, alike: Array) -> Floats:
+    """Per row, how many times their `variances` the `totals` vary by; 1 unless that is clearly more.
+
+    Totals with one value of `alike` should have one mean per unit of size. This is Pearson's chi-square over its
+    degrees of freedom (McCullagh and Nelder 1989).
+    """
+    varies = variances > 0
+    precision = np.where(varies, sizes / variances, 0)
+    mean = group_sums(alike, precision * totals) / group_sums(alike, precision * sizes)
+    squares = np.where(varies, (totals - sizes * mean[:, alike]) ** 2 / variances, 0).sum(axis=1)
+    freedom = np.maximum(group_sums(alike, varies * 1.0) - 1, 0).sum(axis=1)
+    return np.where((freedom > 0) & (chdtrc(freedom, squares) < CLEARLY), squares / freedom, 1)
+
+
+def deflated(p: Floats, inflation: Floats) -> Floats:
+    """The two-sided `p` of a test whose variance is really this many times as large."""
+    score = ndtri(np.maximum(p, np.finfo(np.float64).tiny) / 2)
+    return np.where(inflation > 1, 2 * ndtr(score / np.sqrt(inflation)), p)

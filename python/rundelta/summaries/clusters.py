@@ -1,5 +1,7 @@
 """Totals by cluster: by run of a group, or by a column whose episodes share their luck."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,28 +33,40 @@ def numbered(values: pl.Series) -> Ints:
 
 def outcome_totals(study: Study, counts: Counts) -> Totals:
     """Of the events of `counts`, in its conditions."""
-    labels = study.labels
-    sides = (_by_cluster(summary, str(study.cluster), labels) for summary in study.summaries)
-    wanted = counts.conditions[["config_hash"]].with_row_index("condition")
-    table = pl.concat(side.with_columns(after=bool(at)) for at, side in enumerate(sides))
-    table = table.join(wanted, "config_hash").sort("after", "cluster", "condition")
-    rows, n = table["rows"].to_numpy(), table["n"].to_numpy()
-    ended = {label: table[name].to_numpy() for label, name in zip(labels, event_columns(labels), strict=True)}
+    events = [(event.labels, event == ERRORED) for event in counts.events]
+    a, b = totals_of(
+        study.summaries, str(study.cluster), study.labels, counts.conditions, events, counts.errors_fail
+    )
+    return joined([a, b._replace(after=~b.after)])
+
+
+def joined(parts: Sequence[Totals]) -> Totals:
+    return Totals(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+
+
+def totals_of(
+    summaries: Sequence[Summary],
+    cluster: str,
+    labels: tuple[str, ...],
+    conditions: pl.DataFrame,
+    events: Sequence[tuple[Sequence[str], bool]],
+    errors_fail: bool,
+) -> list[Totals]:
+    """Each run's, as a before side. An event is some of the `labels`, and whether failing errors are part of it."""
+    wanted = conditions[["config_hash"]].with_row_index("condition")
+    sides = (_by_cluster(one, cluster, labels).with_columns(side=at) for at, one in enumerate(summaries))
+    table = pl.concat(sides).join(wanted, "config_hash").sort("side", "cluster", "condition")
+    rows, n, condition = (table[name].to_numpy().astype(np.int64) for name in ("rows", "n", "condition"))
+    # A condition in which every episode errored has null for its events.
+    ended = dict(zip(labels, table[event_columns(labels)].fill_null(0).to_numpy().T, strict=True))
     total = np.array(
-        [
-            sum(
-                (ended[label] for label in event.labels),
-                (rows - n) * (counts.errors_fail and event == ERRORED),
-            )
-            for event in counts.events
-        ],
+        [sum((ended[label] for label in own), (rows - n) * (errors_fail and errs)) for own, errs in events],
         np.float64,
     )
-    condition, size = (
-        table["condition"].to_numpy().astype(np.int64),
-        (rows if counts.errors_fail else n) * 1.0,
-    )
-    return Totals(numbered(table["cluster"]), table["after"].to_numpy(), condition, size, total, total)
+    size = (rows if errors_fail else n) * 1.0
+    whole = Totals(numbered(table["cluster"]), np.zeros(len(n), np.bool_), condition, size, total, total)
+    edges = np.searchsorted(table["side"].to_numpy(), np.arange(len(summaries) + 1))
+    return [Totals(*(column[..., start:stop] for column in whole)) for start, stop in pairwise(edges)]
 
 
 def _by_cluster(summary: Summary, cluster: str, labels: tuple[str, ...]) -> pl.DataFrame:
