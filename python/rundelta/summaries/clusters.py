@@ -41,7 +41,7 @@ def outcome_totals(study: Study, counts: Counts) -> Totals:
 
 
 def joined(parts: Sequence[Totals]) -> Totals:
-    return Totals(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+    return Totals._make(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True))
 
 
 def totals_of(
@@ -66,7 +66,7 @@ def totals_of(
     size = (rows if errors_fail else n) * 1.0
     whole = Totals(numbered(table["cluster"]), np.zeros(len(n), np.bool_), condition, size, total, total)
     edges = np.searchsorted(table["side"].to_numpy(), np.arange(len(summaries) + 1))
-    return [Totals(*(column[..., start:stop] for column in whole)) for start, stop in pairwise(edges)]
+    return [Totals._make(column[..., start:stop] for column in whole) for start, stop in pairwise(edges)]
 
 
 def _by_cluster(summary: Summary, cluster: str, labels: tuple[str, ...]) -> pl.DataFrame:
