@@ -101,7 +101,7 @@ def test_an_import_that_was_cut_short_can_be_repeated(cli, tmp_path, monkeypatch
     assert "already has a run 'a'" in cli(*command, code=1).stderr
 
 
-@pytest.mark.parametrize("url", ["s3://x", "http://user:secret@x/y", "file:///x", "gs://"])
+@pytest.mark.parametrize("url", ["ftp://x", "http://user:secret@x/y", "file:///x", "gs://"])
 def test_a_url_is_no_store(cli, tmp_path, monkeypatch, url):
     TABLE.write_csv(tmp_path / "a.csv")
     said = cli("import", "a.csv", "--store", url, code=1).stderr

@@ -26,6 +26,7 @@ from rundelta.store.lazy import scan_episodes
 from rundelta.store.locks import undisturbed
 from rundelta.store.run import Run
 from rundelta.summaries.comparing import Side, study_of
+from rundelta.summaries.storing import summarise
 from rundelta.summaries.summary import Summary
 
 if TYPE_CHECKING:
@@ -90,8 +91,10 @@ class Store(NeedsThreads):
         """Write a run while it happens: see docs/recording.md."""
         from rundelta.recording.record import record
 
-        with self._writing(), record(self.root, name, **dict[str, Any](options)) as recorder:
-            yield recorder
+        with self._writing():
+            with record(self.root, name, **dict[str, Any](options)) as recorder:
+                yield recorder
+            summarise(recorder.run)
 
     def sweep(
         self, function: Callable[..., Any], grid: Grid | None = None, **options: Unpack[SweepOptions]
@@ -100,7 +103,8 @@ class Store(NeedsThreads):
         from rundelta.recording.sweeping.sweep import sweep
 
         with self._writing():
-            return sweep(self.root, function, grid, **dict[str, Any](options))
+            summarise(run := sweep(self.root, function, grid, **dict[str, Any](options)))
+            return run
 
     def compare(
         self, before: Runs = "previous", after: Runs = "latest", **settings: Unpack[SettingOptions]
@@ -180,8 +184,10 @@ class Store(NeedsThreads):
         """Put a sweep's shards together as a new run. Each is a run, a pattern of names, or a run's folder."""
         from rundelta.store.merging import merge
 
+        named = [shards] if isinstance(shards, str | Run | os.PathLike) else shards
         with self._writing():
-            return merge(self.root, [shards] if isinstance(shards, str | Run | os.PathLike) else shards, name)
+            summarise(run := merge(self.root, named, name))
+            return run
 
     def compact(self, *runs: Reference) -> pl.DataFrame:
         """Make these runs, or all, quicker to read. Returns a row per run, with its `problem` if it has one."""

@@ -5,7 +5,7 @@ import re
 import secrets
 import tempfile
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -17,13 +17,8 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.base.errors import InputError, RundeltaError, StoreError, hides_interrupt
 from rundelta.base.forks import require_threads
-from rundelta.store.schema import EPISODES
 
 _SQL = Path(__file__).parents[1] / "sql"
-_TYPES = {
-    field.name: {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}[str(field.type)]
-    for field in EPISODES
-}
 
 
 def connect() -> DuckDBPyConnection:
@@ -126,17 +121,3 @@ def _keywords() -> set[str]:
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def read_parts(patterns: Sequence[str], *, allow_empty: bool = False) -> str:
-    """Parquet parts under the format's 16 columns, plus their path as `_part`. Patterns are globs."""
-    if not patterns:
-        nulls = ", ".join(f"NULL::{kind} AS {name}" for name, kind in _TYPES.items())
-        return f"(SELECT {nulls}, '' AS _part WHERE false)"
-    # A stated schema fills the columns that older parts lack, without opening every part first.
-    columns = ", ".join(
-        f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}" for name, kind in _TYPES.items()
-    )
-    files = ", ".join(map(literal, patterns))
-    options = f"hive_partitioning = false, filename = '_part', allow_empty = {allow_empty}"
-    return f"read_parquet([{files}], {options}, schema = MAP {{{columns}}})"

@@ -10,14 +10,14 @@ import polars as pl
 
 from rundelta.base.canonical import digest
 from rundelta.base.durable import make_folders, write_file
-from rundelta.store.descriptor import SHARED
+from rundelta.store.descriptor import SHARED, SUMMARIES
 from rundelta.store.run import Run
 
-_VERSION = 1
+_VERSION = 2
 
 
 def summary_folder(run: Run) -> Path:
-    return run.root / SHARED / "rundelta-summaries" / run.id
+    return run.root / SHARED / SUMMARIES / run.id
 
 
 def read_summary(run: Run, name: str) -> pl.DataFrame | None:
@@ -25,7 +25,7 @@ def read_summary(run: Run, name: str) -> pl.DataFrame | None:
     folder = summary_folder(run)
     try:
         index = orjson.loads((folder / "index.json").read_bytes())
-        if index["made_from"] != _stamp(run) or run.faults:
+        if run.faults or index["made_from"] != _stamp(run):
             return None
         data = (folder / f"{name}.parquet").read_bytes()
         return pl.read_parquet(data) if zlib.crc32(data) == index["crc32"][name] else None
@@ -44,5 +44,4 @@ def write_summary(run: Run, frames: Mapping[str, pl.DataFrame]) -> None:
 
 
 def _stamp(run: Run) -> str:
-    parts = [(stat.st_size, stat.st_mtime_ns) for stat in run.part_stats]
-    return digest(orjson.dumps([_VERSION, run.manifest.own.pair_by, parts]))
+    return digest(orjson.dumps([_VERSION, run.manifest.own.pair_by, run.fingerprint]))

@@ -27,6 +27,7 @@ from rundelta.store.manifest import Kept, Manifest
 from rundelta.store.parts import part_name, read_parts
 from rundelta.store.run import Run
 from rundelta.store.writer import new_run
+from rundelta.summaries.storing import summarise
 
 if TYPE_CHECKING:
     from rundelta.evidence import Capture
@@ -185,7 +186,10 @@ def add(
             draft.require_unique_keys()
             if name is not None:
                 draft.run.name = name if len(drafts) == 1 else f"{name}/{draft.run.name}"
-        return _publish(root, drafts, threshold, {paths: done.result() for paths, done in captures.items()})
+        runs = _publish(root, drafts, threshold, {paths: done.result() for paths, done in captures.items()})
+    for run in runs:
+        summarise(run)
+    return runs
 
 
 def _publish(
