@@ -7,13 +7,13 @@ import pytest
 import rundelta as rd
 from rundelta.summaries import storing
 
-COLUMNS = {"axes": ["task"], "pair_by": "seed", "outcome": "outcome", "success": "ok"}
+COLUMNS = {"axes": ["task"], "pair_by": "case", "outcome": "outcome", "success": "ok"}
 
 
 def table(rate, size=20_000):
     rows, draws = np.arange(size), np.random.default_rng(size).random(size)
     outcomes = np.where(draws < rate, "fail", "ok")
-    return pl.DataFrame({"task": [f"t{row % 10}" for row in rows], "seed": rows // 10, "outcome": outcomes})
+    return pl.DataFrame({"task": [f"t{row % 10}" for row in rows], "case": rows // 10, "outcome": outcomes})
 
 
 def summaries(root):
@@ -43,7 +43,8 @@ def test_a_copied_store_is_compared_from_its_summaries(written, copy):
 @pytest.mark.parametrize("pattern", ["index.json", "conditions.parquet", "blocks.parquet", "*"])
 def test_harming_a_summary_changes_no_answer(written, copy, harm, pattern):
     first, second = sorted(summaries(copy).iterdir())
-    assert (paths := list(first.glob(pattern)))
+    paths = list(first.glob(pattern))
+    assert paths
     for path in paths:
         data = {"cut": path.read_bytes()[:-9], "swap": (second / path.name).read_bytes()}.get(harm)
         path.write_bytes(data) if data else path.unlink()
@@ -62,8 +63,8 @@ def test_every_writer_leaves_a_summary_of_a_complete_run(cli, tmp_path, monkeypa
     monkeypatch.setattr(storing, "FEWEST_EPISODES", 1)
     table(0.1, 40).write_csv("imported.csv")
     cli("import", "imported.csv", "--axis", "task", "--success", "ok", "--store", store.root)
-    with store.record("recorded", success="ok") as recorder:
-        recorder.add({"task": "a"}, "ok")
+    with store.record("recorded", axes=["task"], success="ok") as recorder:
+        recorder.add(task="a", outcome="ok")
     grid, options = {"task": ["a", "b"]}, {"replicates": 2, "salt": "s", "quiet": True}
     store.sweep(lambda task: True, grid, name="swept", **options)
     shards = [store.sweep(lambda task: True, grid, name=f"{k}", shard=f"{k}/2", **options) for k in (1, 2)]

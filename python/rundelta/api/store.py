@@ -1,4 +1,4 @@
-"""A folder of runs."""
+"""A folder of runs, or a bucket of them."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from duckdb import DuckDBPyConnection
 from rundelta.api import queries
 from rundelta.api.options import ColumnOptions, FailOn, SettingOptions
 from rundelta.api.result import Result
-from rundelta.base.errors import StoreError
+from rundelta.base.errors import InputError, StoreError
 from rundelta.base.forks import NeedsThreads
 from rundelta.base.settings import Settings
+from rundelta.base.urls import with_urls
 from rundelta.report.content import Fresh
-from rundelta.store import housekeeping
+from rundelta.store import buckets, housekeeping
 from rundelta.store.catalog import Catalog, locate
 from rundelta.store.choosing import Reference, find_sides
 from rundelta.store.choosing import Side as Runs
@@ -40,13 +41,17 @@ class Store(NeedsThreads):
 
     A run is named by its id, its name, `latest`, `previous` or `#1` (the oldest). Without a path, the store is
     `$RUNDELTA_STORE`, `$POISSON_PROVE_STORE`, `./prove-runs` if that exists, or `./rundelta-runs`.
+    A path such as `s3://bucket/runs` is a store in a bucket: see docs/buckets.md.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.root = locate(path).absolute()
 
     def __repr__(self) -> str:
-        return f"Store({str(self.root)!r})"
+        return f"Store({with_urls(str(self.root))!r})"
+
+    def __reduce__(self) -> tuple[type[Store], tuple[str]]:
+        return Store, (with_urls(str(self.root)),)
 
     def runs(self) -> pl.DataFrame:
         """A row per run, oldest first."""
@@ -70,6 +75,8 @@ class Store(NeedsThreads):
 
     def views_script(self) -> str:
         """SQL that gives plain DuckDB the views."""
+        if buckets.is_mirrored(self.root):
+            raise InputError(f"plain DuckDB needs local files: copy {self.root} to a folder, and name that")
         return queries.views_script(Catalog.read(self.root))
 
     def add(
@@ -156,11 +163,12 @@ class Store(NeedsThreads):
         """A row per problem with the store; with `recompute`, saved numbers must also follow from the records."""
         from rundelta.artifacts.verify import verify
 
-        return verify(self.root, recompute=recompute)
+        problems = verify(self.root, recompute=recompute)
+        return problems.with_columns(pl.Series("problem", map(with_urls, problems["problem"]), pl.String))
 
     def rename(self, run: Reference, name: str) -> Run:
         """Give a run another name. Its id stays, and so do its saved results."""
-        with self._writing():
+        with self._writing(), buckets.naming(self.root, [str(name)]):
             return housekeeping.rename(self.root, run, name)
 
     def tag(self, run: Reference, /, *labels: str | Mapping[str, object], **tags: object) -> Run:

@@ -13,6 +13,8 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rundelta.base.errors import InputError
+
 _DAY = 24 * 3600
 
 
@@ -33,6 +35,8 @@ def sync_all(folder: Path) -> None:
 def make_folders(path: Path) -> None:
     """Create a folder and its missing parents so that they survive a power cut."""
     if not path.is_dir():
+        if path.name in ("s3:", "gs:", "az:", "http:", "https:"):  # what a Path has left of a URL
+            raise InputError(f"only a store can be written at a URL ({path.name}//...): give a local path")
         make_folders(path.parent)
         try:
             path.mkdir(exist_ok=True)

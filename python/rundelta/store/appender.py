@@ -7,17 +7,17 @@ from time import monotonic
 
 import polars as pl
 
-from rundelta.base.durable import locked, make_folders, remove_stages, write_file
+from rundelta.base.durable import remove_stages, write_file
 from rundelta.base.errors import StoreError, first_line
 from rundelta.evidence import Capture
-from rundelta.store import evidence
+from rundelta.store import buckets, evidence
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import register_writer, timestamp
 from rundelta.store.engine import cursor, query
 from rundelta.store.events import ENDINGS, append_event, end_torn_line, last_kind, read_events
 from rundelta.store.flusher import Flusher
 from rundelta.store.inventory import Inventory, Part, take_stock
-from rundelta.store.locks import holding
+from rundelta.store.locks import holding, naming
 from rundelta.store.manifest import Manifest
 from rundelta.store.results import results_of
 from rundelta.store.run import Run
@@ -34,6 +34,7 @@ def stored_episodes(run: Run) -> pl.DataFrame:
 
 def _save_manifest(run: Run) -> None:
     write_file(run.folder / "manifest.json", run.manifest.to_json())
+    buckets.publish(run.folder)
 
 
 class Segment:
@@ -125,9 +126,10 @@ def starting(
 ) -> Generator[Segment]:
     """Begin a new run. It is complete if the block ends normally, with `total` episodes if that is given."""
     nothing = pl.DataFrame(schema={"config_hash": str, "replicates": list[int], "errored": int})
-    make_folders(root)
     with ExitStack() as held:
-        with locked(root), new_run(root, with_free_id(root, manifest)) as folder:
+        with naming(root, [manifest.name]), ExitStack() as staged:
+            held.enter_context(buckets.writing(root / with_free_id(root, manifest).run_id))
+            folder = staged.enter_context(new_run(root, manifest))
             run = Run(root, manifest.run_id, manifest.name or manifest.run_id, manifest)
             if manifest.name and any(other.manifest.name == run.name for other in Catalog.read(root).runs):
                 raise StoreError(f"another writer has just started a run {run.name!r}: give another name")
@@ -162,6 +164,7 @@ def resuming(
         append_event(run.folder, "resumed", run_id=run.id, already_stored=segment.done, rollouts=total or 0)
         for sentence in segment.cautions:
             segment.note(sentence)
+        buckets.publish(run.folder)
         with segment.writing(capture, attempt):
             yield segment
 

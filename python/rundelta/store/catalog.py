@@ -13,6 +13,7 @@ from typing import Self
 
 from rundelta.base.errors import InputError, StoreError, listing
 from rundelta.base.text import printable
+from rundelta.store import buckets
 from rundelta.store.descriptor import read_descriptor
 from rundelta.store.manifest import Manifest
 from rundelta.store.parts import list_parts
@@ -20,19 +21,14 @@ from rundelta.store.run import Run
 
 NAMES = "trace-names.toml"
 _POSITION = re.compile(r"latest|previous|#([1-9][0-9]{0,8})")
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(/|$)")  # a Path has made one slash of two
 
 
 def locate(path: str | os.PathLike[str] | None) -> Path:
-    """The folder of the store at this path, or of the default store."""
+    """The folder of the store at this path, or of the default store. For a bucket, that is its mirror."""
     if path is None:
         named = os.environ.get("RUNDELTA_STORE") or os.environ.get("POISSON_PROVE_STORE")
         path = named or ("prove-runs" if Path("prove-runs").is_dir() else "rundelta-runs")
-    if url := _URL.match(os.fspath(path)):
-        raise InputError(
-            f"a store cannot be at a URL ({url[1]}://...): name a folder"
-        )  # it may hold a password
-    return Path(path).expanduser()
+    return buckets.mirror_for(url) if (url := buckets.bucket_url(path)) else Path(path).expanduser()
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,10 @@ class Catalog:
     lost: dict[str, str] = field(default_factory=dict)  # the same for folders of episodes with no manifest
 
     @classmethod
-    def read(cls, root: Path) -> Self:
+    def read(cls, root: Path, *, missing_ok: bool = False) -> Self:
+        buckets.refresh(root)
+        if missing_ok and not root.exists():
+            return cls(root, [], {})
         if not root.is_dir():
             raise StoreError(f"no store at {root}: name the right folder, or import a run to start one")
         read_descriptor(root)

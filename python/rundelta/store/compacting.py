@@ -12,6 +12,7 @@ from rundelta.base.durable import exchange, remove_stages, scratch_for, stages_f
 from rundelta.base.errors import StoreError, first_line
 from rundelta.base.progress import progress
 from rundelta.base.version import TOOL
+from rundelta.store import buckets
 from rundelta.store.catalog import Catalog
 from rundelta.store.descriptor import register_writer, staging_folder
 from rundelta.store.engine import cursor, register
@@ -41,6 +42,7 @@ def compact(root: Path, named: Sequence[str | Run] = (), then: Sequence[Step] = 
     """
     catalog = Catalog.read(root)
     runs = list(map(catalog.find, named)) or catalog.runs
+    buckets.clear_abandoned(root)
     rows: list[tuple[object, ...]] = []
     with progress("compacting", len(runs)) as update:
         for run in runs:
@@ -57,10 +59,14 @@ def compact(root: Path, named: Sequence[str | Run] = (), then: Sequence[Step] = 
 
 
 def merge_parts(run: Run) -> None:
-    """Only in our own complete runs: another tool's parts are its own, and a partial run may get more."""
+    """Only in our own complete runs: another tool's parts are its own, and a partial run may get more.
+
+    Not in a bucket, which cannot swap two folders, or wait for the readers on other machines.
+    """
     produced_by = (run.manifest.model_extra or {}).get("produced_by")
     if (
         run.manifest.status != "complete"
+        or buckets.is_mirrored(run.root)
         or not isinstance(produced_by, dict)
         or produced_by.get("tool") != TOOL
     ):

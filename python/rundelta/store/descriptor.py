@@ -9,6 +9,7 @@ from typing import Any
 from rundelta.base.durable import locked, make_folders, remove_stages, write_file
 from rundelta.base.errors import StoreError
 from rundelta.base.version import TOOL, __version__
+from rundelta.store import buckets
 
 SHARED = ".poisson"
 READERS = "rundelta-readers"  # an empty file to lock
@@ -53,6 +54,7 @@ def register_writer(root: Path) -> None:
         (root / SHARED / READERS).touch(exist_ok=False)
     with locked(root / SHARED):
         path, now = root / SHARED / "store.json", timestamp()
+        buckets.refresh(path)
         us = {"tool": TOOL, "version": __version__}
         descriptor = read_descriptor(root) or {"format": FORMAT, "created_by": us, "created_at": now}
         writers = descriptor.setdefault("writers", [])
@@ -64,6 +66,8 @@ def register_writer(root: Path) -> None:
         if (TOOL, minor_version(__version__)) not in known:
             writers.append(us | {"first_write": now})
             write_file(path, json.dumps(descriptor, indent=2) + "\n")
+            with suppress(buckets.ChangedError):  # another writer's stands, and our next write adds us
+                buckets.publish(path)
 
 
 def staging_folder(root: Path) -> Path:

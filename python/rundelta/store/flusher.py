@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from rundelta.base.durable import staged_file
 from rundelta.base.errors import StoreError, first_line
+from rundelta.store import buckets
 from rundelta.store.inventory import Part
 from rundelta.store.parts import next_number, part_name
 from rundelta.store.run import Run
@@ -104,9 +105,10 @@ class Flusher:
         frame = pl.DataFrame(given, schema=ROW).with_columns(run_id=pl.lit(self._run.id))
         columns = [name if name in frame else pl.lit(None).alias(name) for name in EPISODES.names]
         name = part_name(self._number)
-        with staged_file(self._run.folder / "episodes" / name) as stage:
+        with staged_file(path := self._run.folder / "episodes" / name) as stage:
             pq.write_table(frame.select(columns).to_arrow().cast(EPISODES), stage, use_dictionary=_REPEATED)
             part = Part.of(stage, name, len(frame))
+        buckets.publish(path)
         del self._cells[:end]
         self._number, self._due = self._number + 1, monotonic() + _BUSY_SECONDS
         self._after(part, frame["error"].count())

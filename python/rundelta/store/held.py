@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.store.engine import register
 from rundelta.store.kept import POLARS
-from rundelta.store.run import Run
+from rundelta.store.run import Run, fetch
 from rundelta.store.schema import EPISODES
 
 # A larger part costs little to open beside reading it, and DuckDB counts it faster from the file.
@@ -36,6 +36,7 @@ def held(run: Run) -> Run:
         size = sum(part.st_size for part in run.part_stats)
         if not run.is_merged and 0 < size <= min(MOST_PART_BYTES * len(run.parts), MOST_RUN_BYTES):
             run.require_whole()
+            fetch([run])
             episodes = _scan(run).head(MOST_EPISODES + 1).collect().rechunk()
             if episodes.height <= MOST_EPISODES:
                 return HeldRun(run.root, run.id, run.name, run.manifest, episodes, first_parts=len(run.parts))

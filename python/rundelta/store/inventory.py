@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from rundelta.base.canonical import file_digest
 from rundelta.base.durable import write_file
 from rundelta.base.errors import StoreError, first_line
+from rundelta.store import buckets
 from rundelta.store.parts import list_parts
 
 INVENTORY = "parts.json"
@@ -57,6 +58,7 @@ def take_stock(run_folder: Path) -> list[Part]:
     import pyarrow.parquet as pq
 
     inventory, folder = Inventory.read(run_folder), run_folder / "episodes"
+    buckets.fetch(folder)
     known = {part.name: part for part in inventory.parts} if inventory else {}
 
     def found(name: str) -> Part:
@@ -70,6 +72,8 @@ def take_stock(run_folder: Path) -> list[Part]:
 
 def part_faults(run_folder: Path, *, every_byte: bool = False) -> list[str]:
     """A line for each part that is not as the inventory has it: by name and size, or by `every_byte`."""
+    if every_byte:
+        buckets.fetch(run_folder / "episodes")
     names = list_parts(run_folder / "episodes")
     try:
         faults = list(_faults(run_folder, set(names), every_byte))

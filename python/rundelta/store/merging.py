@@ -12,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import InputError, StoreError, listing
 from rundelta.store import evidence
 from rundelta.store.axes import shared_axes
@@ -21,7 +20,7 @@ from rundelta.store.compacting import grouped, read_tables
 from rundelta.store.engine import cursor, query
 from rundelta.store.inventory import Part, part_faults, take_stock
 from rundelta.store.kept import common_type
-from rundelta.store.locks import undisturbed
+from rundelta.store.locks import naming, undisturbed
 from rundelta.store.manifest import Kept, Manifest
 from rundelta.store.parts import part_name
 from rundelta.store.run import Run
@@ -46,8 +45,7 @@ def merge(root: Path, shards: Iterable[Shard], name: str | None = None) -> Run:
         _require_distinct_episodes(runs)
         manifest, parts = _manifest(runs, name), list[Part]()
         require_free([name] if name is not None else [], [], root)
-        make_folders(root)
-        with locked(root):
+        with naming(root, [name]):
             require_free([name] if name is not None else [], Catalog.read(root).runs, root)
             with new_run(root, with_free_id(root, manifest), parts) as folder:
                 for table in _tables(runs, manifest.run_id):
@@ -61,7 +59,7 @@ def _find(root: Path, shard: Shard) -> list[Run]:
     """A run of this store, those whose names match a pattern, or the folder of a run from another machine."""
     if isinstance(shard, Run):
         return [shard.afresh()]
-    catalog, text = Catalog.read(root) if root.exists() else Catalog(root, [], {}), str(shard)
+    catalog, text = Catalog.read(root, missing_ok=True), str(shard)
     if not catalog.knows(text):
         if ((folder := Path(shard).expanduser().resolve()) / "manifest.json").is_file():
             return [Catalog.read(folder.parent).find(folder.name)]

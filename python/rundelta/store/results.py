@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from rundelta.store import buckets
 from rundelta.store.descriptor import SHARED
 
 
@@ -21,7 +22,8 @@ class Result(NamedTuple):
 
 def saved_results(root: Path) -> Iterator[Result]:
     """Those of any kind and tool. One that cannot be read is left to `verify`."""
-    for path in sorted((root / SHARED / "artifacts").glob("*/[!.]*/artifact.json")):
+    buckets.refresh(folder := root / SHARED / "artifacts")
+    for path in sorted(folder.glob("*/[!.]*/artifact.json")):
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             keys = json.loads(path.read_bytes())
             settings = keys.get("settings", {})

@@ -2,17 +2,18 @@
 
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, SupportsIndex
 
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.canonical import digest
 from rundelta.base.errors import StoreError
+from rundelta.store import buckets
 from rundelta.store.engine import cursor
 from rundelta.store.inventory import Inventory, part_faults
 from rundelta.store.kept import find_clock, find_kept, kept_value
@@ -57,12 +58,27 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        return self.root / self.id
+        """In a bucket, its parts are stand-ins until `fetch`."""
+        if "_folder" not in vars(self):  # a cached_property would make all threads wait for each request
+            buckets.refresh(folder := self.root / self.id)
+            vars(self)["_folder"] = folder
+        return vars(self)["_folder"]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A worker has a mirror of its own."""
+        if not (url := buckets.url_of(self.root)):
+            return super().__reduce_ex__(protocol)
+        seen = len(self.parts) if "parts" in vars(self) else self.first_parts
+        return _in_bucket, (url, self.id, self.name, self.manifest, seen)
 
     def afresh(self) -> "Run":
         """The run as it is stored now."""
+        buckets.refresh(self.root / self.id)
         return Run(
-            self.root, self.id, self.name, Manifest.parse((self.folder / "manifest.json").read_bytes())
+            self.root,
+            self.id,
+            self.name,
+            Manifest.parse((self.root / self.id / "manifest.json").read_bytes()),
         )
 
     @cached_property
@@ -138,6 +154,7 @@ class Run:
             if now.is_merged:
                 return now._read(added)
         self.require_whole()
+        fetch([self])
         episodes = read_parts([glob.escape(part) for part in self.parts], added)
         if (
             self.manifest.status == "partial"
@@ -149,5 +166,24 @@ class Run:
         return episodes
 
     def count_episodes(self) -> int:
+        if (
+            buckets.is_mirrored(self.root)
+            and self.manifest.status == "complete"
+            and self.manifest.own.inventory
+        ):
+            self.require_whole()
+            if inventory := Inventory.read(self.folder):  # which saves a download
+                return sum(part.rows for part in inventory.parts)
         with cursor() as connection:
             return connection.sql(f"SELECT count(*) FROM {self.relation(connection)}").fetchall()[0][0]
+
+
+def _in_bucket(url: str, run_id: str, name: str, manifest: Manifest, first_parts: int | None) -> Run:
+    return Run(buckets.mirror_for(url), run_id, name, manifest, first_parts=first_parts)
+
+
+def fetch(runs: Collection[Run], *, episodes: bool = True) -> None:
+    """Download what these runs of one store have in its bucket, if it has one, before their files are opened."""
+    if any(buckets.is_mirrored(run.root) for run in runs):
+        folders = buckets.each(lambda run: run.folder, runs)
+        buckets.fetch(*(folder / "episodes" for folder in folders if episodes))

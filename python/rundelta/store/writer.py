@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from rundelta.base.durable import staged_folder
+from rundelta.store.buckets import entering
 from rundelta.store.descriptor import read_descriptor, register_writer, staging_folder
 from rundelta.store.inventory import INVENTORY, Inventory, Part
 from rundelta.store.manifest import Manifest
@@ -15,7 +15,7 @@ from rundelta.store.manifest import Manifest
 def new_run(root: Path, manifest: Manifest, parts: Sequence[Part] = ()) -> Generator[Path]:
     """Yield a run folder to fill. It enters the store whole, with `manifest` and `parts` as they then stand."""
     read_descriptor(root)
-    with staged_folder(root / manifest.run_id, staging=staging_folder(root)) as folder:
+    with entering(root / manifest.run_id, staging_folder(root)) as folder:
         (folder / "episodes").mkdir()
         yield folder
         manifest.own.inventory = True

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rundelta.base.durable import locked, make_folders
 from rundelta.base.errors import InputError, StoreError
 from rundelta.readers.columns import Columns, is_finite
 from rundelta.readers.files.table import BATCH_ROWS
@@ -23,6 +22,7 @@ from rundelta.readers.tables.parts import Written, kept_columns, write_part
 from rundelta.readers.tables.runs import read_runs
 from rundelta.store.catalog import Catalog, require_free
 from rundelta.store.engine import connect, cursor, query, refusals
+from rundelta.store.locks import naming
 from rundelta.store.manifest import Kept, Manifest
 from rundelta.store.parts import part_name, read_parts
 from rundelta.store.run import Run
@@ -202,8 +202,7 @@ def _publish(
                 f"{uses} runs would be called {name!r}: import each file with a --name of its own"
             )
     require_free(names, [], root)
-    make_folders(root)
-    with locked(root), ExitStack() as staged:
+    with naming(root, names), ExitStack() as staged:
         # Several runs enter one by one, so a kill can leave the first few. Then the same import adds the rest.
         earlier = stored_runs(root)
         named = {run.manifest.name: run for run in earlier} if len(drafts) > 1 else {}
@@ -227,7 +226,7 @@ def _publish(
 
 
 def stored_runs(root: Path) -> list[Run]:
-    return Catalog.read(root).runs if root.exists() else []
+    return Catalog.read(root, missing_ok=True).runs
 
 
 def stored_vocabulary(runs: list[Run]) -> Vocabulary:

@@ -18,6 +18,7 @@ from rundelta.readers.files import open_file, open_frame, reading
 from rundelta.readers.files.folders import partition, require_each_once, table_files
 from rundelta.readers.files.input import Input
 from rundelta.readers.files.table import SOURCE_FILE, File, stem
+from rundelta.store.buckets import bring, bucket_url
 
 STDIN = Path("-")
 # What a stream starts with, in place of the end of a file's name.
@@ -25,12 +26,14 @@ _PACKINGS = {rb"\x1f\x8b": ".gz", rb"\x28\xb5\x2f\xfd": ".zst"}
 _FORMATS = {rb"PAR1": ".parquet", rb"PK\x03\x04": ".xlsx", rb'\{\s*"|\[\s*\{': ".json", rb"<[?a-z]": ".xml"}
 
 
-def paths_of(source: Any) -> list[Path]:
-    """The files and folders that a source names: none if it is a frame."""
+def paths_of(source: Any, *, download: bool = False) -> list[Path]:
+    """The files and folders that a source names: none if it is a frame. For a bucket's, where their copies go."""
     named = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(path, str | os.PathLike) for path in named):
         return []
-    return [Path(path).expanduser() for path in named]
+    return [
+        bring(url, now=download) if (url := bucket_url(path)) else Path(path).expanduser() for path in named
+    ]
 
 
 def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart: bool = False) -> list[Input]:
@@ -38,7 +41,7 @@ def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart:
 
     A frame is called `origin` in messages, and is read `size` rows at a time.
     """
-    given = paths_of(source)
+    given = paths_of(source, download=True)
     if not given:
         with reading(origin):
             return [Input(None, [open_frame(source, origin, size)], columns)]
