@@ -107,31 +107,31 @@ class Quantiles:
     def limits(self, alpha: float, power: float = 0.8) -> tuple[Floats, Floats]:
         """Per condition, the least rise and fall of every value that gets a p under `alpha` this often.
 
-        The test flags a rise once the after run's k-th largest value passes a certain one of the before run's.
-        Where that k-th value would lie among the before run's follows from ranks alone, and the limit is the gap.
+        The test flags once one run's k-th largest value passes a certain one of the other's. How low the first
+        and how high the second may lie among the values seen follows from ranks alone, and the limit is that gap.
         It is NaN where the test cannot flag, or where the gap reaches past the values seen.
         """
         (n_a, n_b, above), case = distinct(self._n_a, self._n_b, self._usually_above)
-        # Half the misses are left for the gap being itself a matter of chance.
-        z = float(quantile(power))
-        needs_b, needs_a = self._critical(above, n_b, n_a, alpha), self._critical(above, n_a, n_b, alpha)
-        rise = above - needs_b + 1, _passed_by(needs_b, n_a, n_b, z), needs_b
-        fall = n_a + 1 - _passed_by(n_b - above + needs_a, n_a, n_b, z), needs_a, needs_a
+        z = float(quantile(2 * power - 1)) if power > 0.5 else 0.0
         values, conditions = self._arms[0]
         ordered = sort_within(values, conditions)
         # Tied values leave no gap, but they might differ by as much as any that were seen, or by their own size.
         least, most = ordered[conditions.starts], ordered[conditions.starts + self._n_a - 1]
         step = np.where(most > least, most - least, np.where(most == 0, 1, np.abs(most))) / np.sqrt(self._n_a)
 
-        def gap(upper: Floats, lower: Floats, needs: Floats) -> Floats:
+        def gap(n: Ints, other: Ints) -> Floats:
+            """For the run of `n` episodes to have the higher values."""
+            k = self._critical(above, n, other, alpha)
+            upper = n_a + 1 - _passed_by(other - above + k, n_a, other, z)  # from the other end
             high, low = (
-                _at(ordered, conditions, (n_a - rank).astype(np.int64)[case]) for rank in (upper, lower)
+                _at(ordered, conditions, (n_a - rank).astype(np.int64)[case])
+                for rank in (upper, _passed_by(k, n_a, n, z))
             )
-            seen = np.isfinite(high) & np.isfinite(low) & (needs <= above)[case]
+            seen = np.isfinite(high) & np.isfinite(low) & (k <= above)[case]
             found = np.subtract(high, low, out=np.full(len(high), np.nan), where=seen)
             return np.where(found <= 0, step, found)
 
-        return gap(*rise), gap(*fall)
+        return gap(n_b, n_a), gap(n_a, n_b)
 
     @cached_property
     def _matched(self) -> bool:

@@ -27,6 +27,7 @@ from rundelta.stats.means.tails import Strata, log_choose
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _LEAST = 1e-70  # whose fourth power is still a number
 _FEW_KEYS = 30
+_FEW_PAIRS = 10
 _MILD_SKEW = 0.2  # Cochran's (1977) rule: up to this skew of a mean, a plain interval covers
 
 
@@ -50,12 +51,14 @@ class Design(ABC):
         groups = self._or_each(groups)
         with np.errstate(divide="ignore", invalid="ignore"):
             estimate = self._estimate(groups)
-        # Values that never varied still might: allow for about four that differ by their own size.
+        # Values that never varied, or pairs that seldom did, still might: allow for about four that differ by
+        # their own size.
         weight, size = groups.total(self.weight), groups.total(self.weight * self._size)
-        steady = estimate.variance * weight <= (_ROUNDING * size / weight) ** 2
+        steady = (estimate.variance * weight <= (_ROUNDING * size / weight) ** 2) | self._seldom_vary(groups)
         unseen = (2 * size / weight / groups.total(self._fewer)) ** 2
         estimate = estimate._replace(
-            variance=np.where(steady, unseen, estimate.variance), skew=np.where(steady, 0, estimate.skew)
+            variance=np.where(steady, np.maximum(unseen, estimate.variance), estimate.variance),
+            skew=np.where(steady, 0, estimate.skew),
         )
         return interval(estimate, np.asarray(level, np.float64), np.asarray(inflation, np.float64))
 
@@ -79,13 +82,16 @@ class Design(ABC):
 
     _fewer: Ints  # the episodes of the smaller arm
 
+    def _seldom_vary(self, groups: Groups) -> np.ndarray:
+        return np.zeros(groups.size, np.bool_)
+
     def _or_each(self, groups: Groups | None) -> Groups:
         return Groups.each(len(self.weight)) if groups is None else groups
 
     @cached_property
     def _size(self) -> Floats:
         """How large a condition's values are. Where all are 0 the others say, and failing that it is 1."""
-        size = np.maximum(np.abs(self.before.mean), np.abs(self.before.mean + self.delta))
+        size = np.sqrt(np.maximum(*(arm.mean**2 + arm.squares / arm.n for arm in (self.before, self.after))))
         return np.where(size > _LEAST, size, size.mean() if size.max() > _LEAST else 1.0)
 
     def _spread(self, seen: Moments) -> Spread:
@@ -192,7 +198,10 @@ class Pairs(Design):
         self.before, self.after = moments(a, pairs), moments(b, pairs)
         self.differences = moments(b - a, pairs)
         self.weight, self._fewer = pairs.sizes.astype(np.float64), pairs.sizes
-        self.delta = self.differences.mean
+        self.delta, self._differing = (
+            self.differences.mean,
+            np.add.reduceat(a != b, pairs.starts, dtype=np.int32),
+        )
 
     def limit(self, alpha: ArrayLike, power: ArrayLike = 0.8) -> Floats:
         return Plan(self.spread(), self.before.n).limit(alpha, power)
@@ -237,6 +246,9 @@ class Pairs(Design):
         return np.maximum(
             np.divide(allowance * keys * between, df * within, np.ones(len(n)), where=recurs), 1
         )
+
+    def _seldom_vary(self, groups: Groups) -> np.ndarray:
+        return groups.total(self._differing) < np.minimum(groups.total(self.weight) / 2, _FEW_PAIRS)
 
     def _estimate(self, groups: Groups) -> Estimate:
         """The paired t, over all of a group's pairs."""

@@ -56,7 +56,7 @@ def interval(estimate: Estimate, level: Floats, inflation: Floats) -> Change:
     down, up = np.where(skew < 0, wide, plain), np.where(skew > 0, wide, plain)
 
     # Fieller's (1954) interval, each end with the reach that the change has on that side (Donner and Zou 2012).
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         size, doubt = np.abs(before), t * np.sqrt(estimate.before_variance * inflation)
         ratio, g = delta / size, doubt / size
         lean = np.sign(before) * estimate.covariance * inflation * t * t / (size * plain)

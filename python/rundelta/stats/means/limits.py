@@ -35,17 +35,18 @@ class Plan:
         else:
             weight, df, log_orders = n * m / (n + m), n + m - 2.0, log_choose(n + m, n)
             lopsided = (n - m) / (n + m)
-        # A skewed sample usually lacks its rarest values, and so understates the spread. Set by simulation.
-        unseen = (1 - np.abs(lopsided)) * 4 * np.abs(skew) / np.sqrt(known)
+        hidden = (1 - np.abs(lopsided)) * np.abs(skew)
         variance = weight * sd**2
         parts = weight, variance, variance * sd * skew * lopsided, df, variance**2 / known, log_orders
-        weight, variance, third, df, doubt, log_orders, unseen = (
-            np.atleast_1d(part).sum(axis=-1) if overall else part for part in (*parts, variance * unseen)
+        weight, variance, third, df, doubt, log_orders, hidden = (
+            np.atleast_1d(part).sum(axis=-1) if overall else part for part in (*parts, variance * hidden)
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             self._error, self._skew = np.sqrt(variance) / weight, np.abs(third) / variance**1.5
-            self._error = self._error * (1 + unseen / variance)
             self._df, self._known = np.maximum(df, 1), variance**2 / doubt
+            # A small or skewed sample usually lacks the rarest values, and so understates the spread. The factors
+            # here and in `_critical` were set by simulation.
+            self._error = self._error * (1 + 4 * hidden / variance / np.sqrt(self._known) + 1.5 / self._known)
         self._p_min = least_p(log_orders)
 
     def limit(self, alpha: ArrayLike, power: ArrayLike = 0.8) -> Floats:
@@ -64,4 +65,7 @@ class Plan:
 
     def _critical(self, alpha: ArrayLike) -> Floats:
         alpha = np.asarray(alpha, np.float64)
-        return np.where(self._p_min <= alpha, skewed_reach(student(self._df, alpha / 2), self._skew), np.nan)
+        # Near its least p, the test needs the runs not to overlap at all, which takes more.
+        nearness = np.log(alpha) / np.log(np.clip(self._p_min, 1e-300, alpha))
+        critical = skewed_reach(student(self._df, alpha / 2), self._skew) * (1 + nearness**4)
+        return np.where(self._p_min <= alpha, critical, np.nan)
