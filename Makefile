@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.product
 	$(BIN)/rundelta demo
 
-test: .venv/.dev
+test: .venv/.dev .venv/duckdb-1.4 .venv/duckdb-1.5
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
@@ -30,6 +30,10 @@ installs: | $(BIN)/uv
 
 lowest: | $(BIN)/uv
 	.ci/installs --lowest $(ONLY)
+
+# The printed views must work in these too.
+.venv/duckdb-%: | $(BIN)/uv
+	$(INSTALL) --target $@ "duckdb==$*.*"
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

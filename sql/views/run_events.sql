@@ -3,13 +3,17 @@ WITH logs AS (
     SELECT
         parse_path(filename)[-2] AS run_id,
         {{run_name}} AS run_name,
-        string_split(decode(content, 'replace'), chr(10))[:-2] AS lines
+        string_split(content::VARCHAR, '\x0A')[:-2] AS lines
     FROM read_blob({{logs}})
 ),
 
-events AS (
-    SELECT run_id, run_name, generate_subscripts(lines, 1) AS line, TRY_CAST(unnest(lines) AS JSON) AS event
+lines AS (
+    SELECT run_id, run_name, generate_subscripts(lines, 1) AS line, unnest(lines) AS bytes
     FROM logs
+),
+
+events AS (
+    SELECT *, TRY(decode(bytes::BLOB)::JSON) AS event FROM lines
 )
 
 SELECT

@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 
 import rundelta as rd
 from rundelta.api.result import content_of
+from rundelta.artifacts import prove
 from rundelta.artifacts.reading import list_artifacts
 from rundelta.artifacts.views import DamagedArtifactWarning
 from tests.artifacts.stores import as_proves, edit_json, episodes, reseal, snapshot
@@ -39,7 +40,8 @@ def test_a_saved_result_is_the_fresh_one_without_its_runs(store, saved):
     assert "document" not in vars(saved)
 
 
-def test_proves_result_reads_the_same(store):
+def test_proves_result_reads_the_same(store, monkeypatch):
+    monkeypatch.setattr(prove, "ROWS_AT_ONCE", 4)
     fresh = store.compare(scope="conditions")
     saved = store.load(as_proves(store).name)
     remove_runs(store, saved)

@@ -27,7 +27,7 @@ def test_this_release_has_its_files():
 
 def test_the_runs_are_whole(folder):
     store = rd.Store(folder / "store")
-    assert store.verify().rows() == []
+    assert store.verify(recompute=True).rows() == []
     assert store.runs()["status"].to_list() == ["complete"] * 4
     counts = store.sql("SELECT run_name, count(*), count(error) FROM episodes GROUP BY ALL ORDER BY ALL")
     assert counts.rows() == [
@@ -50,7 +50,15 @@ def test_saved_results_open_and_follow_from_their_runs(folder, kind, verdict):
     numbers = ["event", "n_a", "events_a", "n_b", "events_b", "delta", "ci_lo", "ci_hi", "p", "verdict"]
     assert_frame_equal(old.cells[numbers], new.cells[numbers])
     assert_frame_equal(old.overall[numbers], new.overall[numbers])
-    assert store.sql("FROM cells").filter(artifact_id=old.id).height == 4
+    newly_saved = new.save().id
+    for name in "cells", "overall", "slices":
+        frame, view = getattr(old, name), store.sql(f"FROM {name}")
+        assert frame.schema == getattr(new, name).schema
+        assert frame["value_b"].equals(getattr(new, name)["value_b"])
+        assert_frame_equal(view.filter(artifact_id=old.id).drop("artifact_id"), frame)
+        assert view.filter(artifact_id=newly_saved).height == frame.height
+    assert set(old.findings["label"]) == set(new.findings["label"]) == {"task refund"}
+    assert old.episodes().equals(new.episodes())
 
 
 def test_the_evidence_keeps_its_bytes_and_its_binding(folder):

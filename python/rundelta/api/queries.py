@@ -1,7 +1,7 @@
 """SQL over a store."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +23,9 @@ def _loaded_on_use(module: str, name: str) -> views.View:
 
 _ELSEWHERE = {
     "evidence": "rundelta.api.evidence",
-    **dict.fromkeys(("artifacts", "conditions", "cells", "overall", "slices"), "rundelta.artifacts.views"),
+    **dict.fromkeys(
+        ("artifacts", "conditions", "cells", "overall", "slices", "coverage"), "rundelta.artifacts.views"
+    ),
 }
 VIEWS = views.VIEWS | {name: _loaded_on_use(module, name) for name, module in _ELSEWHERE.items()}
 
@@ -34,21 +36,28 @@ def views_script(catalog: Catalog, names: Iterable[str] = VIEWS) -> str:
     )
 
 
-def connect(root: Path, query: str | None = None) -> DuckDBPyConnection:
+_COMPARISON = re.compile(r"\b(compare(_\w+)?|flips)\b", re.IGNORECASE)
+
+
+def connect(root: Path, compare: Callable[..., Any], query: str | None = None) -> DuckDBPyConnection:
     """A connection with every view and function, or only those that `query` mentions."""
     words = {*VIEWS, *functions.NAMES} if query is None else set(re.findall(r"\w+", query.lower()))
     if words & {"show", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}:
-        return connect(root)
+        return connect(root, compare)
     catalog, connection = side_by_side(lambda: Catalog.read(root), engine.connect)
     with engine.refusals():
         connection.execute(views_script(catalog, [name for name in VIEWS if name in words]))
     if not words.isdisjoint(functions.NAMES):
         functions.register(connection)
+    if query is None or _COMPARISON.search(query):
+        from rundelta.api.comparisons_in_sql import register
+
+        register(connection, compare)
     return connection
 
 
-def run(root: Path, query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
-    connection = connect(root, query)
+def run(root: Path, compare: Callable[..., Any], query: str, frames: Mapping[str, Any]) -> pl.DataFrame:
+    connection = connect(root, compare, query)
 
     def stop() -> None:
         with suppress(duckdb.ConnectionException):  # the query has just ended

@@ -67,11 +67,11 @@ class Store(NeedsThreads):
     def sql(self, query: str, /, **frames: Any) -> pl.DataFrame:
         """Run a query over the store's views. Each keyword names a frame that the query can use too."""
         with undisturbed(self.root):
-            return queries.run(self.root, query, frames)
+            return queries.run(self.root, self.compare, query, frames)
 
     def connect(self) -> DuckDBPyConnection:
         """A DuckDB connection that holds the views, over the runs that exist now, and the functions."""
-        return queries.connect(self.root)
+        return queries.connect(self.root, self.compare)
 
     def views_script(self) -> str:
         """SQL that gives plain DuckDB the views."""

@@ -3,10 +3,8 @@
 import polars as pl
 import pyarrow as pa
 
-from rundelta.decide.frames import CELL_COLUMNS, VALUE_COLUMNS
+from rundelta.artifacts.tables import COLUMNS
 from rundelta.store.engine import cursor, query, register
-
-COLUMNS = ("event", "config_hash", *CELL_COLUMNS, *VALUE_COLUMNS)  # of the cells that it is made from
 
 
 def long_table(cells: pl.DataFrame, artifact_id: str | None = None) -> pl.DataFrame:
@@ -23,6 +21,6 @@ def long_table_parquet(cells: pl.DataFrame, artifact_id: str) -> bytes:
 
 
 def _rows(cells: pl.DataFrame, artifact_id: str | None) -> pa.Table:
-    keyed = cells.select(*COLUMNS, artifact_id=pl.lit(artifact_id, pl.String))
+    keyed = cells.select(*COLUMNS["cells"], artifact_id=pl.lit(artifact_id, pl.String))
     with cursor() as connection:
         return connection.sql(query("long_table", cells=register(connection, keyed))).to_arrow_table()

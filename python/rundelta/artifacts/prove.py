@@ -1,74 +1,78 @@
-"""Results that hold only the format's own files, as Prove's do: our tables, out of their JSON."""
+"""Results that hold only the format's own files, as Prove's do: our tables, out of their JSON.
 
-import glob
-import json
-from collections.abc import Generator, Iterable, Mapping, Sequence
+That can take a gigabyte, and many more to parse whole. So it is only indexed, and parsed some rows at a time.
+"""
+
+import mmap
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-import orjson
 import polars as pl
-from duckdb import DuckDBPyConnection
+from msgspec import MsgspecError, Raw, Struct, json
 
 from rundelta.artifacts.descriptor import Outline, damaged
+from rundelta.artifacts.tables import json_rows, select_list
 from rundelta.base.errors import InputError
 from rundelta.base.settings import DEFAULT_THRESHOLD
-from rundelta.decide.frames import CELL_COLUMNS, COVERAGE_COLUMNS, RESERVED
-from rundelta.measures.rate import Shares
-from rundelta.store.axes import axis_columns, column_names
 from rundelta.store.descriptor import require_format
-from rundelta.store.engine import cursor, identifier, literal, query
+from rundelta.store.engine import cursor, register
 from rundelta.store.manifest import AxisType
 
-_SQL_TYPES = {
-    pl.String: "VARCHAR",
-    pl.Boolean: "BOOLEAN",
-    pl.Int64: "BIGINT",
-    pl.Float64: "DOUBLE",
-    pl.List(pl.String): "VARCHAR[]",
-}
-_SHARE_BOUNDS = ("_a_lo", "_a_hi", "_b_lo", "_b_hi")
-_CELL = {name: _SQL_TYPES[kind] for name, kind in CELL_COLUMNS.items()}
-_POOLED = {
-    name: _CELL[name]
-    for names in (("verdict", "counted", "delta", "ci_lo", "ci_hi", "p", "rate_a", "rate_b"), Shares._fields)
-    for name in names
-}
-_COVERAGE = dict.fromkeys(COVERAGE_COLUMNS, "BIGINT") | {"comparable": "BOOLEAN", "cause": "VARCHAR"}
+ROWS_AT_ONCE = 5_000
+Row = TypeVar("Row")
 
-# Each table's columns but the axes, which follow `config_hash`.
-COLUMNS = {
-    "cells": {"event": "VARCHAR", "config_hash": "VARCHAR", **_CELL},
-    "overall": {
-        "event": "VARCHAR",
-        **_POOLED,
-        "sample_p": "DOUBLE",
-        "sample_lo": "DOUBLE",
-        "sample_hi": "DOUBLE",
-    },
-    "slices": {"event": "VARCHAR", "axis": "VARCHAR", "value": "VARCHAR", "conditions": "BIGINT", **_POOLED},
-    "coverage": {"config_hash": "VARCHAR", **_COVERAGE, "config": "VARCHAR"},
-}
+
+class _Schema(Struct):
+    schema: Any = None
+
+
+class _Condition(Struct):
+    config: Raw
+
+
+class _Event(Struct, Generic[Row]):
+    cells: list[Row]
+    kind: str | None = None
+
+
+class _Result(Struct, Generic[Row]):
+    verdict: str
+    by_event: dict[str, _Event[Row]]
+    coverage: list[Row] | None = None
+    comparison_verdict: str | None = None
+    threshold: float | None = None
+
+
+@contextmanager
+def _reading(path: Path) -> Generator[mmap.mmap]:
+    try:
+        with path.open("rb") as file:
+            yield mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (MsgspecError, InputError, ValueError, RecursionError) as error:
+        raise damaged(path, f"it does not have the shape of the format's result: {error!s:.100}") from None
 
 
 def outline(path: Path, schema: str, runs: tuple[str, str]) -> Outline:
     """Prove saves neither the runs' names nor the axes' types: ids stand in, and the values tell."""
-    with _reading(path) as connection:
-        (result,) = connection.sql(query("views/saved/json_outline", files=file_list([path]))).fetchall()
-    found, verdict, threshold, events, configs, covered = result
-    require_format(found, schema, path)
-    try:
-        return Outline(
-            names=runs,
-            events=events,
-            axis_types=_axis_types(list(map(orjson.loads, dict.fromkeys(chain(*configs, covered))))),
-            threshold=threshold or DEFAULT_THRESHOLD,
-            comparison_verdict=verdict,
+    with _reading(path) as text:
+        require_format(json.decode(text, type=_Schema).schema, schema, path)
+        result = json.decode(text, type=_Result[_Condition])
+        rows = chain(*(event.cells for event in result.by_event.values()), result.coverage or ())
+        configs = [
+            json.decode(config, type=dict) for config in dict.fromkeys(bytes(row.config) for row in rows)
+        ]
+        return Outline.model_validate(
+            {
+                "names": runs,
+                "events": [(name, event.kind) for name, event in result.by_event.items()],
+                "axis_types": _axis_types(configs),
+                "threshold": result.threshold or DEFAULT_THRESHOLD,
+                "comparison_verdict": result.comparison_verdict or result.verdict,
+            }
         )
-    except (TypeError, AttributeError, ValueError):
-        raise damaged(path, "it does not have the shape of the format's result") from None
 
 
 def _axis_types(configs: list[dict[str, Any]]) -> dict[str, AxisType]:
@@ -77,45 +81,32 @@ def _axis_types(configs: list[dict[str, Any]]) -> dict[str, AxisType]:
     return {axis: "continuous" if axis in numeric else "categorical" for axis in axes}
 
 
-def table(name: str, path: Path, axis_types: Mapping[str, AxisType]) -> pl.DataFrame:
+def table(name: str, path: Path, axis_types: Mapping[str, AxisType], unit: str) -> pl.DataFrame:
     """One result's table, with the columns that a fresh result has."""
-    with _reading(path) as connection:
-        return connection.sql(f"SELECT {select_list(name, axis_types)} FROM ({rows(name, [path])})").pl()
 
-
-@contextmanager
-def _reading(path: Path) -> Generator[DuckDBPyConnection]:
-    try:
+    def parsed(piece: dict[str, Any]) -> pl.DataFrame:
         with cursor() as connection:
-            yield connection
-    except InputError as error:
-        raise damaged(path, error) from None
+            results = register(
+                connection, pl.DataFrame({"filename": "", "content": json.encode(piece).decode()})
+            )
+            return connection.sql(
+                f"SELECT {select_list(name, axis_types, unit)} FROM ({json_rows(name, results)})"
+            ).pl()
+
+    with _reading(path) as text:
+        return pl.concat(map(parsed, [*_pieces(name, text)] or [{}]))
 
 
-def select_list(name: str, axis_types: Mapping[str, AxisType]) -> str:
-    axes = axis_columns(axis_types, column_names(axis_types, RESERVED))
-    return "".join(
-        f"{identifier(column)}, {axes if column == 'config_hash' else ''}" for column in COLUMNS[name]
-    ).rstrip(", ")
+def _pieces(name: str, text: mmap.mmap) -> Iterator[dict[str, Any]]:
+    """Small results that hold the table's rows between them. The format has no `overall` and no `slices`."""
+    if name == "cells":
+        for event, entry in json.decode(text, type=_Result[Raw]).by_event.items():
+            yield from (
+                {"by_event": {event: {"event": event, "cells": some}}} for some in _batches(entry.cells)
+            )
+    elif name == "coverage":
+        yield from ({name: some} for some in _batches(json.decode(text, type=_Result[Raw]).coverage or []))
 
 
-def rows(name: str, results: Sequence[Path]) -> str:
-    """SQL for a table of these JSON results: `artifact_id` and the table's `COLUMNS`, in any order."""
-    files = file_list(results) if results else "''"  # DuckDB refuses an empty list
-    if name != "cells":
-        shape = {name: [COLUMNS[name]]}
-        return query("views/saved/json_rows", key=name, shape=literal(json.dumps(shape)), files=files)
-    share = _struct(dict.fromkeys(("value", "lo", "hi"), "DOUBLE"))
-    cell = {key: kind for key, kind in COLUMNS[name].items() if not key.endswith(_SHARE_BOUNDS)}
-    event = {"event": cell.pop("event"), "cells": _struct(cell | {"share_a": share, "share_b": share}) + "[]"}
-    shape = {"by_event": f"MAP(VARCHAR, {_struct(event)})"}
-    return query("views/saved/json_cells", shape=literal(json.dumps(shape)), files=files)
-
-
-def _struct(types: Mapping[str, str]) -> str:
-    return f"STRUCT({', '.join(f'{name} {kind}' for name, kind in types.items())})"
-
-
-def file_list(files: Iterable[Path]) -> str:
-    """A SQL list of exactly these files."""
-    return "[" + ", ".join(literal(glob.escape(str(file))) for file in files) + "]"
+def _batches(rows: list[Raw]) -> Iterator[list[Raw]]:
+    return (rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE))

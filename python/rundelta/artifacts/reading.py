@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import polars as pl
 
-from rundelta.artifacts import prove
 from rundelta.artifacts.descriptor import (
     KINDS,
     LONG_TABLE,
@@ -29,6 +28,7 @@ from rundelta.artifacts.descriptor import (
 from rundelta.artifacts.document import SCHEMAS, to_json
 from rundelta.artifacts.identity import LAYERED, Sides, inputs_of
 from rundelta.artifacts.long_table import long_table
+from rundelta.artifacts.tables import COLUMNS, select_list
 from rundelta.base.canonical import file_digest
 from rundelta.base.errors import InputError, StoreError, first_line, listing
 from rundelta.base.settings import Settings, as_words
@@ -39,9 +39,12 @@ from rundelta.report.prose.commands import Commands
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
 from rundelta.store.catalog import Catalog
+from rundelta.store.engine import cursor, register
 from rundelta.store.run import Run
+from rundelta.store.schema import condition_label
 from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.events import Event
+from rundelta.summaries.filters import condition_filter
 from rundelta.summaries.summary import Summary
 
 TABLES = ("cells", "overall", "slices", "coverage", "findings")  # what we save beside the format's files
@@ -103,8 +106,11 @@ class Saved:
 
     @cached_property
     def outline(self) -> Outline:
-        ours = self.descriptor.rundelta
-        return ours or prove.outline(self.checked(self.result_file), SCHEMAS[self.kind], self.runs)
+        if self.descriptor.rundelta:
+            return self.descriptor.rundelta
+        from rundelta.artifacts import prove
+
+        return prove.outline(self.checked(self.result_file), SCHEMAS[self.kind], self.runs)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -165,8 +171,15 @@ class Saved:
         }
 
     @property
+    def implied_unit(self) -> str | None:
+        """The unit of every event, in a result that does not state units: Prove's, or one of version 0.1."""
+        if self.descriptor.rundelta and self.outline.about:
+            return None
+        return "time" if self.descriptor.settings.get("method") == "logrank_bh" else "rate"
+
+    @property
     def events(self) -> tuple[Event, ...]:
-        unit = "time" if self.descriptor.settings.get("method") == "logrank_bh" else "rate"
+        unit = self.implied_unit
         about = (
             self.outline.about.get(name, {"unit": unit, "labels": [name]}) for name, _ in self.outline.events
         )
@@ -213,13 +226,16 @@ class Saved:
 
     @cached_property
     def findings(self) -> pl.DataFrame:
-        """In a result that was saved without any, the clearest slices that count stand in."""
-        if self.descriptor.rundelta and not self.lacks("findings.parquet"):
+        """In a result that was saved without any, the clearest slices that count stand in, or else conditions."""
+        if not self.implied_unit:
             return self._table("findings")
-        clearest = self.slices.filter("counted").sort("p", maintain_order=True).head(4)
-        return clearest.with_columns(level=pl.lit("slice"), config_hash=pl.lit(None, pl.String))[
-            [*FINDING_COLUMNS]
-        ]
+        slices, cells = (
+            rows.filter("counted").sort("p", maintain_order=True).head(4)
+            for rows in (self.slices, self.cells)
+        )
+        if slices.height or not self.axes:
+            return pl.DataFrame((row | {"level": "slice"} for row in slices.to_dicts()), FINDING_COLUMNS)
+        return pl.DataFrame(map(_finding, cells.to_dicts()), FINDING_COLUMNS)
 
     @cached_property
     def coverage(self) -> pl.DataFrame:
@@ -238,30 +254,21 @@ class Saved:
         return f"{table}.parquet" if self.descriptor.rundelta or table == "conditions" else self.result_file
 
     def _table(self, name: str) -> pl.DataFrame:
-        path = self.file_of(name)
-        if path == self.result_file:
-            return self._upgraded(name, prove.table(name, self.folder / path, self.outline.axis_types))
+        path, unit = self.file_of(name), self.implied_unit
+        if unit and path == self.result_file:
+            from rundelta.artifacts import prove
+
+            return prove.table(name, self.folder / path, self.outline.axis_types, unit)
         try:
-            return self._upgraded(name, pl.read_parquet(self.read(path)))
+            table = pl.read_parquet(self.read(path))
         except pl.exceptions.PolarsError as error:
             raise damaged(self.folder / path, first_line(error)) from None
-
-    def _upgraded(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
-        """Earlier results are all of rates, and lack the columns that measures brought."""
-        if name not in ("cells", "overall", "slices") or "value_unit" in table.columns:
+        if not unit or name not in COLUMNS:
             return table
-        blank, before = pl.lit(None, pl.Float64), pl.when(pl.col("rate_a") != 0).then("rate_a")
-        added = {
-            "value_unit": pl.lit(self.events[0].unit),
-            "value_a": pl.col("rate_a"),
-            "value_b": pl.col("rate_b"),
-        }
-        if name != "cells":
-            added |= {"relative": pl.col("delta") / before, "relative_lo": blank, "relative_hi": blank}
-        if name == "slices":
-            label = pl.format("{} is {}", "axis", pl.col("value").fill_null("null"))
-            return table.with_columns(**added, label=label, filter=pl.lit(None, pl.String))
-        return table.with_columns(**added, run_sd=blank).select(pl.exclude("config"), pl.col("^config$"))
+        with cursor() as connection:
+            columns = select_list(name, self.outline.axis_types, unit)
+            rows = table.select(column for column in table if column.name in COLUMNS[name])
+            return connection.sql(f"SELECT {columns} FROM {register(connection, rows)}").pl()
 
     def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
         """Each run's cumulative incidence over time: as saved, or from the runs where only tables were."""
@@ -283,6 +290,12 @@ class Saved:
             return pl.DataFrame(rows, CURVES, orient="row")
         except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError):
             raise damaged(self.folder / path, "it does not have the shape of an incidence chart") from None
+
+
+def _finding(cell: dict[str, Any]) -> dict[str, Any]:
+    named = {"label": condition_label(cell["config"]), "filter": condition_filter(cell["config"])}
+    relative = cell["delta"] / cell["rate_a"] if cell["rate_a"] else None
+    return cell | named | {"level": "condition", "conditions": 1, "relative": relative}
 
 
 def _as_it_was(run: Run, state: RunState) -> Run:

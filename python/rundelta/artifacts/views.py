@@ -2,19 +2,23 @@
 
 import json
 import warnings
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rundelta.artifacts import long_table, prove
 from rundelta.artifacts.descriptor import LONG_TABLE, kind_of
 from rundelta.artifacts.reading import Saved, list_artifacts
+from rundelta.artifacts.tables import file_list, json_rows, select_list
 from rundelta.base.errors import StoreError
 from rundelta.base.text import printable
 from rundelta.store.axes import shared_axes
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
 from rundelta.store.views import View
+
+# A slice's value is text, so this is what sorts 2 before 10.
+SLICE_NUMBER = "try_cast(regexp_extract(value, '^(?:up to |from )?([^ ]*)', 1) AS DOUBLE) AS value_number"
 
 
 class DamagedArtifactWarning(UserWarning):
@@ -23,7 +27,16 @@ class DamagedArtifactWarning(UserWarning):
 
 def artifacts(catalog: Catalog) -> str:
     found = list_artifacts(catalog.root)
-    rows = [_place(catalog, saved.folder) | _describe(catalog, saved) for saved in found.saved]
+    by_age = sorted(
+        found.saved, key=lambda saved: (saved.descriptor.created_at, saved.folder.stat().st_mtime_ns)
+    )
+    current = {(saved.kind, saved.runs): saved for saved in by_age}
+    rows = [
+        _place(catalog, saved.folder)
+        | _describe(catalog, saved)
+        | {"is_current": current[saved.kind, saved.runs] is saved}
+        for saved in found.saved
+    ]
     rows += [
         _place(catalog, folder) | {"verdict": "damaged", "problem": why}
         for folder, why in found.damaged.items()
@@ -56,29 +69,41 @@ def _describe(catalog: Catalog, saved: Saved) -> dict[str, Any]:
 
 
 def conditions(catalog: Catalog) -> str:
+    """A result that was saved without its long table gives it from its cells."""
     whole, left_out = _readable(catalog.root, "conditions")
-    files = [saved.folder / LONG_TABLE for saved in whole if not saved.lacks(LONG_TABLE)]
     sources = [query("views/saved/no_conditions")]
-    if files:
-        sources = [f"FROM read_parquet({prove.file_list(files)}, hive_partitioning = false)\n"]
+    if files := [saved.folder / LONG_TABLE for saved in whole if not saved.lacks(LONG_TABLE)]:
+        sources = [f"FROM read_parquet({file_list(files)}, hive_partitioning = false)\n"]
     if files := [saved.folder / "cells.parquet" for saved in whole if saved.lacks(LONG_TABLE)]:
-        columns = ", ".join(long_table.COLUMNS)
-        cells = query("views/saved/table", columns=columns, files=prove.file_list(files))
+        cells = query("views/saved/table", columns=select_list("cells", {}), files=file_list(files))
         sources.append(query("long_table", cells=f"(\n{cells})"))
-    return left_out + "UNION ALL\n".join(f"(\n{source})\n" for source in sources)
+    return left_out + _union(sources)
 
 
 def _table(name: str, catalog: Catalog) -> str:
-    """Ours come from their Parquet tables, and others from their JSON."""
+    """Ours come from their Parquet tables. Others have only cells and coverage, in their JSON."""
     whole, left_out = _readable(catalog.root, name)
-    ours = [saved.folder / saved.file_of(name) for saved in whole if saved.descriptor.rundelta]
-    sources = [prove.rows(name, [s.folder / s.result_file for s in whole if not s.descriptor.rundelta])]
-    if ours:
-        columns = prove.select_list(name, {})
-        sources.append(query("views/saved/table", columns=columns, files=prove.file_list(ours)))
+    groups = defaultdict(list)
+    for saved in whole:
+        if saved.descriptor.rundelta or name in ("cells", "coverage"):
+            groups[bool(saved.descriptor.rundelta), saved.implied_unit].append(
+                saved.folder / saved.file_of(name)
+            )
+    sources = []
+    for (ours, unit), files in groups.items() or [((False, None), [])]:
+        columns, listed = select_list(name, {}, unit), file_list(files)
+        sources.append(
+            query("views/saved/table", columns=columns, files=listed)
+            if ours
+            else f"SELECT artifact_id, {columns} FROM (\n{json_rows(name, f'read_text({listed})')})\n"
+        )
     axes = shared_axes(saved.outline.axis_types for saved in whole)
-    rows = "UNION ALL BY NAME\n".join(f"(\n{source})\n" for source in sources)
-    return f"{left_out}SELECT artifact_id, {prove.select_list(name, axes)}\nFROM (\n{rows})"
+    columns = select_list(name, axes) + f", {SLICE_NUMBER}" * (name == "slices")
+    return f"{left_out}SELECT artifact_id, {columns}\nFROM (\n{_union(sources)})"
+
+
+def _union(queries: list[str]) -> str:
+    return "UNION ALL\n".join(f"(\n{one})\n" for one in queries)
 
 
 def _readable(root: Path, table: str) -> tuple[list[Saved], str]:
@@ -103,5 +128,5 @@ def _readable(root: Path, table: str) -> tuple[list[Saved], str]:
 VIEWS: dict[str, View] = {
     "artifacts": artifacts,
     "conditions": conditions,
-    **{name: partial(_table, name) for name in ("cells", "overall", "slices")},
+    **{name: partial(_table, name) for name in ("cells", "overall", "slices", "coverage")},
 }

@@ -85,7 +85,7 @@ def refusals() -> Generator[None]:
 
 
 def _refusal(message: str) -> RundeltaError:
-    cause = " ".join(message.split("\n\nLINE ")[0].split())
+    cause = " ".join(message.split("\n\nLINE ")[0].split()).removeprefix("Invalid Input Error: ")
     if re.search(r"part-\d+\.parquet", cause):
         return StoreError(f"a run is damaged: {cause}. Restore that file, or leave its run out")
     return InputError(cause)

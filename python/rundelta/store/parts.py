@@ -29,9 +29,7 @@ def list_parts(folder: Path) -> list[str]:
     return sorted(parts, key=len)  # part-100000 follows part-99999
 
 
-def read_parts(
-    patterns: Sequence[str], added: Mapping[str, str] | None = None, *, allow_empty: bool = False
-) -> str:
+def read_parts(patterns: Sequence[str], added: Mapping[str, str] | None = None) -> str:
     """Parts under the format's 16 columns, those `added` by SQL type, and their path as `_part`.
 
     Patterns are globs.
@@ -46,5 +44,5 @@ def read_parts(
         for name, kind in types.items()
     )
     files = ", ".join(map(literal, patterns))
-    options = f"hive_partitioning = false, filename = '_part', allow_empty = {allow_empty}"
+    options = "hive_partitioning = false, filename = '_part'"
     return f"read_parquet([{files}], {options}, schema = MAP {{{columns}}})"

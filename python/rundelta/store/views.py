@@ -88,9 +88,8 @@ def _kept(runs: list[Run]) -> dict[str, dict[str, Kept]]:
 
 
 def _parts(runs: list[Run], added: Mapping[str, str] | None = None) -> str:
-    # DuckDB cannot give columns to patterns that match nothing.
-    patterns = _in_each(runs, "episodes/part-*.parquet") if any(run.parts for run in runs) else []
-    return read_parts(patterns, added, allow_empty=True)
+    # DuckDB refuses a pattern that matches nothing.
+    return read_parts(_in_each([run for run in runs if run.parts], "episodes/part-*.parquet"), added)
 
 
 def _scan(runs: list[Run], columns: UserColumns) -> str:

@@ -9,6 +9,7 @@ SELECT unnest(
         "before_name": "VARCHAR",
         "after_name": "VARCHAR",
         "created_at": "TIMESTAMP",
+        "is_current": "BOOLEAN",
         "method": "VARCHAR",
         "sentence": "VARCHAR",
         "settings": "JSON",

@@ -3,7 +3,7 @@ WITH events AS (
     SELECT
         parse_path(filename)[-2] AS artifact_id,
         unnest(map_values(from_json(content, {{shape}}).by_event), max_depth := 2)
-    FROM read_text({{files}})
+    FROM {{results}}
 ),
 
 cells AS (
