@@ -44,5 +44,5 @@ $(BIN)/uv:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable ".[dask,mlflow,wandb,notebooks]" --group dev
+	$(INSTALL) --editable ".[buckets,dask,mlflow,wandb,notebooks]" --group dev
 	touch $@

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from rundelta.cli import main
+from tests import buckets
 from tests.waiting import PATIENCE
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -18,6 +19,9 @@ settings.load_profile("repeatable")
 
 # A background job starts with SIGINT ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# A test that names a bucket by mistake meets a closed port here, and no real service.
+os.environ.update(buckets.settings(buckets.closed_port()))
 
 # W&B gives its service 30 s to start.
 os.environ.update(WANDB__SERVICE_WAIT=str(PATIENCE), WANDB_INIT_TIMEOUT=str(PATIENCE))

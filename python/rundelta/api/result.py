@@ -15,6 +15,7 @@ from rundelta.base.forks import NeedsThreads
 from rundelta.decide.flips import episodes, flips
 from rundelta.decide.gate import EXIT_CODES, PASSED
 from rundelta.report.content import Fresh
+from rundelta.store import buckets
 
 if TYPE_CHECKING:
     from rundelta.artifacts.descriptor import Descriptor
@@ -226,7 +227,8 @@ class Result(NeedsThreads):
 
     @property
     def folder(self) -> Path:
-        return self._saved("folder").folder
+        buckets.fetch(folder := self._saved("folder").folder)
+        return folder
 
     @property
     def descriptor(self) -> Descriptor:

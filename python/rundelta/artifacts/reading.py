@@ -36,6 +36,7 @@ from rundelta.decide.frames import FINDING_COLUMNS, RESERVED
 from rundelta.measures.incidence import SCHEMA as CURVES
 from rundelta.report.content import Fresh
 from rundelta.report.prose.commands import Commands
+from rundelta.store import buckets
 from rundelta.store import descriptor as store_descriptor
 from rundelta.store.axes import column_names
 from rundelta.store.catalog import Catalog
@@ -69,7 +70,8 @@ class Saved:
         """One of the files that the descriptor lists, once it is found to be as it was saved."""
         if path not in self._digests:
             raise damaged(self.folder / NAME, f"it does not list {path}")
-        with reading(file := self.folder / path):
+        buckets.fetch(file := self.folder / path)
+        with reading(file):
             if file_digest(file) != self._digests[path]:
                 raise damaged(file, "its digest is not the one that was saved")
         return file
@@ -331,6 +333,7 @@ def list_artifacts(root: Path) -> Artifacts:
 
 
 def artifact_folders(root: Path) -> list[Path]:
+    buckets.refresh(folder_of(root, ""))
     store_descriptor.read_descriptor(root)
     parents = [parent for kind in KINDS if (parent := folder_of(root, kind)).is_dir()]
     return [path for parent in parents for path in sorted(parent.iterdir()) if is_artifact(parent, path.name)]

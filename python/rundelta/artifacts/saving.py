@@ -13,12 +13,13 @@ from rundelta.artifacts.details import full_details
 from rundelta.artifacts.identity import Sides, artifact_id, identify, inputs_of, sides_of, written_parts
 from rundelta.artifacts.long_table import long_table_parquet
 from rundelta.artifacts.reading import TABLES, Saved, is_artifact
-from rundelta.base.durable import staged_folder, write_file
+from rundelta.base.durable import write_file
 from rundelta.base.errors import StoreError
 from rundelta.base.settings import Settings
 from rundelta.base.threads import side_by_side
 from rundelta.base.version import TOOL, __version__
 from rundelta.report.content import Fresh
+from rundelta.store import buckets
 from rundelta.store.descriptor import SHARED, register_writer, staging_folder, timestamp
 from rundelta.store.run import Run
 
@@ -51,10 +52,13 @@ class Request:
 
     def answer(self) -> Saved | None:
         """Found without opening a part."""
+        buckets.refresh(self._note)
         try:
             name = self._note.read_text(encoding="ascii")
         except (OSError, ValueError):
             return None
+        for kind in self._kinds if name.isalnum() else ():
+            buckets.refresh(kind / name)
         return next(
             (Saved(kind / name).require_files() for kind in self._kinds if is_artifact(kind, name)), None
         )
@@ -62,6 +66,7 @@ class Request:
     def note(self, answer: Saved) -> None:
         with suppress(OSError):  # the note only saves time
             write_file(self._note, answer.id)
+            buckets.share(self._note)
 
 
 def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
@@ -72,6 +77,7 @@ def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
     keys = identify(analysis, full=full)
     folder = folder_of(root, keys["kind"]) / keys["id"]
     try:
+        buckets.refresh(folder)
         if not folder.exists():
             _write_artifact(analysis, root, folder, keys)
     except OSError as error:
@@ -89,7 +95,7 @@ def _write_artifact(analysis: Fresh, root: Path, folder: Path, keys: dict[str, A
     full = not keys["settings"].get("tables_only")
     register_writer(root)
     try:
-        with staged_folder(folder, staging=staging_folder(root)) as stage:
+        with buckets.entering(folder, staging_folder(root)) as stage:
             files = _write_whole(analysis, stage, keys) if full else [*_write_tables(analysis, stage)]
             (stage / NAME).write_bytes(_describe(analysis, keys | {"files": files}, full).to_json())
     except FileExistsError:

@@ -14,7 +14,7 @@ from rundelta.store.evidence import read_attempts
 from rundelta.store.inventory import part_faults
 from rundelta.store.locks import undisturbed
 from rundelta.store.parts import part_name, read_parts
-from rundelta.store.run import Run
+from rundelta.store.run import Run, fetch
 
 
 def unreadable(catalog: Catalog) -> dict[str, str]:
@@ -37,6 +37,7 @@ def _manifest(run: Run) -> Iterator[str]:
 
 
 def _parts(run: Run) -> list[str]:
+    fetch([run])
     with undisturbed(run.root):
         if run.manifest.own.inventory and (faults := part_faults(run.folder, every_byte=True)):
             return faults

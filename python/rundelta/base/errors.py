@@ -3,9 +3,14 @@
 from collections.abc import Collection, Iterable
 from itertools import islice
 
+from rundelta.base.urls import with_urls
+
 
 class RundeltaError(Exception):
     """A request that rundelta refuses."""
+
+    def __str__(self) -> str:
+        return with_urls(super().__str__())
 
 
 class InputError(RundeltaError, ValueError):

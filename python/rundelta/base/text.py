@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable
 
+from rundelta.base.urls import with_urls
+
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: object, spell: Callable[[str], str] = ascii) -> str:
     """Spell out control characters, so that users' text cannot move a cursor or break a line."""
-    return _CONTROLS.sub(lambda found: spell(found[0])[1:-1], str(text))
+    return _CONTROLS.sub(lambda found: spell(found[0])[1:-1], with_urls(str(text)))
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

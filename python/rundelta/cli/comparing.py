@@ -113,6 +113,7 @@ def compare(
     from rundelta.api.result import analysis_of
     from rundelta.base.settings import as_words
     from rundelta.report.prose.commands import Commands
+    from rundelta.store.buckets import bucket_url
     from rundelta.store.catalog import Catalog
 
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
@@ -129,7 +130,10 @@ def compare(
     else:
         refuse_column_options(options)
         result = getattr(runs, verb)(*sides, **options)
-        named = [*result.names, *(["--store", str(store)] if store and paths_shown else [])]
+        named = [
+            *result.names,
+            *(["--store", bucket_url(store) or str(store)] if store and paths_shown else []),
+        ]
         if sides[1] == "latest" and (skipped := Catalog.read(runs.root).passed_over("latest")):
             click.echo(f"note: {printable(skipped)}", err=True)
     analysis_of(result).commands = Commands((*named, *as_words(options)))
@@ -138,10 +142,14 @@ def compare(
 
 def are_files(sides: tuple[str, str], store: rd.Store) -> bool:
     """A stored run wins over a folder of the same name."""
+    from rundelta.store.buckets import bucket_url
     from rundelta.store.catalog import Catalog
     from rundelta.store.choosing import is_group
 
-    on_disk = [side for side in sides if side == "-" or os.path.lexists(side) or glob.glob(side)]  # noqa: PTH207
+    files = [side for side in sides if Path(side).is_file() or ("://" in side and bucket_url(side))]
+    if len(files) == 2:
+        return True
+    on_disk = [side for side in sides if side in ("-", *files) or os.path.lexists(side) or glob.glob(side)]  # noqa: PTH207
     if not on_disk and not any(Path(side).suffix[1:].isalpha() for side in sides):
         return False
     try:
@@ -149,9 +157,7 @@ def are_files(sides: tuple[str, str], store: rd.Store) -> bool:
     except StoreError:
         return True
     stored = [
-        side
-        for side in sides
-        if not Path(side).is_file() and (catalog.knows(side) or is_group(catalog, side))
+        side for side in sides if side not in files and (catalog.knows(side) or is_group(catalog, side))
     ]
     if len(stored) == 1 and on_disk and on_disk != stored:
         raise InputError(

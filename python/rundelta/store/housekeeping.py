@@ -11,6 +11,7 @@ from rundelta.base.durable import locked, make_folders, remove_folder, sync, wri
 from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.base.version import TOOL
+from rundelta.store import buckets
 from rundelta.store.catalog import NAMES, Catalog, chosen_names, require_free, tag_text
 from rundelta.store.descriptor import SHARED, SUMMARIES, register_writer, staging_folder
 from rundelta.store.locks import holding
@@ -45,6 +46,7 @@ def _forget_names(root: Path, run_ids: Iterable[str]) -> None:
             " = ".join(json.dumps(text, ensure_ascii=False) for text in entry) + "\n" for entry in entries
         )
         write_file(root / NAMES, "version = 1\n\n[names]\n" + "".join(lines))
+        buckets.publish(root / NAMES)
 
 
 def tag(root: Path, reference: str | Run, tags: Mapping[str, object]) -> Run:
@@ -79,6 +81,8 @@ def remove(root: Path, references: Iterable[str | Run], *, dry_run: bool = False
             for folder in results:
                 _set_aside(root, folder)
             for run_id in runs:
+                buckets.withdraw(root / run_id)
+                buckets.withdraw(root / SHARED / SUMMARIES / run_id)
                 remove_folder(root / run_id, staging_folder(root))
                 shutil.rmtree(root / SHARED / SUMMARIES / run_id, ignore_errors=True)
             _forget_names(root, runs)
@@ -87,6 +91,8 @@ def remove(root: Path, references: Iterable[str | Run], *, dry_run: bool = False
 
 def _set_aside(root: Path, folder: Path) -> None:
     place = root / SET_ASIDE / folder.parent.name / folder.name
+    buckets.copy_to(folder, place)
+    buckets.withdraw(folder)
     make_folders(place.parent)
     if place.exists():  # one id is one result
         remove_folder(place, staging_folder(root))
@@ -112,5 +118,6 @@ def prune(root: Path, *, any_settings: bool = False, dry_run: bool = False) -> l
         current = set(newest.values())
         superseded = [one.folder for one in ours if one.folder not in current]
         for folder in [] if dry_run else superseded:
+            buckets.withdraw(folder)
             remove_folder(folder, staging_folder(root))
     return [folder.name for folder in superseded]

@@ -14,7 +14,7 @@ from rundelta.store.engine import identifier, literal, query
 from rundelta.store.kept import find_kept, json_pointer
 from rundelta.store.manifest import Kept
 from rundelta.store.parts import read_parts
-from rundelta.store.run import Run
+from rundelta.store.run import Run, fetch
 from rundelta.store.user_columns import RUN_ID, UserColumns
 
 View = Callable[[Catalog], str]
@@ -57,6 +57,7 @@ def _describe(run: Run) -> dict[str, Any]:
 
 def episodes(catalog: Catalog, *, kept: bool = True) -> str:
     """Without `kept` it has no kept columns, which for some runs only a pass over their `meta` can name."""
+    fetch(catalog.runs)
     whole = [run for run in catalog.runs if not run.faults]
     scans = [whole[at : at + _RUNS_A_SCAN] for at in range(0, len(whole) or 1, _RUNS_A_SCAN)]
     found = {run_id: columns for runs in scans for run_id, columns in _kept(runs).items()} if kept else {}
@@ -110,6 +111,7 @@ def outcome_counts(catalog: Catalog) -> str:
 
 
 def run_events(catalog: Catalog) -> str:
+    fetch(catalog.runs, episodes=False)
     logs = ", ".join(map(literal, _in_each(catalog.runs, "events.jsonl")))
     run_name = _name_of("parse_path(filename)[-2]", catalog.runs)
     return query("views/run_events", logs=f"[{logs}]::VARCHAR[]", run_name=run_name)

@@ -12,8 +12,9 @@ from rundelta.base.canonical import digest
 from rundelta.base.column_names import REPEATED_KEY, listed, name_key, salt, words
 from rundelta.base.errors import InputError
 from rundelta.store.engine import cursor
-from rundelta.store.run import Source
+from rundelta.store.run import Run, Source
 from rundelta.store.schema import axis_label, condition_label
+from rundelta.store.summaries import read_summary
 from rundelta.summaries.regrouping import Regrouped, column_type, count_values, key_of
 
 _SEED = re.compile(r"(.+ )?(random|rng|env)?seed( id)?")
@@ -70,7 +71,9 @@ def _has_key(source: Source, key: str) -> bool:
 
 
 def _may_have_one_key(source: Source) -> bool:
-    """Its first episodes mostly settle this without a scan."""
+    """Its summary or its first episodes mostly settle this without a scan."""
+    if isinstance(source, Run) and (keys := read_summary(source, "keys")) is not None:
+        return len(keys) == 1
     with cursor() as connection:
         first = f"(SELECT replicate_index FROM {source.relation(connection)} LIMIT 2048)"
         return len(connection.sql(f"SELECT DISTINCT * FROM {first} LIMIT 2").fetchall()) == 1

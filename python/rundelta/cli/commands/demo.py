@@ -34,7 +34,7 @@ def command(store: Path) -> None:
     from rundelta.recording.demo import STORY, write_demo
     from rundelta.report.terminal import wrapped
 
-    before, after = write_demo(store)
+    before, after = write_demo(rd.Store(store).root)
     click.echo(wrapped(STORY, output.width()) + "\n")
     output.show(rd.Store(store).compare(before, after))
     click.echo("\nThe runs are yours to explore:\n")

@@ -19,8 +19,11 @@ def command(store: Path | None, launch: bool) -> None:
     rundelta ui --open
     """
     from rundelta import dashboard
+    from rundelta.store.buckets import is_mirrored
 
-    page = dashboard.build(rd.Store(store).root)
+    if is_mirrored(root := rd.Store(store).root):
+        raise rd.InputError(f"pages are not kept in a bucket: use rundelta serve --store {root}")
+    page = dashboard.build(root)
     click.echo(printable(page))
     if launch:
         click.launch(page.resolve().as_uri())
