@@ -3,7 +3,7 @@ from math import comb
 import numpy as np
 import polars as pl
 import pytest
-from scipy import optimize, stats
+from scipy import stats
 
 from rundelta.stats import miettinen_nurminen, tango
 from rundelta.stats.stratified import (
@@ -11,7 +11,6 @@ from rundelta.stats.stratified import (
     sample_test,
     stratified_fisher,
     stratified_half_width,
-    stratified_interval,
     stratified_p_min,
     stratified_score_interval,
 )
@@ -132,7 +131,7 @@ def test_a_p_equal_to_the_level_is_not_below_it():
 
 def test_groups_do_not_affect_each_other():
     *tables, group = random_strata(np.random.default_rng(2), 40)
-    for kernel in (stratified_fisher, mantel_haenszel, stratified_interval):
+    for kernel in (stratified_fisher, mantel_haenszel, stratified_score_interval):
         alone = [kernel(*one_group(*(column[group == g] for column in tables))) for g in range(40)]
         np.testing.assert_allclose(kernel(*tables, group), np.concatenate(alone, axis=-1), rtol=1e-7)
 
@@ -141,8 +140,8 @@ def test_swapping_the_runs_mirrors_everything():
     events_a, n_a, events_b, n_b, group = strata = random_strata(np.random.default_rng(3), 2000, most=60)
     swapped = events_b, n_b, events_a, n_a, group
     np.testing.assert_allclose(stratified_fisher(*swapped), stratified_fisher(*strata), rtol=1e-7)
-    lo, hi = stratified_interval(*strata)
-    np.testing.assert_allclose(stratified_interval(*swapped), (-hi, -lo), atol=1e-7)
+    lo, hi = stratified_score_interval(*strata)
+    np.testing.assert_allclose(stratified_score_interval(*swapped), (-hi, -lo), atol=1e-7)
     delta = mantel_haenszel(*strata)
     assert np.all((lo >= -1) & (lo <= delta) & (delta <= hi) & (hi <= 1) & (lo < hi))
 
@@ -156,37 +155,6 @@ def test_p_min_is_the_least_p_of_any_outcome():
     p = stratified_fisher(events_a, np.tile(n_a, count), events_b, np.tile(n_b, count), group)
     assert stratified_p_min(n_a, n_b, group[:2]) == pytest.approx(p.min()) == 2 / (15 * 4)
     assert stratified_p_min(*one_group(1, 1)) == pytest.approx(1)
-
-
-def slow_variance(events_a, n_a, events_b, n_b, delta):
-    def loss(a):
-        return -stats.binom._logpmf(events_a, n_a, a) - stats.binom._logpmf(events_b, n_b, a + delta)
-
-    bounds = max(0, -delta), min(1, 1 - delta)
-    a = optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-11}).x
-    return (a * (1 - a) / n_a + (a + delta) * (1 - a - delta) / n_b) * (n_a + n_b) / (n_a + n_b - 1)
-
-
-@pytest.mark.parametrize("level", [0.8, 0.95, 0.9999])
-def test_the_score_is_critical_at_each_limit(level):
-    *tables, group = strata = random_strata(np.random.default_rng(4), 25)
-    for g, limits in enumerate(zip(*stratified_interval(*strata, level), strict=True)):
-        events_a, n_a, events_b, n_b = own = [column[group == g] for column in tables]
-        weight = 1 / (1 / n_a + 1 / n_b)
-        delta = np.average(events_b / n_b - events_a / n_a, weights=weight)
-        assert mantel_haenszel(*strata)[g] == pytest.approx(delta)
-        for limit, side in zip(limits, (-1, 1), strict=True):
-            if delta == side:
-                assert limit == side
-                continue
-            variance = sum(weight**2 * [slow_variance(*table, limit) for table in zip(*own, strict=True)])
-            score = weight.sum() * (limit - delta) / np.sqrt(variance)
-            assert score == pytest.approx(side * stats.norm.isf((1 - level) / 2), rel=1e-4)
-
-
-def test_ten_tasks_that_always_pass_once():
-    lo, hi = stratified_interval(*one_group([1] * 10, 1, 1, 1))
-    assert (lo[0], hi[0]) == pytest.approx((-0.4345, 0.4345), abs=5e-5)
 
 
 @pytest.mark.parametrize("level", [0.8, 0.95, 0.9999])
@@ -264,7 +232,6 @@ def test_no_strata_give_no_groups():
     none = np.empty(0, np.int64)
     assert stratified_fisher(*[none] * 5).shape == mantel_haenszel(*[none] * 5).shape == (0,)
     assert stratified_p_min(*[none] * 3).shape == (0,)
-    assert np.shape(stratified_interval(*[none] * 5)) == (2, 0)
     assert np.shape(stratified_score_interval(*[none] * 5)) == (2, 0)
     assert np.shape(sample_test(np.empty(0), none)) == (3, 0)
 
@@ -295,18 +262,22 @@ def test_p_on_real_runs(shared, folder, before, after, p):
     assert f"{stratified_fisher(*real_strata(shared, folder, before, after))[0]:.3g}" == p
 
 
-@pytest.mark.parametrize(
-    ("folder", "before", "after", "expected"),
-    [
-        ("terminal_bench", "droid_sonnet-4", "droid_gpt-5", (0.02, -0.02262, 0.06515)),
-        ("swe_bench_verified", "sonnet-4", "gpt-5", (0.002, -0.03963, 0.04427)),
-    ],
-)
-def test_intervals_on_real_runs(shared, folder, before, after, expected):
-    strata = real_strata(shared, folder, before, after)
-    assert np.ravel([mantel_haenszel(*strata), *stratified_interval(*strata)]) == pytest.approx(
-        expected, abs=5e-6
-    )
+def test_one_trial_a_task_on_real_runs_gives_the_paired_interval(shared):
+    before, _, after, *_ = strata = real_strata(shared, "swe_bench_verified", "sonnet-4", "gpt-5")
+    paired = tango((before > after).sum(), (before < after).sum(), 500)
+    assert mantel_haenszel(*strata) == pytest.approx(0.002)
+    assert np.ravel(stratified_score_interval(*strata)) == pytest.approx(np.ravel(paired))
+
+
+@pytest.mark.parametrize(("trials", "most"), [(1, 1.2), (2, 1.12), (5, 1.06)])
+def test_the_interval_is_near_its_true_width_on_real_rates(shared, trials, most):
+    passed, n, *_ = real_strata(shared, "terminal_bench", "droid_sonnet-4", "droid_gpt-5")
+    rates, group = passed / n, np.repeat(np.arange(500), len(n))
+    a, b = np.random.default_rng(0).binomial(trials, np.tile(rates, 500), (2, len(group)))
+    lo, hi = stratified_score_interval(a, 0 * a + trials, b, 0 * b + trials, group)
+    true = 1.96 * np.sqrt(np.mean(2 * rates * (1 - rates)) / trials / len(n))
+    assert 1 < np.mean(hi - lo) / 2 / true < most
+    assert np.mean((lo < 0) & (hi > 0)) > 0.93
 
 
 def test_sample_test_on_real_runs(shared):

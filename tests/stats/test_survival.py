@@ -3,7 +3,7 @@ import pytest
 
 from rundelta.stats import miettinen_nurminen
 from rundelta.stats.arrays.segments import Segments
-from rundelta.stats.stratified import stratified_interval
+from rundelta.stats.stratified import stratified_score_interval
 from rundelta.stats.survival import incidence, incidence_curves
 from tests.stats.life_tables import CENSORED, EVENTS, life_table, melanoma, random_conditions
 
@@ -71,7 +71,7 @@ def test_intervals_cover_under_heavy_censoring():
     a, b, _ = life_table([(run(0.3, 0.4), run(0.7, 1.2)) for _ in range(3000)])
     counts = [part[0] for arm in (a, b) for part in incidence(arm)[2:]]
     change = truth(0.7) - truth(0.3)
-    for lo, hi in (miettinen_nurminen(*counts), stratified_interval(*counts, np.arange(3000) // 3)):
+    for lo, hi in (miettinen_nurminen(*counts), stratified_score_interval(*counts, np.arange(3000) // 3)):
         assert np.mean((lo < change) & (change < hi)) == pytest.approx(0.95, abs=0.02)
 
 

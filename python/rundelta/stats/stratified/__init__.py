@@ -56,20 +56,6 @@ def mantel_haenszel(events_a: Array, n_a: Array, events_b: Array, n_b: Array, gr
 
 
 @kernel_settings()
-def stratified_interval(
-    events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints, level: float = 0.95
-) -> tuple[Floats, Floats]:
-    """The score interval of Miettinen and Nurminen (1985) around `mantel_haenszel`, with its weights.
-
-    Counts may be fractional, as float64.
-    """
-    tables, group, copies = _distinct_tables(group, events_a, n_a, events_b, n_b)
-    estimate, variance = mantel_haenszel(*(tables * copies), group), _common_variance(tables, group, copies)
-    z = quantile(level)
-    return score_interval(estimate, variance, z, z * np.sqrt(variance(estimate, np.arange(len(estimate)))))
-
-
-@kernel_settings()
 def stratified_score_interval(
     events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints, level: float = 0.95
 ) -> tuple[Floats, Floats]:

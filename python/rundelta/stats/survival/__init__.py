@@ -59,7 +59,7 @@ class Incidence(NamedTuple):
     """Per cell, the chance of ending in the event by the horizon.
 
     For an interval on a change, give both runs' `events` and `size` to `miettinen_nurminen` or, flattened, to
-    `stratified_interval`. They have the right rate and variance, and without censoring they are the counts.
+    `stratified_score_interval`. They have the right rate and variance, and without censoring they are the counts.
     """
 
     rate: Floats
