@@ -53,7 +53,7 @@ def unchanged(world, rng, trials):
         check = world.run(rng)
         loss, clean = check.gate.loss.max(), not (check.gate.failed or check.gate.suspects.any())
         return {
-            "alarm": bool(check.levels.words),
+            "alarm": bool(check.levels.all_signs.any()),
             "passed": check.verdict == "passed",
             "plan margin": advised["plan"],
             "cleared plan margin": loss <= advised["plan"],
@@ -96,7 +96,7 @@ def rules(world, rng, trials, loss):
             "loss": size,
             "verdict": check.verdict == "failed",
             "conditions only": check.gate.failing(cells.sign * cells.holm).any(),
-            "total only": check.gate.failing(total.test.sign * (total.holm() < cells.q)).any(),
+            "total only": check.gate.failing(total.test.sign * (total.holm(np.ones(1)) < cells.q)).any(),
         }
 
     return _shares(trial, trials)
@@ -129,7 +129,7 @@ def limits(world, rng, trials, kind="limits"):
 def _caught_overall(world, rng, answer):
     """Under the change that a plan's answer names, in the direction that it found hardest."""
     sign = 1 if answer.rate_after > answer.rate_before else -1
-    return bool(world.sized(answer.replicates).run(rng, world.moved(sign * answer.change)).levels.words)
+    return bool(world.sized(answer.replicates).run(rng, world.moved(sign * answer.change)).levels.all_signs.any())
 
 
 def planned(world, rng, trials):
@@ -147,7 +147,7 @@ def planned(world, rng, trials):
         return {
             "change": _caught_overall(world, rng, plans["change"]),
             "budget": _caught_overall(world, rng, plans["budget"]),
-            "condition": bool(world.sized(one.replicates).run(rng, after, before).levels.words),
+            "condition": bool(world.sized(one.replicates).run(rng, after, before).levels.all_signs.any()),
         }
 
     return _shares(trial, trials)

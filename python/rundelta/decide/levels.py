@@ -95,6 +95,11 @@ class Pooled:
         return weighted_holm(p, np.broadcast_to(weights / len(family), p.shape), rest)[place]
 
 
+def offered_to_conditions(q: float, others: int, large: bool) -> float:
+    """Their part of q beside so many other levels. They are `large` if Holm's procedure could count one."""
+    return q / (others + 1) if large or not others else q * SMALL_SHARE
+
+
 class Levels:
     """Which tests count. The levels in play share q, with a step-down procedure inside each.
 
@@ -113,7 +118,7 @@ class Levels:
             playing["slices"] = (least < cells.q * slices.weights / self.events).any()
         others = sum(map(bool, playing.values()))
         large = cells.p_min.min() ** growth < cells.q / cells.size
-        offered = cells.q / (others + 1) if large or not others else cells.q * SMALL_SHARE
+        offered = offered_to_conditions(cells.q, others, large)
         self.conditions_share = self._nulls.spend(offered) if self._nulls else offered * (large or not others)
         self.in_play = [
             name for name, plays in (playing | {"conditions": self.conditions_share}).items() if plays

@@ -1,7 +1,8 @@
 """The ways to slice a grid: by a value or a tag, by a range of an ordered axis, and by two axes at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, product
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from rundelta.summaries.inference import names_things
 
 SCHEMA = {"axis": pl.String, "value": pl.String, "conditions": pl.Int64}
 NAMES = {"label": pl.String, "filter": pl.String}  # for people, and as `where` takes it
-MOST_CUTS = 24  # of one ordered axis
+MOST_CUTS, MOST_BAND_CUTS = 24, 9  # of one ordered axis: for ranges with one end, and with two
 MOST_WORK, MOST_WAYS = 250_000, 200  # conditions in all the ranges and pairs together, and ways to make those
 PLAIN_SHARE = 0.6  # of the level's error rate, for single values and tags
 
@@ -67,13 +68,20 @@ def slices_of(
     by_value = {axis: _by_value(axis, column, order.get(axis)) for axis, column in columns.items()}
     plain = [way for way, _ in by_value.values() if 1 < way.groups.size < size]
     plain += [_by_tag(name, found, conditions["config_hash"]) for name, found in tags.items()]
-    ranges, cuts, left_out = [], min(MOST_CUTS, MOST_WORK // size), []
+    ranges, bands, cuts, left_out = [], [], min(MOST_CUTS, MOST_WORK // size), []
     for axis, (way, values) in by_value.items():
         if values.count() > 2 and (axis in order or (values.dtype.is_float() and not names_things(axis))):
-            ranges += [_by_range(way, values, cuts, axis in order)] if cuts else []
+            ends = [
+                span for at in _cuts(values, cuts) for span in ((values.null_count(), at), (at, len(values)))
+            ]
+            # A boundary that moved shows as a band, with no change on either side.
+            inner = list(combinations(_cuts(values, min(MOST_BAND_CUTS, isqrt(MOST_WORK // size))), 2))
+            ranges += [_by_range(way, values, ends, axis in order)] if ends else []
+            bands += [_by_range(way, values, inner, axis in order)] if inner and cuts == MOST_CUTS else []
             if cuts < min(values.count() - 1, MOST_CUTS):
                 left_out.append(f"{'some ' * bool(cuts)}ranges of {axis}")
-    compound, work = list(ranges), sum(len(way.groups.member) for way in ranges)
+    compound = [*ranges, *bands]
+    work = sum(len(way.groups.member) for way in compound)
     for one, other in _pairs(plain, ranges):
         more = int(
             np.bincount(one.groups.member, minlength=size) @ np.bincount(other.groups.member, minlength=size)
@@ -129,26 +137,31 @@ def _by_tag(name: str, found: pl.DataFrame, hashes: pl.Series) -> Way:
     return Way(name, groups, names)
 
 
-def _by_range(way: Way, values: pl.Series, cuts: int, binned: bool) -> Way:
-    """Up to and from some of the values, which are in order after any null."""
+def _by_range(way: Way, values: pl.Series, spans: Iterable[tuple[int, int]], binned: bool) -> Way:
+    """Each span is a start and a stop among the values, which are in order after any null."""
     first, column, code = values.null_count(), plain_identifier(way.axis), way.groups.group
     texts, literals = values.to_frame("value").select(_as_text(values), quoted=_literal(values)).get_columns()
     parts, rows = [], []
-    for cut in np.unique(
-        np.linspace(first, len(values), cuts + 2)[1:-1].round().clip(first + 1, len(values) - 1)
-    ):
-        for word, sign, edge, span in (
-            ("up to", "<=", int(cut) - 1, (first, int(cut))),
-            ("from", ">=", int(cut), (int(cut), len(values))),
-        ):
-            member = np.flatnonzero((code >= span[0]) & (code < span[1]))
-            parts.append(Groups(member, np.zeros(len(member), np.int64), 1))
-            value, test = f"{word} {texts[edge]}", f"{column} {sign} {literals[edge]}"
-            if binned:  # their labels read "0.2 to 0.4"
-                value = f"{word} {texts[edge].split(' to ')[-(word == 'up to')]}"
-                test = f"{column} IN ({', '.join(literals[span[0] : span[1]])})"
-            rows.append((value, f"{way.axis} is {value}", test))
+    for start, stop in spans:
+        member = np.flatnonzero((code >= start) & (code < stop))
+        parts.append(Groups(member, np.zeros(len(member), np.int64), 1))
+        low, high = texts[start].split(" to ")[0], texts[stop - 1].split(" to ")[-1]  # a bin is "0.2 to 0.4"
+        if start == first:
+            value, test = f"up to {high}", f"<= {literals[stop - 1]}"
+        elif stop == len(values):
+            value, test = f"from {low}", f">= {literals[start]}"
+        else:
+            value, test = f"{low} to {high}", f"BETWEEN {literals[start]} AND {literals[stop - 1]}"
+        test = f"IN ({', '.join(literals[start:stop])})" if binned else test
+        rows.append((value, f"{way.axis} is {value}", f"{column} {test}"))
     return Way(way.axis, Groups.joined(parts), pl.LazyFrame(rows, ["value", *NAMES], orient="row"))
+
+
+def _cuts(values: pl.Series, most: int) -> list[int]:
+    """Places between the values, evenly spread."""
+    first, last = values.null_count(), len(values)
+    places = np.linspace(first, last, most + 2)[1:-1].round().clip(first + 1, last - 1)
+    return np.unique(places).astype(np.int64).tolist()
 
 
 def _crossed(one: Way, other: Way, conditions: int) -> Way:
