@@ -119,11 +119,13 @@ class Levels:
         others = sum(map(bool, playing.values()))
         large = cells.p_min.min() ** growth < cells.q / cells.size
         offered = offered_to_conditions(cells.q, others, large)
-        self.conditions_share = self._nulls.spend(offered) if self._nulls else offered * (large or not others)
+        if others and not large and (not self._nulls or cells.p_min.min() >= offered):
+            offered = 0.0
+        self.conditions_share = self._nulls.spend(offered) if self._nulls and offered else offered
         self.in_play = [
             name for name, plays in (playing | {"conditions": self.conditions_share}).items() if plays
         ]
-        self.share = (cells.q - self.conditions_share) / others if others else self.conditions_share
+        self.share = (cells.q - self.conditions_share) / others if others else cells.q
 
     @cached_property
     def _nulls(self) -> Family | None:
