@@ -1,4 +1,4 @@
-"""A plan, for a terminal or a notebook."""
+"""A plan, or what reruns settled, for a terminal or a notebook."""
 
 from collections.abc import Sequence
 
@@ -10,8 +10,8 @@ from rundelta.report.terminal import headline, labelled
 Details = Sequence[tuple[str, str]]
 
 
-def plan_text(sentence: str, details: Details, width: int | None = None) -> Text:
-    return Text("\n").join([headline("plan", sentence, width), *labelled(details, width)])
+def plan_text(sentence: str, details: Details, width: int | None = None, word: str = "plan") -> Text:
+    return Text("\n").join([headline(word, sentence, width), *labelled(details, width)])
 
 
 def plan_markdown(sentence: str, details: Details) -> str:

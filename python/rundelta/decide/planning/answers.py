@@ -1,17 +1,20 @@
-"""Solving a design for whichever of the replicates, the change and the power was not given."""
+"""Solving a design for whichever of the size, the change and the power was not given."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import floor
+from math import isfinite
 
 from rundelta.base.errors import InputError
 from rundelta.base.numbers import rounded_up
+from rundelta.decide.cautions import normal_score
 from rundelta.decide.planning.design import Design
-from rundelta.decide.planning.power import chance, in_play, margin, rooms
+from rundelta.decide.planning.power import LEAST_RUNS, Chance, Changes, Size, chance, margin, shares
 from rundelta.stats.arrays.arguments import MOST_TRIALS
-from rundelta.stats.limits.grid import STEPS
+from rundelta.stats.looks import budget_power, budget_used
 
 MOST_EPISODES = MOST_TRIALS
+_UNEVEN = 16  # sizes up to which power can drop, as another level comes into play
 
 
 @dataclass(frozen=True)
@@ -27,63 +30,143 @@ class Answer:
     rate_after: float | None = None
     alpha: float | None = None  # what the test's p must be below
     in_play: tuple[str, ...] = ()
+    runs: int | None = None  # on each side, where runs differ
+    unit: str = "rate"
+    relative: float | None = None  # the change over the value before
 
 
-def answer(design: Design, level: str, replicates: int | None, change: float | None, power: float) -> Answer:
-    """For the level `overall` or `condition`, given the replicates, the change or both."""
-    if change and change > _most_room(design, level) + 1e-12:
-        if level == "overall":
-            raise InputError(
-                f"no rate has room for a change of {change:g}: give at most {_most_room(design, level):.3g}"
-            )
-        return Answer(replicates, replicates and replicates * design.conditions, change)
-    if change and not replicates:
-        replicates = _least_replicates(design, level, change, power)
-    elif replicates and not change:
-        change = _least_change(design, level, replicates, power)
+@dataclass(frozen=True)
+class Stopping:
+    """A check after every round, which stops once it passes or fails. Sizes are episodes in each run."""
+
+    budget: int
+    power: float
+    margin: float
+    unchanged: int  # the episodes to expect if nothing changed,
+    changed: int  # and after a loss the size of the change
+
+
+def answer(
+    design: Design, level: str, size: Size | None, changes: Changes | None, power: float, each_run: int
+) -> Answer:
+    """For the level `overall` or `condition`, given the size, the changes or both.
+
+    Where runs differ, the size that is solved for is their number, at `each_run` replicates.
+    """
+
+    def sized(count: int) -> Size:
+        return Size(each_run, count) if design.source_runs else Size(count)
+
+    def enough(count: int) -> bool:
+        found = chance(design, level, sized(count), changes or ())
+        return found is not None and found.power >= power
+
+    if not changes:
+        assert size is not None, "there is something to plan for"
+        return least_change(design, level, size, 0, power)
+    if not (found := chance(design, level, size or sized(LEAST_RUNS), changes)) and level == "overall":
+        most = max(noise.room(sign) for noise in design.overall for sign in (1, -1) if noise.unit == "rate")
+        raise InputError(
+            f"no rate has room for a change of {max(filter(None, changes)):g}: give at most {most:.3g}"
+        )
+    if not size and found:
+        most = MOST_EPISODES // design.conditions // sized(1).total
+        count = _least(enough, LEAST_RUNS if design.source_runs else 1, most, _UNEVEN * (level == "overall"))
+        size, found = (sized(count), chance(design, level, sized(count), changes)) if count else (None, None)
+    noise, change = next(pair for pair in zip(design.overall, changes, strict=True) if pair[1])
+    return _answer(design, size, found, change, noise.event, noise.unit)
+
+
+def least_change(design: Design, level: str, size: Size, event: int, power: float) -> Answer:
+    """In this event. Rates have one unit, so for one of them it is the least in all."""
+    noises = design.overall if level == "overall" and design.pooled else design.condition
+    alike = [at == event or noise.unit == noises[event].unit == "rate" for at, noise in enumerate(noises)]
+    sizes = max((noise.changes() for noise, taken in zip(noises, alike, strict=True) if taken), key=len)
+
+    def at(change: float) -> Chance | None:
+        return chance(design, level, size, [change * taken for taken in alike])
+
+    least = bisect_left(sizes, True, key=lambda change: bool((found := at(change)) and found.power >= power))
+    found = at(sizes[least]) if least < len(sizes) else None
+    return _answer(design, size, found, None, noises[event].event, noises[event].unit)
+
+
+def _answer(
+    design: Design,
+    size: Size | None,
+    found: Chance | None,
+    change: float | None,
+    event: str | None,
+    unit: str,
+) -> Answer:
+    replicates, runs = size or (None, None)
     episodes = replicates and replicates * design.conditions
-    if not (replicates and change):
-        return Answer(replicates, episodes, change)
-    found = chance(design, level, replicates, change)
-    before = found.noise.rate
-    after = min(max(round(before + found.sign * change, 12), 0.0), 1.0)
-    playing = tuple(in_play(design, replicates))
+    if not (size and found):
+        return Answer(
+            replicates, episodes, change, event=event if unit != "rate" else None, runs=runs, unit=unit
+        )
+    noise, is_rate = found.noise, found.noise.unit == "rate"
     return Answer(
-        replicates, episodes, change, found.power, found.noise.event, before, after, found.alpha, playing
+        replicates,
+        episodes,
+        abs(found.change),
+        found.power,
+        noise.event,
+        noise.before if is_rate else None,
+        min(max(round(noise.before + found.change, 12), 0.0), 1.0) if is_rate else None,
+        found.alpha,
+        shares(design, size.total).in_play,
+        runs,
+        noise.unit,
+        abs(found.change / noise.before) if noise.before else None,
     )
 
 
-def margins(design: Design, replicates: int) -> dict[str, float]:
+def margins(design: Design, size: Size) -> dict[str, float]:
     """Per event, as `--margin` takes them; a stated rate stands for every event."""
-    return {noise.event or "*": rounded_up(margin(design, noise, replicates)) for noise in design.overall}
+    found = {noise.event or "*": margin(design, noise, size) for noise in design.overall}
+    return {event: rounded_up(size) for event, size in found.items() if isfinite(size)}
 
 
-def _most_room(design: Design, level: str) -> float:
-    return max(room for room, _, _ in rooms(getattr(design, level)))
+def stopping(
+    design: Design, fixed: Answer, is_given: bool, accepted: Changes, power: float
+) -> Stopping | None:
+    """Within the size that was given, or else within the least that has the power.
 
+    The margin is the one `accepted` for the event, or else the change.
+    """
+    if fixed.runs or not (fixed.power and fixed.change and fixed.replicates):
+        return None
+    event = [noise.event for noise in design.overall].index(fixed.event)
+    changes = [fixed.change * (at == event) for at in range(len(design.overall))]
 
-def _least_replicates(design: Design, level: str, change: float, power: float) -> int | None:
-    """Power drops where another level comes into play, so search with all in play, then walk back."""
-    most = MOST_EPISODES // design.conditions
-    levels = len(in_play(design, most))
+    def at(replicates: int) -> tuple[float, float]:
+        """The change in standard errors that gives a fixed size its power, and alpha."""
+        found = chance(design, "overall", Size(replicates), changes)
+        assert found is not None, "the change has room"
+        z_power = normal_score(min(max(found.power, 1e-12), 1 - 1e-12))
+        return max(z_power - normal_score(found.alpha / 2), 0), found.alpha
 
-    def enough(replicates: int, levels: int = levels) -> bool:
-        return chance(design, level, replicates, change, levels).power >= power
-
-    high = 1
-    while not enough(high):
-        if high == most:
-            return None
-        high = min(2 * high, most)
-    least = bisect_left(range(high), True, high // 2 + 1, key=enough)
-    while least > 1 and enough(least - 1, 0):
-        least -= 1
-    return least
-
-
-def _least_change(design: Design, level: str, replicates: int, power: float) -> float | None:
-    steps = range(floor(_most_room(design, level) * STEPS + 1e-6) + 1)
-    least = bisect_left(
-        steps, True, 1, key=lambda step: chance(design, level, replicates, step / STEPS).power >= power
+    rounds = fixed.replicates
+    if not is_given:
+        most = MOST_EPISODES // design.conditions
+        rounds = _least(lambda count: bool(budget_power(*at(count)) >= power), rounds, most)
+    if not rounds or rounds < 2:
+        return None
+    loss, (drift, alpha) = accepted[event] or fixed.change, at(rounds)
+    error = margin(design, design.overall[event], Size(rounds)) / (normal_score(0.975) + normal_score(0.95))
+    unchanged, changed = (  # a stop waits for the end of its round
+        round(min(max(float(share) * rounds + 0.5, 1), rounds) * design.conditions)
+        for share in (budget_used(loss / error, 0.05), budget_used(drift, alpha))
     )
-    return least / STEPS if least < len(steps) else None
+    return Stopping(rounds * design.conditions, float(budget_power(drift, alpha)), loss, unchanged, changed)
+
+
+def _least(enough: Callable[[int], bool], low: int, most: int, uneven: int = 0) -> int | None:
+    """Sizes up to `uneven` are tried one by one."""
+    high = low
+    while not enough(high):
+        if high >= most:
+            return None
+        low, high = high + 1, min(high + 1 if high < uneven else 2 * high, most)
+    return bisect_left(range(high), True, low, key=enough)

@@ -1,93 +1,130 @@
 """The chance that a change counts under a design, and the margin that the design supports.
 
-A change turns every episode that has room to move with the same chance. Power is that of Holm's first step
-at one level. Later steps and the other levels can only add to it.
+Power is that of the first step at one level. Later steps and the other levels can only add to it.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr
 
 from rundelta import stats
-from rundelta.decide.planning.design import Design, Noise
-from rundelta.decide.verdict import Z_95, supported_margin
+from rundelta.decide.levels import offered_to_conditions
+from rundelta.decide.planning.design import Design
+from rundelta.decide.planning.noise import TYPICAL, Noise
+from rundelta.stats.means.intervals import student
 
+Changes = Sequence[float | None]  # for each event, the size to catch, if any
+LEAST_RUNS = 3  # a side: fewer are pooled, and their spread is no part of the test
 _SLACK = 1e-12
-_MOST_FISHER = 2000  # beyond it, matching at random loses next to nothing and is far quicker to sum
+
+
+class Size(NamedTuple):
+    replicates: int  # episodes a condition, in each run
+    runs: int | None = None  # on each side, where runs differ
+
+    @property
+    def total(self) -> int:
+        return self.replicates * (self.runs or 1)
+
+
+class Shares(NamedTuple):
+    """Of q, as `Levels` would make them."""
+
+    in_play: tuple[str, ...]
+    overall: float  # at the least
+    conditions: float
 
 
 class Chance(NamedTuple):
-    """For the event and the direction in which the change is hardest to catch."""
+    """For the event and the direction in which its change is hardest to catch."""
 
     power: float
     alpha: float
     noise: Noise
-    sign: int
+    change: float  # signed
 
 
-def in_play(design: Design, replicates: int) -> list[str]:
-    """The levels that `Levels` would share q between, with these arm sizes in every condition."""
-    if design.conditions == 1:
-        return ["conditions"]
-    n = replicates
+@lru_cache(maxsize=256)
+def shares(design: Design, replicates: int) -> Shares:
+    """With these arm sizes in every condition. Conditions are taken to spend all that they are offered."""
+    n, q = replicates, design.q
     p_min = float(stats.mcnemar_p_min(n) if design.paired else stats.fisher_p_min(n, n))
-    families = {
-        "overall": (design.conditions, design.pooled_events),
-        "slices": (design.largest_slice, design.slices * design.pooled_events),
-        "conditions": (1, design.conditions * design.events),
-    }
-    return [
+    sets = {"overall": [(design.conditions, 1.0)], "slices": design.slice_weights} if design.pooled else {}
+    others = [
         level
-        for level, (size, tests) in families.items()
-        if tests and 2 * (p_min / 2) ** size < design.q / tests
+        for level, found in sets.items()
+        if any(2 * (p_min / 2) ** size < q * weight / design.pooled_events for size, weight in found)
     ]
+    offered = offered_to_conditions(q, len(others), p_min < q / (design.conditions * design.events))
+    if others and p_min >= offered:
+        return Shares(tuple(others), q / len(others), 0)
+    return Shares((*others, "conditions"), (q - offered) / len(others) if others else offered, offered)
 
 
-def rooms(noises: Sequence[Noise]) -> list[tuple[float, Noise, int]]:
-    """How far each event can fall and rise, with the sign."""
-    return [(room, noise, sign) for noise in noises for room, sign in ((noise.rate, -1), (1 - noise.rate, 1))]
+@lru_cache(maxsize=256)
+def alpha_of(design: Design, level: str, replicates: int) -> float:
+    """What a test's p must be below, at the level `overall` or `condition`."""
+    found, tests = shares(design, replicates), design.conditions * design.events
+    if level == "overall" and design.pooled:
+        return found.overall / design.pooled_events
+    share = found.conditions or design.q  # with no share, no p can be so small
+    if not design.pooled or not found.conditions:
+        return share / tests
+    # The other conditions are charged what their margins let them spend, which is known only on average.
+    t = np.geomspace(share / tests, share, 200)
+    spent = np.mean([noise.nulls(replicates, design.paired).total(t) for noise in design.overall], axis=0)
+    spent *= (tests - 1) / TYPICAL
+    return float(t[t + spent + np.sqrt(t * spent) < share].max(initial=t[0]))
 
 
-def chance(design: Design, level: str, replicates: int, change: float, levels: int = 0) -> Chance:
-    """At the level `overall` or `condition`. Some event must have room for the change."""
-    pooled = level == "overall" and design.conditions > 1
-    share = design.q / (levels or max(len(in_play(design, replicates)), 1))
-    alpha = share / (design.pooled_events if pooled else design.events * design.conditions)
-    cases = [case for case in rooms(getattr(design, level)) if case[0] >= change - _SLACK]
-    room, discordance, effect = np.array([(room, n.discordance, n.design_effect) for room, n, _ in cases]).T
-    left = np.maximum(room - change, 0)
-    if pooled or design.paired or replicates > _MOST_FISHER:
-        # Unpaired episodes, matched at random in their condition, make a test just short of the real one.
-        against = np.minimum(discordance / 2 * left / room, np.maximum(1 - change, 0) / 2)
-        pairs = np.floor(replicates * (design.conditions if pooled else 1) / effect)
-        power = stats.mcnemar_power(np.minimum(against + change, 1 - against), against, pairs, alpha)
-    else:
-        power = stats.fisher_power(room, left, replicates, replicates, alpha)
-    worst = int(power.argmin())
-    return Chance(float(power[worst]), alpha, *cases[worst][1:])
+def has_room(noise: Noise, change: float) -> bool:
+    return noise.room(-1 if change < 0 else 1) >= abs(change) - _SLACK
 
 
-def margin(design: Design, noise: Noise, replicates: int) -> float:
+def chance(design: Design, level: str, size: Size, changes: Changes) -> Chance | None:
+    """None if no event has room for its change."""
+    pooled = level == "overall" and design.pooled
+    alpha, conditions = alpha_of(design, level, size.total), design.conditions if pooled else 1
+
+    def power(noise: Noise, change: float) -> float:
+        own = noise.power(change, size.total, conditions, design.paired, alpha)
+        if not size.runs:
+            return own
+        # The episodes' test and the runs' must both count. They go together, so the product is the least.
+        error, critical = _run_error(noise, size, conditions), _student(2 * size.runs - 2, alpha / 2)
+        return own * float(stdtr(_freedom(design, size.runs), abs(change) / error - critical))
+
+    cases = [
+        Chance(power(noise, sign * change), alpha, noise, sign * change)
+        for noise, change in zip(design.overall if pooled else design.condition, changes, strict=True)
+        for sign in (-1, 1)
+        if change and has_room(noise, sign * change)
+    ]
+    return min(cases, key=lambda case: case.power, default=None)
+
+
+def margin(design: Design, noise: Noise, size: Size) -> float:
     """The margin that a check of an unchanged system clears 19 times in 20."""
-    episodes = replicates * design.conditions / noise.design_effect
-    if design.paired:
-        each_way = episodes * noise.discordance / 2
-        half_width = float(stats.tango(each_way, each_way, episodes)[1])
-    else:
-        half_width = _stratified_half_width(noise, replicates, episodes)
-    return min(supported_margin(half_width), 1)
+    own = noise.margin(size.total, design.conditions, design.paired)
+    if not size.runs:
+        return own
+    reach = _student(2 * size.runs - 2, 0.025) + _student(_freedom(design, size.runs), 0.05)
+    return max(own, reach * _run_error(noise, size, design.conditions))
 
 
-def _stratified_half_width(noise: Noise, replicates: int, episodes: float) -> float:
-    """Solves Miettinen and Nurminen's score equation, N·h² = z²·(discordance + c·h·(1 − h)), for h.
+def _student(freedom: float, tail: float) -> float:
+    return float(student(np.asarray(freedom, np.float64), np.asarray(tail)))
 
-    The second term is the variance that it gives to conditions whose episodes all agree.
-    """
-    rate, both = noise.rate, 2 * replicates
-    varying = noise.discordance / (2 * rate * (1 - rate)) if noise.discordance else 0
-    agreeing = 1 - varying * (1 - rate**both - (1 - rate) ** both)
-    c = agreeing * both / (both - 1)
-    a = episodes / Z_95**2 + c
-    return (c + sqrt(c * c + 4 * a * noise.discordance)) / (2 * a)
+
+def _run_error(noise: Noise, size: Size, conditions: int) -> float:
+    variance = 2 * noise.run_sd**2 + noise.variance / (size.replicates * conditions)
+    return max(sqrt(variance / (size.runs or 1)), _SLACK)
+
+
+def _freedom(design: Design, runs: int) -> float:
+    """The runs' spread is estimated twice: by the pilot, and again by the test."""
+    return 1 / (1 / (design.run_freedom or np.inf) + 1 / (2 * runs - 2))
