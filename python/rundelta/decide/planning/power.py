@@ -96,7 +96,7 @@ def chance(design: Design, level: str, size: Size, changes: Changes) -> Chance |
             return own
         # The episodes' test and the runs' must both count. They go together, so the product is the least.
         error, critical = _run_error(noise, size, conditions), _student(2 * size.runs - 2, alpha / 2)
-        return own * float(stdtr(_freedom(design, size.runs), abs(change) / error - critical))
+        return own * float(stdtr(_freedom(design, size.runs), np.asarray(abs(change) / error - critical)))
 
     cases = [
         Chance(power(noise, sign * change), alpha, noise, sign * change)
