@@ -129,7 +129,9 @@ def limits(world, rng, trials, kind="limits"):
 def _caught_overall(world, rng, answer):
     """Under the change that a plan's answer names, in the direction that it found hardest."""
     sign = 1 if answer.rate_after > answer.rate_before else -1
-    return bool(world.sized(answer.replicates).run(rng, world.moved(sign * answer.change)).levels.all_signs.any())
+    return bool(
+        world.sized(answer.replicates).run(rng, world.moved(sign * answer.change)).levels.all_signs.any()
+    )
 
 
 def planned(world, rng, trials):
