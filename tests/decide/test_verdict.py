@@ -208,3 +208,13 @@ def test_lost_parts_and_time_outs_past_the_horizon_are_inconclusive(tmp_path):
     for after, cause in ("slow", "600 episodes of slow ran past"), ("holed", "holed has lost parts"):
         result = rd.Store(tmp_path).check("a", after)
         assert result.verdict == "inconclusive" and cause in result.sentence
+
+
+def test_many_losses_do_not_lower_the_bar_for_a_gain():
+    def verdict(lost):
+        counts = {"task": list("abcdefgh"), "event": "pass", "n_a": 250, "n_b": 250}
+        after = [100] * lost + [200] * (7 - lost) + [224]  # the last gains, at p 0.004
+        frame = pl.DataFrame(counts | {"events_a": 200, "events_b": after})
+        return rd.compare_counts(frame, success="pass").cells["counted"].to_list()
+
+    assert verdict(6) == [True] * 6 + [False] * 2

@@ -176,10 +176,11 @@ class Levels:
             cells.stacked(lambda measure, _: [True], [False]),
             np.zeros(cells.p.shape, np.bool_),
         )
-        if self.conditions_share:
-            counts[tested] = (
-                self._nulls.step_down(cells.p[tested], self.conditions_share) < self.conditions_share
-            )
+        # Losses do not lower the bar for gains, nor gains for losses: each side of a trade stands alone.
+        good = cells.sign * np.array([[event.harm or 1] for event in cells.events]) < 0
+        for side in (good, ~good) if self.conditions_share else ():
+            if (p := np.where(side, cells.p, 1)[tested]).min() < self.conditions_share:
+                counts[tested] |= self._nulls.step_down(p, self.conditions_share) < self.conditions_share
         return counts
 
     def _slice_signs(self) -> Floats:
