@@ -18,6 +18,7 @@ from rundelta.report.content import Fresh
 from rundelta.store import buckets
 
 if TYPE_CHECKING:
+    from rundelta.api.reruns import Settled
     from rundelta.artifacts.descriptor import Descriptor
     from rundelta.artifacts.fragility import Fragility
     from rundelta.artifacts.layered import LayeredReport
@@ -108,6 +109,19 @@ class Result(NeedsThreads):
     def episodes(self, where: Where = None) -> pl.DataFrame:
         """Both runs' episodes side by side: all, or those of which either passes this filter."""
         return episodes(self._with_runs(), where)
+
+    def reruns(self, budget: int) -> pl.DataFrame:
+        """The conditions worth `budget` more episodes of each system, with `replicates`: a grid for `sweep`."""
+        from rundelta.decide.reruns import reruns
+
+        return reruns(self._with_runs(), budget)
+
+    def settle(self, reruns: Result) -> Settled:
+        """This check's verdict once its leads are confirmed or cleared by a comparison of their reruns."""
+        from rundelta.api.reruns import Settled
+        from rundelta.decide.reruns import Settling
+
+        return Settled(Settling(self._with_runs(), reruns._with_runs()))
 
     def _with_runs(self) -> Fresh:
         return self._content if isinstance(self._content, Fresh) else self._content.fresh
