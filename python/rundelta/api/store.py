@@ -224,7 +224,7 @@ class Store(NeedsThreads):
             notes = [
                 f"{name} is {', '.join(run.name for run in runs[:12])}{', …' * (len(runs) > 12)}."
                 for name, runs in zip(study.names, (first, second), strict=True)
-                if len(runs) > 1
+                if len(runs) > 1 and name != ",".join(run.name for run in runs)
             ]
             return Result(Fresh(replace(study, notes=(*notes, *study.notes)), settings))
 

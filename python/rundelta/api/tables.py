@@ -78,7 +78,7 @@ def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings)
     def read() -> tuple[Source, Source, tuple[str, ...]]:
         from rundelta.readers.tables import load_sides, pair_notes
 
-        a, b = load_sides(_one_source(before), _one_source(after), columns)
+        a, b = load_sides(one_source(before), one_source(after), columns)
         return a, b, pair_notes(a, b)
 
     (a, b, notes), _ = side_by_side(read, shared_database)
@@ -86,13 +86,20 @@ def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings)
     return replace(study, notes=(*notes, *study.notes))
 
 
-def _one_source(side: Any) -> Any:
+def one_source(side: Any) -> Any:
     """A pattern stands for its files, and a list of frames for files that each hold one."""
     if isinstance(side, str) and glob.has_magic(side) and not os.path.lexists(side):
         return sorted(glob.glob(side)) or side  # noqa: PTH207 (the pattern may be absolute)
-    if isinstance(side, list | tuple) and side and all(hasattr(one, "columns") for one in side):
+    if (
+        isinstance(side, list | tuple)
+        and side
+        and all(isinstance(one, pl.LazyFrame) or hasattr(one, "columns") for one in side)
+    ):
         frames = (
-            pl.DataFrame(one).with_columns(pl.lit(str(at)).alias(SOURCE_FILE)) for at, one in enumerate(side)
+            (one.collect() if isinstance(one, pl.LazyFrame) else pl.DataFrame(one)).with_columns(
+                pl.lit(str(at)).alias(SOURCE_FILE)
+            )
+            for at, one in enumerate(side)
         )
         return pl.concat(frames, how="diagonal_relaxed")
     return side

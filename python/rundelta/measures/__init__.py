@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import polars as pl
 
 from rundelta.base.errors import InputError
+from rundelta.base.measure_names import MeasureName
 from rundelta.base.settings import Settings
 from rundelta.measures.measure import Measure
 from rundelta.measures.rate import Fisher, McNemar, Rate
-from rundelta.summaries.counts import Counts
+from rundelta.summaries.counts import Bools, Counts
 from rundelta.summaries.events import Event
 from rundelta.summaries.study import Study, require_timed
+
+if TYPE_CHECKING:
+    from rundelta.summaries.numbers import Numbers
 
 
 def of_outcomes(study: Study, grid: Counts, settings: Settings) -> Rate:
@@ -41,28 +48,32 @@ def beside(outcomes: Rate, settings: Settings) -> Iterator[Measure]:
 
 
 def _of_columns(outcomes: Rate) -> Iterator[Measure]:
-    from rundelta.measures.mean import Mean
-    from rundelta.measures.quantile import Quantile
     from rundelta.summaries.numbers import numbers_of
 
-    study, compared = outcomes.study, outcomes.grid.comparable
+    study = outcomes.study
     columns = numbers_of(study, list(dict.fromkeys(name.column for name in study.measures)), outcomes.paired)
     for name in study.measures:
-        event, numbers = (
-            Event(name.event, "failure" if name.lower_is_better else "success"),
-            columns[name.column],
-        )
-        given = replace(event, unit="number"), numbers, compared, bool(study.pair_by)
-        if name.percentile is not None:
-            yield Quantile(*given, name.percentile / 100)
-        elif numbers.is_yes_or_no:
-            grid = numbers.counts(study.counts.conditions, event)
-            rate = (McNemar if outcomes.paired else Fisher)(study, grid)
-            rate.covers, rate.blanks = grid.comparable[compared], numbers.blanks
-            rate.by_cluster = numbers.totals(*(arm.values for arm in numbers.arms), grid.comparable)
-            yield rate
-        else:
-            yield Mean(*given)
+        yield of_column(study, name, columns[name.column], study.counts.conditions, outcomes.grid.comparable)
+
+
+def of_column(
+    study: Study, name: MeasureName, numbers: "Numbers", conditions: pl.DataFrame, compared: Bools
+) -> Measure:
+    """A quantile if one is named, a rate if the values are 0 and 1, or else a mean."""
+    from rundelta.measures.mean import Mean
+    from rundelta.measures.quantile import Quantile
+
+    event = Event(name.event, "failure" if name.lower_is_better else "success")
+    given = replace(event, unit="number"), numbers, compared, bool(study.pair_by)
+    if name.percentile is not None:
+        return Quantile(*given, name.percentile / 100)
+    if not numbers.is_yes_or_no:
+        return Mean(*given)
+    grid = numbers.counts(conditions, event)
+    rate = (McNemar if numbers.paired else Fisher)(study, grid)
+    rate.covers, rate.blanks = grid.comparable[compared], numbers.blanks
+    rate.by_cluster = numbers.totals(*(arm.values for arm in numbers.arms), grid.comparable)
+    return rate
 
 
 def _logrank(study: Study, grid: Counts, settings: Settings) -> Rate:

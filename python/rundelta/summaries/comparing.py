@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
@@ -12,6 +13,7 @@ from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.settings import Settings
+from rundelta.stats.clusters import LEAST_FREEDOM
 from rundelta.store.run import Source
 from rundelta.summaries.design import Design, arrange, near_misses, with_twins
 from rundelta.summaries.early_logs import NOTE, by_ids
@@ -39,17 +41,15 @@ class Side(NamedTuple):
 def study_of(before: Side, after: Side, settings: Settings, known: Collection[str] = ()) -> Study:
     """`known` labels need not occur in these runs."""
     runs = [member.run for side in (before, after) for member in side.members]
-    measures, by_id = _measures(runs, settings), by_ids(runs)
+    measures, by_id = measures_of(runs, settings), by_ids(runs)
     runs = by_id or runs
     ignore = [*(measure.column for measure in measures), *settings.slice_by, SOURCE_FILE]
-
-    for measure in measures:
-        _refuse_filter_on(measure.column, runs[0], settings)
 
     def under(settings: Settings, bins: dict[str, int | None] | None) -> tuple[Design, Study]:
         chosen = {name: getattr(settings, name) for name in ("axes", "pair_by", "where", "cluster")}
         design = arrange(runs, **chosen, bins=bins, ignore=ignore)
-        return design, line_up(*_summaries(design.sources, before, after), settings, known)
+        a, b = summaries_of(design.sources, [before, after])
+        return design, line_up(a, b, settings, known)
 
     # Looking for sampled axes reads episodes, so it waits until the counts show the need.
     design, study = under(settings, bins := dict(settings.bins or {}))
@@ -59,15 +59,10 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
         design, study = under(replace(settings, axes=[*study.axis_types, *finer]), bins)
         design = replace(design, notes=(*design.notes, f"Made {listing(finer)} an axis too, to slice by it."))
     study, notes = _matched(study, settings, known)
-    cluster = RUN if len(runs) > 2 and not settings.cluster else design.cluster
-    if not cluster and not study.counts.paired and any(map(_files_repeat, design.sources)):
-        cluster, notes = (
-            SOURCE_FILE,
-            (*notes, "Took files that repeat the same conditions as runs of one system."),
-        )
+    cluster, said = cluster_of(design, [before, after], settings, study.counts.paired)
     return replace(
         study,
-        notes=(*design.notes, *notes, *[NOTE] * bool(by_id)),
+        notes=(*design.notes, *notes, *said, *[NOTE] * bool(by_id)),
         measures=measures,
         cluster=cluster,
         one_seed=design.one_seed,
@@ -76,10 +71,29 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
     )
 
 
-def _measures(runs: Sequence[Source], settings: Settings) -> tuple[MeasureName, ...]:
+def cluster_of(
+    design: Design, sides: Sequence[Side], settings: Settings, paired: bool
+) -> tuple[str | None, list[str]]:
+    """Whose episodes share their luck, and a note on it. Runs too few to judge by give way to a column."""
+    spare = len(design.sources) - len(sides)
+    if design.cluster and (settings.cluster or spare < LEAST_FREEDOM):
+        return design.cluster, [f"Episodes share their luck by {design.cluster}, and not by run."] * bool(
+            spare
+        )
+    if spare:
+        return RUN, [f"Episodes share their luck by run, and not by {design.cluster}."] * bool(design.cluster)
+    if not paired and any(map(_files_repeat, design.sources)):
+        return SOURCE_FILE, ["Took files that repeat the same conditions as runs of one system."]
+    return None, []
+
+
+def measures_of(runs: Sequence[Source], settings: Settings) -> tuple[MeasureName, ...]:
     """Those that the runs declare, and those asked for."""
     declared = [measure for run in runs for measure in run.manifest.own.measures]
-    return parse_measures([*declared, *settings.measures])
+    measures = parse_measures([*declared, *settings.measures])
+    for measure in measures:
+        _refuse_filter_on(measure.column, runs[0], settings)
+    return measures
 
 
 def _refuse_filter_on(column: str, run: Source, settings: Settings) -> None:
@@ -90,11 +104,11 @@ def _refuse_filter_on(column: str, run: Source, settings: Settings) -> None:
             )
 
 
-def _summaries(arranged: Sequence[Source], before: Side, after: Side) -> tuple[Summary, Summary]:
+def summaries_of(arranged: Sequence[Source], sides: Sequence[Side]) -> list[Summary]:
     """A run that was not regrouped keeps its summary."""
-    given = zip([*before.members, *after.members], arranged, strict=True)
-    each, split = [old if old.run is run else Summary(run) for old, run in given], len(before.members)
-    return _joined(before.name, each[:split]), _joined(after.name, each[split:])
+    given = zip((member for side in sides for member in side.members), arranged, strict=True)
+    each = (old if old.run is run else Summary(run) for old, run in given)
+    return [_joined(side.name, list(islice(each, len(side.members)))) for side in sides]
 
 
 def _joined(name: str | None, members: Sequence[Summary]) -> Summary:

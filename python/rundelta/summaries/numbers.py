@@ -143,7 +143,7 @@ def _in_a_grid(study: Study, columns: Sequence[str]) -> LaidOut | None:
 
     def laid_out(run: Source) -> list[Floats] | None:
         found = [np.full(len(rows) * width, np.nan) for _ in columns]
-        with closing(_batches(study, run, columns)) as batches:
+        with closing(read_batches(study, run, columns)) as batches:
             for batch in batches:
                 condition, key, *values = (column.to_numpy() for column in batch)
                 if key.min() < 0 or key.max() >= width:
@@ -159,7 +159,7 @@ def _in_a_grid(study: Study, columns: Sequence[str]) -> LaidOut | None:
 
 def _by_sorting(study: Study, columns: Sequence[str]) -> LaidOut:
     def whole(run: Source) -> pl.DataFrame:
-        return pl.concat(_batches(study, run, columns))
+        return pl.concat(read_batches(study, run, columns))
 
     a, b = side_by_side(*(partial(whole, run) for run in study.runs))
     both = pl.concat([a, b])
@@ -176,7 +176,8 @@ def _by_sorting(study: Study, columns: Sequence[str]) -> LaidOut:
     return slots, [sides[0] for sides in found], [sides[1] for sides in found]
 
 
-def _batches(study: Study, run: Source, columns: Sequence[str]) -> Generator[pl.DataFrame]:
+def read_batches(study: Study, run: Source, columns: Sequence[str]) -> Generator[pl.DataFrame]:
+    """`condition`, `key`, `kept_0` and so on, and any `cluster`, of the episodes that did not error."""
     kept = [_column(run, name) for name in columns]
     selected = [f"{_as_number(run, name, f'kept_{at}')} AS kept_{at}" for at, name in enumerate(kept)]
     if study.cluster:

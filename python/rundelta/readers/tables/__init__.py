@@ -2,6 +2,16 @@
 
 from rundelta.readers.columns import Columns
 from rundelta.readers.tables.importing import Imported, add
-from rundelta.readers.tables.loading import Loaded, load, load_pair, load_sides, pair_notes
+from rundelta.readers.tables.loading import Loaded, load, load_many, load_pair, load_sides, pair_notes
 
-__all__ = ["Columns", "Imported", "Loaded", "add", "load", "load_pair", "load_sides", "pair_notes"]
+__all__ = [
+    "Columns",
+    "Imported",
+    "Loaded",
+    "add",
+    "load",
+    "load_many",
+    "load_pair",
+    "load_sides",
+    "pair_notes",
+]

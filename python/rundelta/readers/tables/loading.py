@@ -100,9 +100,9 @@ class _Held:
         for column in known:
             table = table.append_column(column.name, arrow_dictionary(condition, column))
         run.require_unique_keys(lambda connection: register(connection, table))
-        run.name = name
+        kept, run.name = self._kept(table, inputs), name
         notes = _without_folders(run.notes, run.source.paths)
-        return Loaded(name, run.manifest(), table, notes, self._kept(table, inputs))
+        return Loaded(name, run.manifest(), table, notes, kept)
 
     def _kept(self, episodes: pa.Table, inputs: list[Input]) -> KeptColumns:
         columns, origin = self.run.columns, self.run.source.origin
@@ -110,10 +110,11 @@ class _Held:
         unread = (name.strip() for table in self.run.source.tables for name in table.names)
         names = [*self.pieces[0].columns, *(name for name in unread if name and name_key(name) not in named)]
         names = [name for name in names if columns.keeps(name) or (self.hashed_keys and name == columns.key)]
-        vocabulary, sink = self.run.vocabulary, self.again
+        vocabulary, sink, read_as = self.run.vocabulary, self.again, self.run.name
 
         def read_all() -> Pieces:
-            again = _only(read_runs(inputs, vocabulary, sink, everything=True))
+            found = read_runs(inputs, vocabulary, sink, everything=True)
+            again = next((held for held in found if held.run.name == read_as), found[0])
             then, now = episodes["outcome"], again.table()["outcome"]
             if then.cast(pa.string()) != now.cast(pa.string()):
                 raise InputError(f"{origin} has changed since it was read: compare it again")
@@ -131,6 +132,22 @@ def load(source: Any, columns: Columns, name: str | None = None) -> Loaded:
     held = _only(read_runs(inputs, Vocabulary(), _Held, everything=_shows_design(inputs)))
     _require_labels(columns, held.run)
     return held.loaded(name or held.run.name or "table", inputs)
+
+
+def load_many(sources: Sequence[Any], columns: Columns) -> list[list[Loaded]]:
+    """Every run of each source, all spelled alike. A frame that is one run has no name."""
+    opened = [open_inputs(source, columns, "the table", _WHOLE) for source in sources]
+    vocabulary, sink = Vocabulary(), partial(_Held, is_side=True)
+    while True:
+        found = [read_runs(one, vocabulary, sink, everything=_shows_design(one)) for one in opened]
+        runs = [held.run for own in found for held in own]
+        if not any(run.misread for run in runs):
+            break
+    _require_labels(columns, *runs)
+    return [
+        [held.loaded(held.run.name or "", inputs) for held in own]
+        for own, inputs in zip(found, opened, strict=True)
+    ]
 
 
 def load_sides(before: Any, after: Any, options: Mapping[str, Any]) -> tuple[Loaded, Loaded]:
