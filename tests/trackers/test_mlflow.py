@@ -136,6 +136,7 @@ def test_rates_and_means_leave_out_errors_and_blanks(server, tmp_path):
         "outcome/partial": 0.25,
         "outcome/fail": 0.5,
         "mean/cost": 3,
+        "p95/cost": pytest.approx(5.6),
         "mean/cached": 0.25,
     }
 

@@ -147,14 +147,14 @@ class Result(NeedsThreads):
         """The fewest stored outcomes found that would change `comparison_verdict`, and which they are."""
         from rundelta.artifacts.fragility import fragility
 
-        return fragility(self._fresh("fragility"))
+        return fragility(self._with_runs())
 
     @property
     def tree(self) -> LayeredReport:
         """The layered report: did anything change, in which groups, and in which of their conditions."""
         from rundelta.artifacts.layered import layered_report
 
-        return layered_report(self._fresh("tree"))
+        return layered_report(self._with_runs())
 
     @cached_property
     def changes(self) -> pl.DataFrame:
@@ -217,7 +217,7 @@ class Result(NeedsThreads):
         """Publish the cells as the new generation of the bundle at `path`, and return its folder."""
         from rundelta.artifacts.publishing import publish
 
-        return publish(self._content, Path(path), self.id, self.runs, self._content.stored_runs)
+        return publish(self._content, Path(path), self.id)
 
     @property
     def runs(self) -> tuple[str | None, ...]:
@@ -252,11 +252,6 @@ class Result(NeedsThreads):
     def tables_only(self) -> bool:
         return not isinstance(self._content, Fresh) and self._content.tables_only
 
-    def _fresh(self, part: str) -> Fresh:
-        if not isinstance(self._content, Fresh):
-            raise InputError(f"a saved result keeps its {part} in the JSON: read document[{part!r}]")
-        return self._content
-
     def _saved(self, part: str) -> Saved:
         if isinstance(self._content, Fresh):
             raise InputError(f"only a saved result has a {part}: use the one that save() returns")
@@ -284,4 +279,4 @@ def content_of(result: Result) -> Fresh | Saved:
 
 
 def analysis_of(result: Result) -> Fresh:
-    return result._fresh("analysis")
+    return result._with_runs()

@@ -17,7 +17,7 @@ from rundelta.store.run import Run
 
 MOST_CELLS = 2_000  # past which only the tables are saved
 LAYERED = ("by", "depth", "permutations", "seed", "max_group_mde")  # the layered report's settings
-_DESIGN = ("axes", "pair_by", "cluster", "where", "bins", "slice_by", "budget", "tolerate")
+DESIGN = ("axes", "pair_by", "cluster", "where", "bins", "slice_by", "budget", "tolerate")
 _READ_FROM_MANIFEST = {"run_id", "run_salt", "status", "t_unit", "axis_types", "declared"}
 
 Sides = Sequence[Sequence[Run]]  # the runs before, and the runs after
@@ -130,7 +130,7 @@ def _resolved(analysis: Fresh, full: bool) -> dict[str, Any]:
         "scope": asked.scope,
         "margin": {name: float(f"{size:.9g}") for name, size in analysis.margins.items()},
         "errors": asked.errors,
-        **{name: value for name, value in asked.asked().items() if name in _DESIGN},
+        **{name: value for name, value in asked.asked().items() if name in DESIGN},
         **({"measures": list(map(str, analysis.study.measures))} if analysis.study.measures else {}),
         **({} if full else {"tables_only": True}),
     }

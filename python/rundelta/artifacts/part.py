@@ -6,10 +6,19 @@ from typing import Any
 
 import polars as pl
 
+from rundelta.base.errors import InputError
 from rundelta.base.text import counted, printable
+from rundelta.decide.analysis import Analysis
 
 _BRIEF = Repr()
 _BRIEF.maxstring, _BRIEF.maxlevel = 120, 2
+
+
+def require_outcomes(analysis: Analysis, part: str) -> None:
+    if not analysis.study.has_outcomes:
+        raise InputError(
+            f"{part} is about outcomes, and these runs have only measures: read findings and cells"
+        )
 
 
 class Part(dict[str, Any]):

@@ -59,12 +59,19 @@ class Saved:
         self.folder, self.id, self.kind = folder, folder.name, kind_of(folder)
         self.descriptor = read_descriptor(folder)
         summary = self.descriptor.summary
-        self.verdict, self.sentence, self.details = summary.verdict, summary.sentence, summary.detail
+        self.verdict, self.sentence = summary.verdict, summary.sentence
         self.run_ids, before = self.descriptor.inputs.runs, self.descriptor.inputs.before
         self.sides = self.run_ids[:before], self.run_ids[before:]
         self.runs = ",".join(self.sides[0]), ",".join(self.sides[1])  # as a comparison takes them
         self.tables_only = bool(self.descriptor.settings.get("tables_only"))
         self.result_file = f"{self.kind}.json"
+
+    @cached_property
+    def details(self) -> list[tuple[str, str]]:
+        if self.tables_only and not self.descriptor.summary.detail:
+            with suppress(StoreError):  # its runs are gone
+                return self.fresh.saved_details
+        return self.descriptor.summary.detail
 
     def checked(self, path: str) -> Path:
         """One of the files that the descriptor lists, once it is found to be as it was saved."""
@@ -85,7 +92,7 @@ class Saved:
 
     def lacks(self, path: str) -> bool:
         """Whether it was saved, rightly, without this file."""
-        return path not in self._digests and (self.tables_only or path == "findings.parquet")
+        return path not in self._digests and self.tables_only
 
     def require_files(self) -> Self:
         """Refuse an artifact that has lost its result or a table, without reading them."""
@@ -274,9 +281,8 @@ class Saved:
 
     def incidence(self, config_hashes: Iterable[str]) -> pl.DataFrame:
         """Each run's cumulative incidence over time: as saved, or from the runs where only tables were."""
-        if self.tables_only and self.descriptor.settings.get("horizon"):
-            with suppress(StoreError):
-                return self.fresh.incidence(config_hashes)
+        if self.tables_only and any(run.manifest.own.has_times for run in self.stored_runs):
+            return self.fresh.incidence(config_hashes)
         folders = {f"charts/{config_hash}" for config_hash in config_hashes}
         paths = (file.data for file in self.descriptor.files if file.data)
         curves = [self._curve(path) for path in paths if "/".join(path.split("/")[:2]) in folders]

@@ -9,7 +9,6 @@ from typing import Any
 
 from rundelta.artifacts import document
 from rundelta.artifacts.descriptor import FORMAT, LONG_TABLE, NAME, OWN, Descriptor, RunState, folder_of
-from rundelta.artifacts.details import full_details
 from rundelta.artifacts.identity import Sides, artifact_id, identify, inputs_of, sides_of, written_parts
 from rundelta.artifacts.long_table import long_table_parquet
 from rundelta.artifacts.reading import TABLES, Saved, is_artifact
@@ -69,8 +68,12 @@ class Request:
             buckets.share(self._note)
 
 
-def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
-    """Save a result of stored runs, unless it is saved already. Without `full`, or if it is large, only its tables."""
+def save(analysis: Fresh, root: Path, *, full: bool = True, details: bool = True) -> Saved:
+    """Save a result of stored runs, unless it is saved already.
+
+    Without `full`, or if it is large, only its tables are saved. Without `details`, such a result also leaves its
+    labelled lines to be made on request, as they read episodes and take longer than all the rest.
+    """
     request = Request(root, sides_of(analysis), analysis.settings, full=full)
     if saved := request.answer():
         return saved
@@ -79,7 +82,7 @@ def save(analysis: Fresh, root: Path, *, full: bool = True) -> Saved:
     try:
         buckets.refresh(folder)
         if not folder.exists():
-            _write_artifact(analysis, root, folder, keys)
+            _write_artifact(analysis, root, folder, keys, details)
     except OSError as error:
         raise NotSavedError(f"the {analysis.kind} was not saved: {error.strerror or error}") from error
     request.note(saved := Saved(folder).require_files())
@@ -91,13 +94,14 @@ def stored_runs(analysis: Fresh) -> list[Run]:
     return [run for side in sides_of(analysis) for run in side]
 
 
-def _write_artifact(analysis: Fresh, root: Path, folder: Path, keys: dict[str, Any]) -> None:
+def _write_artifact(analysis: Fresh, root: Path, folder: Path, keys: dict[str, Any], details: bool) -> None:
     full = not keys["settings"].get("tables_only")
     register_writer(root)
     try:
         with buckets.entering(folder, staging_folder(root)) as stage:
             files = _write_whole(analysis, stage, keys) if full else [*_write_tables(analysis, stage)]
-            (stage / NAME).write_bytes(_describe(analysis, keys | {"files": files}, full).to_json())
+            lines = _full_details(analysis) if full else analysis.saved_details if details else []
+            (stage / NAME).write_bytes(_describe(analysis, keys | {"files": files}, lines).to_json())
     except FileExistsError:
         if not folder.exists():  # otherwise another process has just saved the same result
             raise
@@ -142,12 +146,17 @@ def _write(stage: Path, path: str, content: bytes, **keys: str) -> _File:
     return {"path": path, "media_type": media_type, "sha256": hashlib.sha256(content).hexdigest(), **keys}
 
 
-def _describe(analysis: Fresh, keys: dict[str, Any], full: bool) -> Descriptor:
-    runs, detail = stored_runs(analysis), full_details(analysis) if full else analysis.saved_details
+def _full_details(analysis: Fresh) -> list[tuple[str, str]]:
+    from rundelta.artifacts.full_text import further_details
+
+    return [*analysis.saved_details, *further_details(analysis)]
+
+
+def _describe(analysis: Fresh, keys: dict[str, Any], detail: list[tuple[str, str]]) -> Descriptor:
     summary = {"verdict": analysis.verdict, "sentence": analysis.sentence, "detail": detail}
     outline = {
         "names": analysis.names,
-        "read": [_state(run) for run in runs],
+        "read": [_state(run) for run in analysis.stored_runs],
         "events": [(event.name, event.kind) for event in analysis.events],
         "about": {
             event.name: {"unit": event.unit, "labels": event.labels, "column": event.column}

@@ -26,20 +26,8 @@ _TYPES = {
     **{name: _SQL_TYPES[kind] for name, kind in (CELL_COLUMNS | VALUE_COLUMNS).items()},
 }  # any other is a DOUBLE
 _POOLED = (
-    *(
-        "verdict",
-        "counted",
-        "delta",
-        "ci_lo",
-        "ci_hi",
-        "p",
-        "rate_a",
-        "rate_b",
-        "events_a",
-        "n_a",
-        "events_b",
-        "n_b",
-    ),
+    *("verdict", "counted", "delta", "ci_lo", "ci_hi", "p"),
+    *("rate_a", "rate_b", "events_a", "n_a", "events_b", "n_b"),
     *("value_unit", "value_a", "value_b", "relative", "relative_lo", "relative_hi"),
 )
 

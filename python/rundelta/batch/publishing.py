@@ -12,7 +12,19 @@ from rundelta.base.settings import Settings
 from rundelta.bundles import publish_frame
 
 _RUNS = ["before_id", "before_name", "after_id", "after_name"]
-_NOTED = ("verdict", "ci_lo", "ci_hi", "p", "n_a", "events_a", "n_b", "events_b")
+_NOTED = (
+    "verdict",
+    "ci_lo",
+    "ci_hi",
+    "p",
+    "n_a",
+    "events_a",
+    "n_b",
+    "events_b",
+    "value_a",
+    "value_b",
+    "relative",
+)
 
 
 def publish_jobs(root: Path, jobs: pl.DataFrame, path: Path, settings: Settings) -> Path:

@@ -39,7 +39,7 @@ def work(job: Job, reused: Collection[str], threads: int | None) -> Ending:
         for run in job.runs:
             if run.id in reused:
                 Summary(run).store()
-        saved = save(compare(job.sides, job.names, job.settings), root, full=job.full)
+        saved = save(compare(job.sides, job.names, job.settings), root, full=job.full, details=False)
     except (RundeltaError, OSError) as error:
         return Ending(REFUSED, problem=str(error))
     return Ending.of(COMPUTED, saved)

@@ -5,7 +5,8 @@ from rundelta.bundles.frames import load_frame, load_relation, publish_frame, sa
 from rundelta.bundles.generations import Generation, list_generations, load_generations, publish_result_bundle
 from rundelta.bundles.legacy import save_results
 from rundelta.bundles.reading import load_result_bundle, load_results
-from rundelta.bundles.table import Direction, Observable, ResultsBundle, ResultsTable
+from rundelta.bundles.rules import Direction, Observable
+from rundelta.bundles.table import ResultsBundle, ResultsTable
 from rundelta.bundles.writing import save_result_bundle
 
 __all__ = [

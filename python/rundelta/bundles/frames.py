@@ -76,7 +76,7 @@ def _history(root: Pathish) -> "pl.DataFrame":
     import polars as pl
 
     require_threads()
-    from rundelta.bundles.from_table import free_name
+    from rundelta.bundles.columns import free_name
 
     frames = []
     for number, bundle in enumerate(load_generations(root), 1):

@@ -9,10 +9,10 @@ import polars as pl
 
 from rundelta.base.errors import listing
 from rundelta.base.forks import require_threads
-from rundelta.bundles import arrays, layout, rules, writing
+from rundelta.bundles import arrays, rules, writing
+from rundelta.bundles.columns import EXACT_INTEGERS, NULL_BITS, as_stored, describe_layout
 from rundelta.bundles.errors import BundleError
-from rundelta.bundles.from_table import EXACT_INTEGERS, NULL_BITS
-from rundelta.bundles.table import LAYOUT_KEY, Direction, Observable
+from rundelta.bundles.rules import LAYOUT_KEY, Direction, Observable
 
 Observables = Mapping[str, Direction | str] | Sequence[Observable]
 
@@ -31,7 +31,7 @@ def frame_files(
     scores = [each.name for each in definitions]
     config = [config] if isinstance(config, str) else list(config)
     _check_columns(frame, scores, config)
-    caller = writing.caller_provenance(provenance) | {LAYOUT_KEY: layout.describe_layout(frame)}
+    caller = writing.caller_provenance(provenance) | {LAYOUT_KEY: describe_layout(frame)}
     others = [column for column in frame if column.name not in (*scores, *config)]
     annotations = [column.name for column in others if _is_annotation(column)]
     metadata = [column.name for column in others if column.name not in annotations]
@@ -97,7 +97,7 @@ def _matrix(frame: pl.DataFrame, names: list[str], name: str) -> np.ndarray:
 def _rows(frame: pl.DataFrame, names: list[str]) -> bytes:
     if not names:
         return b"[" + b",".join([b"{}"] * frame.height) + b"]"
-    columns = dict(zip(names, map(layout.as_stored, _unnamed(frame, names)), strict=True))
+    columns = dict(zip(names, map(as_stored, _unnamed(frame, names)), strict=True))
     for name, column in columns.items():
         if not _is_finite(column):  # Polars would write null
             raise BundleError(

@@ -15,7 +15,8 @@ from rundelta.base.durable import locked, make_folders, remove_stages, stages_fo
 from rundelta.bundles import primitives, reading, writing
 from rundelta.bundles.errors import MissingBundleError
 from rundelta.bundles.reading import GENERATION_ID, GENERATIONS, MANIFEST, POINTER, Pathish, Pointer
-from rundelta.bundles.table import Observable, ResultsBundle, ResultsTable
+from rundelta.bundles.rules import Observable
+from rundelta.bundles.table import ResultsBundle, ResultsTable
 
 # A UUIDv7 opens with 48 bits of milliseconds and 12 of their fractions (RFC 9562, section 6.2, method 3).
 _TICKS_PER_MS = 4096

@@ -12,7 +12,8 @@ import numpy as np
 from rundelta.base.canonical import digest
 from rundelta.bundles import arrays, primitives, rules
 from rundelta.bundles.errors import BundleError, MissingBundleError, brief
-from rundelta.bundles.table import Observable, ResultsBundle, ResultsTable
+from rundelta.bundles.rules import Observable
+from rundelta.bundles.table import ResultsBundle, ResultsTable
 
 Pathish = str | os.PathLike[str]
 

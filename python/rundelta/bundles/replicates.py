@@ -3,25 +3,23 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rundelta.base.errors import listing
 from rundelta.bundles import rules
 from rundelta.bundles.errors import BundleError, MissingDesignPointError, brief
-from rundelta.bundles.table import ResultsTable
 
+Table = TypeVar("Table", bound=rules.Rows)
 Groups = dict[Any, list[int]]
 
 
-def aggregate(
-    table: ResultsTable, proportions: Sequence[str] | None, confidence: float, method: str
-) -> ResultsTable:
+def aggregate(table: Table, proportions: Sequence[str] | None, confidence: float, method: str) -> Table:
     names = list(table.observable_names)
     if not table.metadata and proportions is None:
         annotations = None if table.annotations is None else np.empty(0)
-        return ResultsTable([], np.empty(0), names, annotations, list(table.annotation_names))
+        return type(table)([], np.empty(0), names, annotations, list(table.annotation_names))
     rules.check_table(table)
     groups = _groups(table.metadata)
     means, deviations = _moments(table.scores, list(groups.values()))
@@ -37,7 +35,7 @@ def aggregate(
             for row, interval in zip(metadata, intervals, strict=True):
                 row.setdefault("proportion_intervals", {})[name] = interval
     firsts = [rows[0] for rows in groups.values()]
-    return ResultsTable(
+    return type(table)(
         [dict(table.configs[row]) for row in firsts],
         means,
         names,
@@ -85,7 +83,7 @@ def _check_proportion_settings(chosen: Sequence[str], names: list[str], confiden
         raise BundleError(f"proportion_method must be 'wilson' or 'clopper-pearson', not {brief(method)}")
 
 
-def _check_replicate_numbers(table: ResultsTable, groups: Groups) -> None:
+def _check_replicate_numbers(table: rules.Rows, groups: Groups) -> None:
     """An interval counts each trial once, so a repeated replicate would make it too narrow."""
     if len(table.metadata) != len(table.configs):
         raise BundleError("proportions need metadata with 'design_point' and 'rep' for every row")
@@ -99,7 +97,7 @@ def _check_replicate_numbers(table: ResultsTable, groups: Groups) -> None:
 
 
 def _intervals(
-    table: ResultsTable, name: str, groups: Groups, confidence: float, method: str
+    table: rules.Rows, name: str, groups: Groups, confidence: float, method: str
 ) -> list[dict[str, Any]]:
     from rundelta.stats import wilson
 

@@ -1,19 +1,52 @@
-"""What a table and its observables must satisfy, on the way in and on the way out."""
+"""What a table and its observables are, and must satisfy, on the way in and on the way out."""
 
 import sys
 from collections import Counter
 from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
+from enum import Enum
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from rundelta.base.errors import listing
 from rundelta.base.text import counted
 from rundelta.bundles.arrays import check_matrix
 from rundelta.bundles.errors import BundleError, brief
-from rundelta.bundles.table import Direction, Observable, ResultsTable
+
+LAYOUT_KEY = "rundelta_columns"  # where the caller's provenance notes a frame's column order and types
 
 
-def check_table(table: ResultsTable) -> None:
+class Direction(Enum):
+    """Which way a score gets better."""
+
+    MINIMIZE = "minimize"
+    MAXIMIZE = "maximize"
+
+
+@dataclass(frozen=True)
+class Observable:
+    """A score column, with its direction and a finite weight of zero or more."""
+
+    name: str
+    direction: Direction
+    weight: float = 1.0
+
+
+@dataclass
+class Rows:
+    """What a `ResultsTable` holds."""
+
+    configs: list[dict[str, Any]]
+    scores: np.ndarray
+    observable_names: list[str]
+    annotations: np.ndarray | None = None
+    annotation_names: list[str] = field(default_factory=list)
+    metadata: list[dict[str, Any]] = field(default_factory=list)
+
+
+def check_table(table: Rows) -> None:
     check_rows(table.configs, table.metadata)
     check_names(table.observable_names, "observable_names")
     check_names(table.annotation_names, "annotation_names")
@@ -31,11 +64,11 @@ def check_rows(configs: Any, metadata: Any) -> None:
         raise BundleError(f"metadata has {rows} and configs has {len(configs):,}; it must match or be empty")
 
 
-def check_names(names: Any, field: str) -> None:
+def check_names(names: Any, what: str) -> None:
     if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
-        raise BundleError(f"{field} must be a list of non-empty strings, not {brief(names)}")
+        raise BundleError(f"{what} must be a list of non-empty strings, not {brief(names)}")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise BundleError(f"{field} repeats {listing(repeated)}; each column may appear once")
+        raise BundleError(f"{what} repeats {listing(repeated)}; each column may appear once")
 
 
 def check_observables(observables: Any, names: list[str]) -> None:

@@ -1,44 +1,17 @@
-"""The values that go into a bundle and come out of one."""
+"""The tables that go into a bundle and come out of one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from enum import Enum
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
+from rundelta.bundles.replicates import aggregate
+from rundelta.bundles.rules import LAYOUT_KEY, Observable, Rows
 
 if TYPE_CHECKING:
     import polars as pl
 
-LAYOUT_KEY = "rundelta_columns"  # where the caller's provenance notes a frame's column order and types
 
-
-class Direction(Enum):
-    """Which way a score gets better."""
-
-    MINIMIZE = "minimize"
-    MAXIMIZE = "maximize"
-
-
-@dataclass(frozen=True)
-class Observable:
-    """A score column, with its direction and a finite weight of zero or more."""
-
-    name: str
-    direction: Direction
-    weight: float = 1.0
-
-
-@dataclass
-class ResultsTable:
+class ResultsTable(Rows):
     """A row per trial: what was set, what was scored, and what else was noted. Checked when saved."""
-
-    configs: list[dict[str, Any]]
-    scores: np.ndarray
-    observable_names: list[str]
-    annotations: np.ndarray | None = None
-    annotation_names: list[str] = field(default_factory=list)
-    metadata: list[dict[str, Any]] = field(default_factory=list)
 
     def aggregate_replicates(
         self,
@@ -53,13 +26,11 @@ class ResultsTable:
         `n_reps` and `score_std` (population deviations), and `proportion_intervals` for the 0/1 columns
         named in `proportion_observables`.
         """
-        from rundelta.bundles.replicates import aggregate
-
         return aggregate(self, proportion_observables, confidence, proportion_method)
 
     def to_frame(self) -> "pl.DataFrame":
         """Config keys, scores, annotations and metadata keys as the columns of a Polars frame."""
-        from rundelta.bundles.from_table import table_frame
+        from rundelta.bundles.columns import table_frame
 
         return table_frame(self)
 
@@ -75,6 +46,6 @@ class ResultsBundle(NamedTuple):
 
     def to_frame(self) -> "pl.DataFrame":
         """The table as a Polars frame; one that was saved from a frame gets its order and types back."""
-        from rundelta.bundles.layout import restore_layout
+        from rundelta.bundles.columns import restore_layout
 
-        return restore_layout(self.results.to_frame(), self.provenance.get("caller", {}))
+        return restore_layout(self.results.to_frame(), self.provenance.get("caller", {}).get(LAYOUT_KEY))

@@ -14,7 +14,8 @@ from rundelta.base.version import TOOL, __version__
 from rundelta.bundles import arrays, primitives, rules
 from rundelta.bundles.errors import BundleError, BundleExistsError
 from rundelta.bundles.reading import ENCODING, MANIFEST, MAX_FILE_BYTES, Pathish
-from rundelta.bundles.table import Observable, ResultsTable
+from rundelta.bundles.rules import Observable
+from rundelta.bundles.table import ResultsTable
 
 Files = dict[str, bytes]
 

@@ -26,7 +26,7 @@ _EVENT_DETAILS = {
     *("run_id", "rollouts", "backend", "cost", "already_stored"),
     *("done", "kept", "errored", "total", "status"),
 }
-_OVERALL = ("delta", "ci_lo", "ci_hi", "p")
+_OVERALL = ("value_a", "value_b", "delta", "relative", "ci_lo", "ci_hi", "p")
 
 
 @dataclass(frozen=True)

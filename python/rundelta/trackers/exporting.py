@@ -23,7 +23,7 @@ from rundelta.trackers.to_wandb import WandB
 from rundelta.trackers.tracker import Tracker
 
 MOST_ROWS = 100_000
-_EDITION = 2  # of what a run sends: one that went under another is sent again
+_EDITION = 3  # of what a run sends: one that went under another is sent again
 COLUMNS = dict.fromkeys(("kind", "id", "name", "status", "tracker_run", "notes", "problem"), pl.String)
 _TRACKERS: dict[str, Callable[..., Tracker]] = {"mlflow": MLflow, "wandb": WandB}
 

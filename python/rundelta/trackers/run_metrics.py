@@ -1,6 +1,8 @@
 """A run's own numbers, under keys that are the same from night to night."""
 
-from rundelta.base.measure_names import parse_measures
+from itertools import starmap
+
+from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.store.engine import cursor, query
 from rundelta.store.manifest import Declared
 from rundelta.store.run import Run
@@ -10,13 +12,22 @@ Metrics = dict[tuple[str, ...], float]  # by the segments of the key
 
 def run_metrics(run: Run) -> Metrics:
     """Errored episodes count only in their own rate, as in a comparison."""
-    columns = list(dict.fromkeys(measure.column for measure in parse_measures(run.manifest.own.measures)))
+    measures = parse_measures(run.manifest.own.measures)
     with cursor() as connection:
-        episodes = run.relation(connection, columns)
+        episodes = run.relation(connection, [measure.column for measure in measures])
         counts = dict(connection.sql(f"SELECT outcome, count(*) FROM {episodes} GROUP BY 1").fetchall())
-        means = connection.sql(query("trackers/means", episodes=episodes)).fetchall()[0] if columns else ()
-    named = zip(columns, means, strict=True)
-    return _rates(run, counts) | {("mean", column): mean for column, mean in named if mean is not None}
+        statistics = ", ".join(starmap(_statistic, enumerate(measures)))
+        text = query("trackers/measures", statistics=statistics, episodes=episodes)
+        values = connection.sql(text).fetchall()[0] if measures else ()
+    keys = [(measure.statistic[1:] or "mean", measure.column) for measure in measures]
+    return _rates(run, counts) | {
+        key: value for key, value in zip(keys, values, strict=True) if value is not None
+    }
+
+
+def _statistic(place: int, measure: MeasureName) -> str:
+    share = measure.percentile and measure.percentile / 100
+    return f"quantile_cont(kept_{place}, {share}::DOUBLE)" if share else f"favg(kept_{place})"
 
 
 def _rates(run: Run, counts: dict[str | None, int]) -> Metrics:

@@ -10,7 +10,7 @@ import pytest
 
 import rundelta as rd
 from rundelta.api.result import content_of
-from rundelta.artifacts.document import encoding, json_pieces, to_json
+from rundelta.artifacts.document import json_pieces, to_json
 from tests.artifacts.document.runs import compare, fell, quickstart, run
 
 ROOT = """events method scheme q n_cells n_informative_cells n_uninformative_cells n_discordant n_permutations
@@ -116,6 +116,7 @@ def test_every_key_is_documented_under_its_heading(store):
         re.findall(r"^## ([^\n]*)\n(.*?)(?=^## |\Z)", MANUAL.read_text(encoding="utf-8"), re.M | re.S)
     )
     documents = [json.loads(verb("before", "after").to_json()) for verb in (store.check, store.compare)]
+    assert all(documents[1][key] for key in ("other_cells", "findings"))
     for path, objects in keys_of(documents).items():
         within = [
             title
@@ -155,7 +156,7 @@ def test_pieces_add_up_to_the_document(monkeypatch):
         failures="fell",
     )
     whole, pieces = to_json(result := content_of(result)), len(list(json_pieces(result)))
-    monkeypatch.setattr(encoding, "_BYTES_AT_ONCE", 1)
+    monkeypatch.setattr("rundelta.artifacts.document._BYTES_AT_ONCE", 1)
     assert len(list(json_pieces(result))) > pieces
     assert b"".join(json_pieces(result)) == whole
     assert json.loads(whole)["tree"]["grouping"]["labels"] == ["a\0b", "b"]

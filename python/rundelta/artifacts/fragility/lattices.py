@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from rundelta import stats
-from rundelta.artifacts.fragility.free import free_episodes, free_in_pairs
+from rundelta.artifacts.fragility.episodes import free_episodes, free_in_pairs
 from rundelta.artifacts.fragility.space import Flips, Space, score
 from rundelta.decide.cells import Cells, limit_at_threshold
 from rundelta.measures.measure import Limits

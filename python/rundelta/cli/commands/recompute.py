@@ -5,10 +5,30 @@ from typing import Any
 import click
 
 import rundelta as rd
+from rundelta.base.settings import Settings
 from rundelta.base.text import counted, printable
 from rundelta.cli import REFUSED, output
+from rundelta.cli.column_options import column_options
 from rundelta.cli.helping import Sectioned
-from rundelta.cli.options import given, layered_options, setting_options, store_option
+from rundelta.cli.options import (
+    budget_option,
+    episode_options,
+    given,
+    layered_options,
+    setting_options,
+    store_option,
+)
+
+
+def _design_options(command: Any) -> Any:
+    """Those of a file's options that a comparison of stored runs takes too, with their switches."""
+    options = column_options(click.Command(None)).params
+    command.__click_params__ += [
+        option
+        for option in reversed(options)
+        if option.name in Settings.__dataclass_fields__ or not option.expose_value
+    ]
+    return command
 
 
 @click.command("recompute", cls=Sectioned)
@@ -19,9 +39,12 @@ from rundelta.cli.options import given, layered_options, setting_options, store_
 @click.option("--artifact", "artifacts", multiple=True, metavar="ID", help="Redo this saved result; repeats.")
 @click.option("--run", "runs", multiple=True, metavar="RUN", help="Take only these runs; repeats.")
 @store_option
+@_design_options
+@episode_options
 @setting_options
+@budget_option
 @layered_options
-@click.option("--tables-only", is_flag=True, help="Leave out the charts, layered report and fragility.")
+@click.option("--tables-only", is_flag=True, help="Save only the tables, as for a large result.")
 @click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: one per core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the store.")
 @click.option(
@@ -35,7 +58,7 @@ def command(store: Path | None, saved: bool, as_json: bool, **options: Any) -> N
 
     \b
     rundelta recompute --baseline v1 --tables-only
-    rundelta recompute --saved --q 0.01
+    rundelta recompute --saved --measure cost_usd:lower
     """
     ways = options["baseline"], options["consecutive"], options["pairs"], saved, options["artifacts"]
     if sum(map(bool, ways)) != 1:
