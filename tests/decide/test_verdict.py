@@ -212,7 +212,7 @@ def test_lost_parts_and_time_outs_past_the_horizon_are_inconclusive(tmp_path):
 
 def test_many_losses_do_not_lower_the_bar_for_a_gain():
     counts = {"task": list("abcdefgh"), "event": "pass", "n_a": 250, "events_a": 200, "n_b": 250}
-    after = [100] * 6 + [200, 224]  # the last gains, at p 0.004
+    after = [100] * 6 + [200, 222]  # the last gains, at p 0.009
     result = rd.compare_counts(pl.DataFrame(counts | {"events_b": after}), success="pass")
     assert result.verdict == "worse"
     assert sorted(result.cells.filter("counted")["task"]) == list("abcdef")
