@@ -11,6 +11,7 @@ from rundelta.report.prose.commands import Commands
 from rundelta.report.prose.details import details
 from rundelta.report.prose.sentence import sentence
 from rundelta.summaries.events import Event
+from rundelta.summaries.summary import is_weighted
 
 
 class Content(Protocol):
@@ -32,6 +33,10 @@ class Content(Protocol):
     @property
     def threshold(self) -> float: ...
     @property
+    def scope(self) -> str: ...
+    @property
+    def commands(self) -> Commands: ...
+    @property
     def cells(self) -> pl.DataFrame: ...
     @property
     def overall(self) -> pl.DataFrame: ...
@@ -49,6 +54,10 @@ class Fresh(Analysis):
 
     commands = Commands()
 
+    @property
+    def scope(self) -> str:
+        return self.settings.scope
+
     @cached_property
     def sentence(self) -> str:
         return sentence(self)
@@ -61,3 +70,12 @@ class Fresh(Analysis):
     def saved_details(self) -> list[tuple[str, str]]:
         """The same, whoever asked and wherever the store is."""
         return details(self, Commands.in_store(self))
+
+
+def episodes_command(result: Content, where: str | None, flipped: bool = False) -> str | None:
+    """What lists these episodes, or only the `flipped` ones where there are cases. A table of counts has none."""
+    if isinstance(result, Fresh) and (not result.study.runs or any(map(is_weighted, result.study.runs))):
+        return None
+    return result.commands.episodes(
+        where, flipped=flipped and any(line[0] == "cases" for line in result.details)
+    )

@@ -1,9 +1,13 @@
 """How the terminal, the charts and the pages spell a row and colour its word."""
 
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from math import inf
+from os.path import commonprefix
 from typing import Any
 
 from rundelta.base.numbers import p_value
+from rundelta.base.text import printable
 from rundelta.measures.units import UNITS, Unit
 from rundelta.report.prose.events import spoken
 
@@ -57,6 +61,11 @@ def relative(row: Row) -> str:
     return "" if share is None else UNITS["share"].signed(share)
 
 
+def relative_interval(row: Row) -> str:
+    lo, hi = row.get("relative_lo"), row.get("relative_hi")
+    return "" if lo is None or hi is None else UNITS["share"].span(lo, hi)
+
+
 def measures(row: Row, test: str = "p") -> tuple[str, str, str, str, str]:
     """Before, after, the change, its interval, and `p` or `q`."""
     chance = "" if row[test] is None else p_value(row[test])
@@ -77,3 +86,42 @@ def tip(row: Row) -> str:
         else f"{unit(row).value(row['before'])} → {unit(row).value(row['after'])}, "
     )
     return f"{row['condition'][:300]}: {ends}{moved} {word(row)}".rstrip()
+
+
+def shared_start(texts: Sequence[str]) -> int:
+    """How many characters they all begin with."""
+    return len(commonprefix(texts))  # noqa: RUF071 (these are not paths)
+
+
+def kept_apart(
+    texts: Sequence[str], cut: Callable[[str], str], contexts: Sequence[int] = (6, 0)
+) -> list[str]:
+    """Each text as `cut` shortens it, but those that it would make alike lose what they share instead.
+
+    They keep as many characters of `contexts` around their difference as fit. The last resort is a number.
+    """
+    alike = defaultdict[str, list[str]](list)
+    for text in dict.fromkeys(texts):
+        alike[cut(text)].append(text)
+    found = {text: short for short, group in alike.items() for text in group}
+    for group in (group for group in alike.values() if len(group) > 1 and contexts):
+        start = shared_start(group)
+        end = shared_start([text[start:][::-1] for text in group])
+        start, end = (max(shared - contexts[0], 0) for shared in (start, end))
+        cores = ["…" * bool(start) + text[start : len(text) - end] + "…" * bool(end) for text in group]
+        found |= zip(group, kept_apart(cores, cut, contexts[1:]), strict=True)
+    times = Counter(found.values())
+    numbered = {
+        text: f"{short[:-3]} #{place}"
+        for place, (text, short) in enumerate(found.items(), 1)
+        if times[short] > 1
+    }
+    return [numbered.get(text, found[text]) for text in texts]
+
+
+def shortened(texts: Sequence[str], most: int) -> list[str]:
+    """To about `most` characters, and printable."""
+    half = most // 2
+    return kept_apart(
+        texts, lambda text: printable(text if len(text) <= most else f"{text[:half]}…{text[-half:]}")
+    )

@@ -1,5 +1,6 @@
 """An SVG drawn from the top down. Users' text only ever enters it as text."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from html import escape
 from importlib.resources import files
@@ -8,6 +9,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 from rundelta.base.text import printable
+from rundelta.report.words import kept_apart
 
 WIDE, NARROW = 820, 340
 _BETWEEN = " · "
@@ -45,12 +47,28 @@ def text_width(text: str) -> float:
 
 def fitted(text: str, width: float) -> str:
     """A label of several values loses from its longest ones first, so that every value keeps a part."""
-    parts = legible(text).split(_BETWEEN, max(int(width / 55) - 1, 0))
+    if text_width(text := legible(text)) <= width:
+        return text
+    parts = text.split(_BETWEEN, max(int(width / 55) - 1, 0))
     room = width - text_width(_BETWEEN) * (len(parts) - 1)
     for done, place in enumerate(sorted(range(len(parts)), key=lambda place: text_width(parts[place]))):
         parts[place] = _cut(parts[place], room / (len(parts) - done))
         room -= text_width(parts[place])
     return _BETWEEN.join(parts)
+
+
+def all_fitted(texts: Sequence[str], width: float) -> list[str]:
+    """Labels that differ still do. Where that takes more than `fitted`, each of their values is kept apart alone."""
+    shorts, values = {text: fitted(text, width) for text in texts}, [text.split(_BETWEEN) for text in texts]
+    if len(set(shorts.values())) == len(shorts):
+        return [shorts[text] for text in texts]
+    if len({*map(len, values)}) == 1:
+        room = (width + text_width(_BETWEEN)) / len(values[0]) - text_width(_BETWEEN)
+        columns = (
+            kept_apart(column, lambda text: _cut(text, max(room, 32))) for column in zip(*values, strict=True)
+        )
+        texts = [*map(_BETWEEN.join, zip(*columns, strict=True))]
+    return kept_apart(texts, lambda text: fitted(text, width))
 
 
 def _cut(text: str, width: float) -> str:

@@ -11,6 +11,7 @@ from rundelta.report.charts.heatmap import heatmap
 from rundelta.report.charts.incidence import incidence
 from rundelta.report.charts.limits import limits
 from rundelta.report.charts.model import Chart
+from rundelta.report.charts.profile import profile
 from rundelta.report.charts.subject import Subject
 from rundelta.report.content import Content
 from rundelta.report.picking import most_telling
@@ -18,7 +19,7 @@ from rundelta.store.schema import axis_label, condition_label
 
 MOST_CURVES = 200
 _OVER_CONDITIONS = {"overall": overall, "heatmap": heatmap, "differences": differences, "limits": limits}
-KINDS = (*_OVER_CONDITIONS, "incidence")
+KINDS = (*_OVER_CONDITIONS, "profile", "incidence")
 
 
 def chart(
@@ -30,7 +31,7 @@ def chart(
     """One chart of a result.
 
     Args:
-        kind: `overall`, `heatmap`, `differences`, `limits` or `incidence`.
+        kind: `overall`, `heatmap`, `differences`, `limits`, `profile` or `incidence`.
         event: By default the one that got worse, or changed, most clearly.
         condition: For `incidence`: a condition's hash, or axis values that pick out one condition.
             By default the one that changed most clearly.
@@ -44,7 +45,7 @@ def chart(
     if kind != "incidence":
         if condition is not None:
             raise InputError(f"a {kind} chart is of every condition: only 'incidence' takes one")
-        return _OVER_CONDITIONS[kind](subject)
+        return _OVER_CONDITIONS.get(kind, profile)(subject)
     for found in _curves(result, _chosen(subject, condition)):
         return found
     raise InputError(

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.canonical import digest
-from rundelta.base.numbers import percent
 from rundelta.report.charts.canvas import Canvas
 from rundelta.report.charts.model import Chart
+from rundelta.report.charts.rows import run_marks
 from rundelta.report.charts.scale import Scale, percent_tick
 from rundelta.report.charts.subject import Subject
 
@@ -24,8 +24,8 @@ def incidence(subject: Subject, condition: str, label: str, curves: pl.DataFrame
         "incidence",
         name,
         f"charts/{folder}/incidence-{subject.file_name}",
-        f"How soon {name} came: {label}",
-        f"The share of episodes that had ended in {name} by each time, allowing for those cut short.",
+        f"How soon {subject.event.title} came: {label}",
+        f"The share of episodes that had ended in {subject.event.title} by each time, allowing for those cut short.",
         lambda: curves,
         lambda canvas: _draw(canvas, subject.result.names, curves),
         condition,
@@ -34,12 +34,7 @@ def incidence(subject: Subject, condition: str, label: str, curves: pl.DataFrame
 
 def _draw(canvas: Canvas, names: tuple[str, str], curves: pl.DataFrame) -> None:
     t, before, after = (np.nan_to_num(curves[name].to_numpy()) for name in ("t", "before", "after"))
-    canvas.legend(
-        [
-            (f"{names[0]}: {percent(before[-1])}", "dashes", "muted", {}),
-            (f"{names[1]}: {percent(after[-1])}", "dash", "accent", {}),
-        ]
-    )
+    canvas.legend(run_marks(names))
     bottom = canvas.y + _HEIGHT
     x = Scale(0, t[-1], 44, canvas.width - 20, spacing=90)
     y = Scale(0, max(before[-1], after[-1]), bottom, canvas.y + 6, spacing=50)

@@ -13,6 +13,8 @@ from rundelta.report.charts.subject import Subject
 from rundelta.report.picking import FLAGGED
 from rundelta.report.words import limit
 
+Rung = tuple[str, int, str]  # a label, a number of conditions and a tone
+
 MOST_ROWS = 30
 _STEPS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3)  # of the threshold
 _PALE: dict[str, Any] = {"opacity": 0.6}
@@ -31,8 +33,8 @@ def limits(subject: Subject) -> Chart:
     cells, name, threshold = subject.cells, subject.event.name, subject.result.threshold
     each = cells.height <= MOST_ROWS
     if each:
-        caption = "A change inside a condition's bar would often go unflagged. "
-        caption += f"The dashed lines mark {setting_points(threshold)}."
+        caption = "A change inside a condition's bar would often go unflagged."
+        caption += f" The dashed lines mark {setting_points(threshold)}." * (not subject.is_number)
         if (cells["mde_rise_verdict"] > cells["mde_rise"]).any():
             caption += " A whisker reaches the change that a stricter test, Holm's, would flag."
     else:
@@ -45,7 +47,7 @@ def limits(subject: Subject) -> Chart:
             "condition",
             "verdict",
             **{way: f"mde_{way}" for way in _SIGNS},
-            threshold=pl.lit(threshold, pl.Float64),
+            threshold=pl.lit(None if subject.is_number else threshold, pl.Float64),
             could_tell=told.otherwise(pl.lit("no")),
             **{f"{way}_note": _note(way) for way in _SIGNS},
         )
@@ -53,7 +55,10 @@ def limits(subject: Subject) -> Chart:
     def draw(canvas: Canvas) -> None:
         (_draw_each if each else _draw_ladder)(canvas, subject)
 
-    path, title = f"charts/limits-{subject.file_name}", f"Changes in {name} that could have been missed"
+    path, title = (
+        f"charts/limits-{subject.file_name}",
+        f"Changes in {subject.event.title} that could have been missed",
+    )
     return Chart("limits", name, path, title, caption, tabulate, draw)
 
 
@@ -61,8 +66,9 @@ def _note(way: str) -> pl.Expr:
     return pl.when(pl.col(f"mde_{way}").is_null()).then(pl.col(f"mde_{way}_note").fill_null("none"))
 
 
-def _legend(canvas: Canvas, threshold: float, tones: set[str]) -> None:
-    size = setting_points(threshold)
+def _legend(canvas: Canvas, subject: Subject, tones: set[str]) -> None:
+    threshold = subject.result.threshold
+    size = f"{threshold * 100:.4g}% of the overall mean" if subject.is_number else setting_points(threshold)
     labels = {"unchanged": f"would see {size}", "blind": f"could miss {size}", "accent": "flagged already"}
     canvas.legend([(label, "square", tone, _PALE) for tone, label in labels.items() if tone in tones])
 
@@ -79,8 +85,8 @@ def _draw_each(canvas: Canvas, subject: Subject) -> None:
         .to_dicts()
     )
     sizes = (row[f"mde_{way}{level}"] or 0 for row in rows for way in _SIGNS for level in ("", "_verdict"))
-    reach = min(max(threshold * 1.1, *sizes), 1)
-    _legend(canvas, threshold, {row["tone"] for row in rows})
+    reach = (max(sizes) or 1) if subject.is_number else min(max(threshold * 1.1, *sizes), 1)
+    _legend(canvas, subject, {row["tone"] for row in rows})
     layout = Rows(canvas, rows, -reach, reach, notes=205)
     layout.header(" · ".join(subject.naming.values()), {110: "smallest fall", 0: "smallest rise"})
     for row, group, y in layout.each(_tip):
@@ -93,38 +99,54 @@ def _draw_each(canvas: Canvas, subject: Subject) -> None:
             if size and strict:
                 group.line(x(sign * size), y, x(sign * strict), y, tone, stroke_width=1.5)
             edge, half = x(sign * threshold), 7 if canvas.narrow else 12
-            group.line(
-                edge, y - half, edge, y + half, "muted", stroke_dasharray="3 3", stroke_dashoffset=-1.5
-            )
+            if not subject.is_number:
+                group.line(
+                    edge, y - half, edge, y + half, "muted", stroke_dasharray="3 3", stroke_dashoffset=-1.5
+                )
             if not canvas.narrow:
                 inset, shade = 110 * (sign < 0), "" if size else "muted small"
                 group.text(canvas.width - inset, y, limit(row, way), shade, "end")
         if canvas.narrow:
             sizes = (f"{mark}{limit(row, way)}" for way, mark in _MARKS.items() if row[f"mde_{way}"])
             group.text(canvas.width, y - 15, " to ".join(sizes), "muted", "end")
-    layout.axis(f"change in {subject.event.name}, percentage points")
+    layout.axis(subject.event, ends=False)
 
 
-def _rungs(cells: pl.DataFrame, threshold: float) -> list[tuple[str, int, str]]:
-    """A label, a number of conditions and a tone, from the sharpest conditions to the blindest."""
-    flagged, cells = cells.select(FLAGGED.sum()).item(), cells.filter(~FLAGGED)
-    larger = pl.max_horizontal("mde_rise_verdict", "mde_fall_verdict")
-    size = cells.select(pl.when(pl.col("can_tell") | (larger > threshold)).then(larger)).to_series()
+def _rungs(subject: Subject) -> list[Rung]:
+    """From the sharpest conditions to the blindest."""
+    flagged, cells = subject.cells.select(FLAGGED.sum()).item(), subject.cells.filter(~FLAGGED)
+    larger, threshold = pl.max_horizontal("mde_rise_verdict", "mde_fall_verdict"), subject.result.threshold
+    known = pl.col("can_tell") | (larger > (0 if subject.is_number else threshold))
+    size = cells.select(pl.when(known).then(larger)).to_series()
+    rungs = _spans(subject, size, cells["can_tell"]) if subject.is_number else _steps(size, threshold)
+    never = int((size.is_null() & ~cells["flaggable"]).sum())
+    rest = [("out of reach", size.null_count() - never, "blind"), ("too few episodes", never, "blind")]
+    return rungs + [rung for rung in (*rest, ("flagged already", flagged, "accent")) if rung[1]]
+
+
+def _steps(size: pl.Series, threshold: float) -> list[Rung]:
     edges, rungs = [0, *(step * threshold for step in _STEPS if step * threshold < 1), 1], []
     for lo, hi in pairwise(edges):
         label = f"{lo * 100:.4g} to {setting_points(hi)}" if lo else f"up to {setting_points(hi)}"
         count = int(size.is_between(lo, hi, closed="right").sum())
         rungs.append((label, count, "unchanged" if hi <= threshold else "blind"))
     used = [place for place, rung in enumerate(rungs) if rung[1]]
-    never = int((size.is_null() & ~cells["flaggable"]).sum())
-    rest = [("out of reach", size.null_count() - never, "blind"), ("too few episodes", never, "blind")]
-    rest.append(("flagged already", flagged, "accent"))
-    return (rungs[used[0] : used[-1] + 1] if used else []) + [rung for rung in rest if rung[1]]
+    return rungs[used[0] : used[-1] + 1] if used else []
+
+
+def _spans(subject: Subject, size: pl.Series, can_tell: pl.Series) -> list[Rung]:
+    """A number has no natural steps: one rung for the conditions that can tell, and one for the others."""
+    rungs = []
+    for chosen, tone in (can_tell, "unchanged"), (~can_tell, "blind"):
+        if sizes := size.filter(chosen).drop_nulls().to_list():
+            ends = dict.fromkeys(subject.unit.size(end) for end in (min(sizes), max(sizes)))
+            rungs.append((" to ".join(ends), len(sizes), tone))
+    return rungs
 
 
 def _draw_ladder(canvas: Canvas, subject: Subject) -> None:
-    rungs, total = _rungs(subject.cells, subject.result.threshold), subject.cells.height
-    _legend(canvas, subject.result.threshold, {tone for _, count, tone in rungs if count})
+    rungs, total = _rungs(subject), subject.cells.height
+    _legend(canvas, subject, {tone for _, count, tone in rungs if count})
     canvas.text(0, canvas.y + 8, "change it takes", "muted small")
     canvas.text(125, canvas.y + 8, "conditions", "muted small")
     canvas.y += 20

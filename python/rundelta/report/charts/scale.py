@@ -26,5 +26,9 @@ def change_tick(change: float) -> str:
     return f"{change * 100:+.6g}".replace("-", MINUS) if change else "0"
 
 
+def number_tick(value: float) -> str:
+    return f"{value + 0.0:,.7g}".replace("-", MINUS)
+
+
 def percent_tick(share: float) -> str:
     return f"{share * 100:.6g}%"

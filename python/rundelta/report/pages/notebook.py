@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rundelta.report.content import Content
 from rundelta.report.digest import digest
+from rundelta.report.pages.lines import Line, leading_lines
 from rundelta.report.pages.templating import render
-from rundelta.report.prose.details import first_and_rest
 
 
 def notebook_html(result: Content, changed: Sequence[tuple[str, str]] = ()) -> str:
@@ -13,7 +13,7 @@ def notebook_html(result: Content, changed: Sequence[tuple[str, str]] = ()) -> s
     return render(
         "notebook.html",
         result=result,
-        details=first_and_rest(result.details),
+        details=leading_lines(result),
         shown=digest(result),
-        changed=changed,
+        changed=[Line(*line) for line in changed],
     )

@@ -14,7 +14,7 @@ from rundelta.base.text import counted, printable
 from rundelta.base.version import __version__
 from rundelta.report.charts import canvas
 from rundelta.report.prose.events import spoken
-from rundelta.report.words import change, interval, measures, tone, word
+from rundelta.report.words import change, interval, measures, relative, relative_interval, tone, unit, word
 
 
 @cache
@@ -38,7 +38,19 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    spelling = (counted, percent, tone, word, change, interval, measures, spoken)
+    spelling = (
+        counted,
+        percent,
+        tone,
+        word,
+        change,
+        interval,
+        measures,
+        relative,
+        relative_interval,
+        unit,
+        spoken,
+    )
     found.filters |= {
         "wide": lambda chart: chart.figure(canvas.WIDE),
         "narrow": lambda chart: chart.figure(canvas.NARROW),

@@ -94,18 +94,19 @@ function matching(rows, keys, typed) {
       const { exact, column } = inColumn(name, term);
       return exact || ((row) => test(row.plain[column]));
     }
+    if (["is", "has", "and"].includes(term)) return () => true;
     if (term === "-" || term === "+") return (row) => plain(row.change ?? "").startsWith(term);
     const isChange = (row) => /^[-+]/.test(term) && amount(row.change ?? "") === Number(term);
     return (row) => row.plain.some(test) || test(row.word ?? "") || isChange(row);
   };
   const tests = query.split(new RegExp(` · | (?=${key.replace("(", "(?:")})`)).flatMap((part) => {
     const [, name, value] = part.match(new RegExp(`^${key}(.+)`)) ?? [];
-    return (name && inColumn(name, value).exact) || [...part.matchAll(new RegExp(`(?:^${key})?(\\S+)`, "g"))].map(byWord);
+    return (name && inColumn(name, value).exact) || [...part.matchAll(new RegExp(`(?:^${key})?([^\\s=]+)`, "g"))].map(byWord);
   });
   return rows.filter((row) => tests.every((test) => test(row)));
 }
 
-const MOST_PRINTED = 500;
+const MOST_PRINTED = 200;
 const count = (number) => number.toLocaleString("en");
 
 class Table {
@@ -182,37 +183,48 @@ class Table {
 // A comparison.
 
 function readEvents(data) {
-  return data.events.map(({ name, cells }) => ({
-    name,
-    cells: cells.map(([place, ...values]) => {
-      const [hash, ...labels] = data.conditions[place];
+  const conditions = data.conditions.map(([hash, labels, endings, rest]) => {
+    return { hash, labels, endings, errored: endings.slice(-2), command: data.command + rest };
+  });
+  return data.events.map(({ name, unit, cells }) =>
+    cells.map(([place, ...values]) => {
       const fields = Object.fromEntries(data.fields.map((field, index) => [field, values[index]]));
-      return { ...fields, hash, event: name, labels: labels.length ? labels : ["all episodes"] };
+      return { ...fields, ...conditions[place], event: name, isNumber: unit === "number" };
     }),
-  }));
+  );
 }
 
-function conditionRow(cell) {
-  const numbers = [cell.before, cell.after, cell.change, cell.interval, cell.q];
-  const label = (text) => {
-    const link = Object.assign(make("a", "", text), { href: `#condition=${cell.hash}`, title: text });
-    return make("td", "label", link);
-  };
+const numberCell = (text, place) => make("td", place === 2 ? "number change" : "number", text);
+
+function conditionRow(cell, merged) {
+  const labels = merged ? [cell.labels.join(" · ")] : cell.labels;
+  const numbers = [cell.before, cell.after, cell.change, ...(cell.isNumber ? [cell.percent] : []), cell.interval, cell.q];
+  const errors = cell.errored.some(Boolean) ? `errored ${cell.errored.map(count).join(" → ")}` : "";
+  const label = (text) => make("td", "label", Object.assign(make("a", "", text), { href: `#condition=${cell.hash}` }));
+  const last = () => make("td", "", pill(cell.verdict), ...(errors ? [" ", make("span", "pill doubt", errors)] : []));
+  const way = { "+": "rose", "−": "fell" }[cell.change[0]];
   return {
     names: cell.labels,
     word: cell.verdict,
     change: cell.change,
-    texts: [...cell.labels, ...numbers, cell.verdict],
-    tags: [cell.verdict ? "flagged" : "unflagged", cell.blind && "blind"],
-    element: () =>
-      make("tr", "", ...cell.labels.map(label), ...numbers.map((text) => make("td", "number", text)), make("td", "", pill(cell.verdict))),
+    texts: [...labels, ...numbers, cell.verdict],
+    tags: [cell.verdict ? "flagged" : "unflagged", way, cell.blind && "blind", errors && "errored"],
+    element: () => make("tr", "", ...labels.map(label), ...numbers.map(numberCell), last()),
   };
 }
 
 function cellCard(cell, event) {
   const card = one("#cell").content.firstElementChild.cloneNode(true);
-  for (const slot of all("[data-field]", card)) slot.append(cell[slot.dataset.field] || "–");
-  for (const bar of all("[data-share]", card)) bar.style.width = cell[bar.dataset.share];
+  const estimate = `${cell.countBefore}${cell.countAfter}`.includes("estimate");
+  const fields = { ...cell, estimate, points: !cell.isNumber, unsure: cell.verdict.endsWith("?"), noun: cell.isNumber ? cell.percent || " " : "points" };
+  for (const part of all("[data-when]", card)) if (!fields[part.dataset.when]) part.remove();
+  for (const slot of all("[data-field]", card)) slot.append(fields[slot.dataset.field] || "–");
+  const ends = [cell.before, cell.after].map(amount);
+  const whole = cell.isNumber ? Math.max(...ends) : 100;
+  for (const bar of all("[data-share]", card)) {
+    bar.style.width = `${(100 * amount(cell[bar.dataset.share])) / whole}%`;
+    if (ends.some((end) => end < 0)) bar.parentElement.style.visibility = "hidden"; // a bar starts at zero
+  }
   one("[data-field=verdict]", card).replaceChildren(pill(cell.verdict) || make("span", "pill plain", "not flagged"));
   if (cell.verdict) one(".figure", card).classList.add(cell.verdict.replace("?", ""));
   const curve = document.getElementById(`curve-${cell.hash}-${event}`);
@@ -220,52 +232,86 @@ function cellCard(cell, event) {
   return card;
 }
 
-function showCondition(axes, cells) {
-  const view = one("#condition");
-  const { hash, labels } = cells[0];
-  one("[data-field=hash]", view).textContent = hash;
-  one("h1", view).textContent = labels.join(" · ");
-  one(".chips", view).replaceChildren(...axes.map((axis, place) => make("span", "", `${axis} `, make("b", "", labels[place]))));
-  one(".cells", view).replaceChildren(...cells.map(cellCard));
-  one("h1", view).focus();
+function showEndings(outcomes, { endings, errored }) {
+  const totals = [0, 1].map((side) => endings.reduce((sum, n, place) => sum + (place % 2 === side) * n, 0));
+  const row = (name, before, after) => {
+    const change = after === before ? "0" : `${after > before ? "+" : "−"}${count(Math.abs(after - before))}`;
+    return make("tr", "", make("td", "label", name), ...[count(before), count(after), change].map(numberCell));
+  };
+  const rows = outcomes.map((name, place) => [name, ...endings.slice(2 * place, 2 * place + 2)]);
+  const seen = rows.filter(([, before, after]) => before || after);
+  one("#endings tbody").replaceChildren(...[...seen, ["all episodes", ...totals]].map((values) => row(...values)));
+  const [before, after] = errored.map((n, side) => `${count(n)} of ${count(totals[side])}`);
+  one("#errors").textContent = `${after} episodes errored after the change, and ${before} before. They have no outcome, so a rate over the others can look healthier than it is.`;
+  one("#errors").hidden = !errored.some(Boolean);
 }
 
-function startComparison(data, table) {
+function showCondition(data, hash, cells, leftOut) {
+  const [cell] = cells;
+  const [name, why] = leftOut.get(hash) ?? [];
+  one("#hash").textContent = hash;
+  one("#condition h1").textContent = cell?.labels.join(" · ") ?? name ?? "Not on this page";
+  one("#absent").textContent = why ? `This condition could not be compared: ${why}.` : one("#absent").dataset.otherwise;
+  one("#absent").hidden = Boolean(cell);
+  one("#present").hidden = !cell;
+  one("#condition h1").focus();
+  if (!cell) return;
+  one("#present .chips").replaceChildren(...data.axes.map((axis, place) => make("span", "", `${axis} `, make("b", "", cell.labels[place]))));
+  one("#present .cells").replaceChildren(...cells.map(cellCard));
+  showEndings(data.outcomes, cell);
+  one("#command code").textContent = cell.command;
+  one("#command").hidden = !cell.command;
+}
+
+function startComparison(data) {
   const events = readEvents(data);
+  const leftOut = new Map(all("tr[data-hash]").map((row) => [row.dataset.hash, [...row.cells].map((cell) => cell.textContent)]));
+  all("[data-table=conditions]").forEach((card, event) => {
+    new Table(card, events[event].map((cell) => conditionRow(cell, data.merged)), data.axes);
+  });
   const tabs = all("button.event");
-  const pick = (chosen) => {
-    tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === chosen));
-    for (const panel of all("[data-event]")) panel.hidden = Number(panel.dataset.event) !== chosen;
-    table.rows = events[chosen].cells.map(conditionRow);
-    table.draw(15);
-  };
-  tabs.forEach((tab, index) => tab.addEventListener("click", () => pick(index)));
-  pick(0);
+  tabs.forEach((tab, event) => tab.addEventListener("click", () => choose({ event })));
 
   const known = new Set(data.conditions.map(([hash]) => hash));
-  for (const mark of all("[data-condition]").filter((mark) => known.has(mark.dataset.condition))) {
-    mark.classList.add("linked");
-    mark.addEventListener("click", () => (location.hash = `condition=${mark.dataset.condition}`));
-  }
+  for (const mark of all("[data-condition]")) mark.classList.toggle("linked", known.has(mark.dataset.condition));
+  addEventListener("click", (click) => {
+    const link = click.target.closest("a[href^='#condition='], .linked");
+    if (!link || click.ctrlKey || click.metaKey) return;
+    click.preventDefault();
+    location.hash = addressWith({ condition: link.dataset.condition ?? link.hash.replace("#condition=", "") });
+  });
 
   let place = 0; // where the reader was in the comparison
   const route = () => {
-    const hash = location.hash.replace("#condition=", "");
-    const [open, wasOpen] = [known.has(hash), one("#comparison").hidden];
+    const chosen = events[address().get("event")] ? Number(address().get("event")) : 0;
+    tabs.forEach((tab, event) => tab.setAttribute("aria-pressed", event === chosen));
+    all("[data-event]").forEach((panel, event) => panel.classList.toggle("on-paper", event !== chosen));
+    const hash = address().get("condition");
+    const wasOpen = one("#comparison").hidden;
     if (!wasOpen) place = scrollY;
-    one("#comparison").hidden = open;
-    one("#condition").hidden = !open;
-    if (open) showCondition(data.axes, events.map(({ cells }) => cells.find((cell) => cell.hash === hash)));
-    if (open || wasOpen) scrollTo(0, open ? 0 : place);
+    one("#comparison").hidden = Boolean(hash);
+    one("#condition").hidden = !hash;
+    if (hash) showCondition(data, hash, events.map((cells) => cells.find((cell) => cell.hash === hash)), leftOut);
+    if (hash || wasOpen) scrollTo(0, hash ? 0 : place);
   };
   addEventListener("hashchange", route);
   route();
 }
 
+// The text is left selected, so that it can be copied by hand where a browser gives a page no clipboard.
+async function copy({ target }) {
+  const code = target.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  target.textContent = await navigator.clipboard?.writeText(code.textContent).then(() => "Copied", () => null) ?? "Selected";
+  setTimeout(() => (target.textContent = "Copy"), 1500);
+}
+
+document.documentElement.classList.add("scripted");
 if (remembered()) document.documentElement.dataset.theme = remembered();
 
 addEventListener("DOMContentLoaded", () => {
   one(".theme").addEventListener("click", switchTheme);
-  const tables = new Map(all("[data-table]").map((card) => [card.dataset.table, new Table(card)]));
-  if (one("#data")) startComparison(JSON.parse(one("#data").textContent), tables.get("conditions"));
+  for (const button of all(".copyable button")) button.addEventListener("click", copy);
+  if (one("#data")) startComparison(JSON.parse(one("#data").textContent));
+  for (const card of all("[data-table]:not([data-table=conditions])")) new Table(card);
 });
