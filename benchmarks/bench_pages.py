@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import workloads
 from benchmarks.timing import best_of, print_table
 from rundelta import Store, dashboard
+from rundelta.api.result import content_of
 from rundelta.report.charts import charts_of
 from rundelta.store.catalog import Catalog
 
@@ -19,7 +20,9 @@ def drawing(name):
     result = Store(workloads.store(name)).compare("before", "after")
     result.cells, result.overall, result.slices  # noqa: B018 (computed off the clock)
     repeats = 1 if name == "wide" else 5
-    charts = best_of(lambda: [(chart.svg, chart.to_json()) for chart in charts_of(result)], repeats)
+    charts = best_of(
+        lambda: [(chart.svg, chart.to_json()) for chart in charts_of(content_of(result))], repeats
+    )
     start = time.perf_counter()
     size = len(result.to_html().encode()) / 1e6
     return name, charts, time.perf_counter() - start, size, f"{size / 5:.2f} (under 1)"

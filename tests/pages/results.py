@@ -35,6 +35,34 @@ def from_counts(axes, moved=(), n=200, **settings):
     return rd.compare_counts(pl.DataFrame(rows), events=["fail:failure"], **settings)
 
 
+def slipping(**settings):
+    """The friction that it takes to pass rises from 8 to 16, and the cost by half. Ranges sort wrongly as text."""
+
+    def run(needed, cost):
+        rows = [(n / 20, "pass" if n >= 20 * needed else "slip", cost * (10 + n % 5)) for n in range(480)]
+        return pl.DataFrame(rows, ["friction", "outcome", "cost"], orient="row")
+
+    return rd.compare(run(8, 100), run(16, 150), bins={"friction": 6}, axes=[], success="pass", **settings)
+
+
+RANGES = ["under 4", "4 to 8", "8 to 12", "12 to 16", "16 to 20", "20 and up"]
+
+
+def erring(judge=rd.compare, **settings):
+    """Paired. In task b, 70 of 100 episodes error, 6 break and 3 are fixed. Task d is not run again."""
+
+    def run(tasks, errored, failing):
+        rows = [
+            (task, seed, None if task == "b" and seed < errored else "fail" if seed in failing else "pass")
+            for task, seed in product(tasks, range(100))
+        ]
+        return pl.DataFrame(rows, ["task", "seed", "outcome"], orient="row")
+
+    return judge(
+        run("abcd", 0, range(80, 83)), run("abc", 70, range(90, 96)), axes="task", success="pass", **settings
+    )
+
+
 def add_run(root, name, broken=0, **manifest):
     """Ten tasks at two loads, 40 trials each, of which 4 fail and 4 are slow; `broken` more fail in task-3."""
     rows = []

@@ -13,7 +13,7 @@ from rundelta.report.charts import charts_of, history_chart
 from rundelta.report.charts.scale import Scale
 from rundelta.store.schema import condition_label
 from tests.artifacts.stores import as_proves
-from tests.pages.results import HOSTILE, add_run, from_counts, hostile_store, plain_store
+from tests.pages.results import HOSTILE, RANGES, add_run, from_counts, hostile_store, plain_store, slipping
 from tests.stores import episodes, failing, write_run
 
 KINDS = ("overall", "heatmap", "differences", "limits")
@@ -103,6 +103,7 @@ def test_incidence_of_a_condition_by_values_or_hash(result):
     ("arguments", "message"),
     [
         (["pie"], "no chart 'pie'"),
+        (["profile"], "needs a numeric axis"),
         (["heatmap", "nope"], "'nope' was not compared"),
         (["heatmap", "fail", "abc"], "only 'incidence'"),
         (["incidence", "fail", {"task": "task-3"}], "2 conditions match"),
@@ -166,10 +167,76 @@ def test_a_lone_condition_gives_its_word_to_the_overall_chart():
     assert "could be chance" not in texts(result.chart())
 
 
-def test_long_labels_stay_distinct():
-    result = from_counts({name: [f"{name * 60}{n}" for n in range(2)] for name in "abcd"})
+@pytest.mark.parametrize("ending", ["", "z" * 60])
+@pytest.mark.parametrize("axes", ["a", "abcd"])
+def test_long_labels_stay_distinct(axes, ending):
+    result = from_counts({name: [f"{name * 200}{n}{ending}" for n in range(2)] for name in axes})
     labels = [group.findtext(f"{SVG}text") for group in marks(result.chart("differences")).values()]
-    assert len(set(labels)) == 16
+    assert {re.sub(r"\D", "", label) for label in labels} == {
+        f"{n:0{len(axes)}b}" for n in range(2 ** len(axes))
+    }
+
+
+def test_a_measure_is_drawn_in_its_own_unit():
+    result = slipping(measures=["cost:lower"])
+    for kind in (*KINDS, "profile"):
+        assert not re.search("points|safer", " ".join(texts(result.chart(kind, "cost"))))
+    assert {"+600", "+50%", "percent", "change in cost", "worse →"} <= set(
+        texts(result.chart("overall", "cost"))
+    )
+    assert result.chart("heatmap", "cost").data["before", "after"].unique().rows() == [(1200, 1800)]
+
+
+def test_an_interval_without_an_end_runs_off_the_scale():
+    before, after = ({"wait": [start + n for n in range(20)]} for start in (0.5, 3.5))
+    chart = rd.compare(before, after, axes=[], measures=["wait:lower:p99"]).chart()
+    assert chart.data["hi"].item() is None
+    assert "stroke-dasharray" in chart.svg and "+3.00" in texts(chart)
+
+
+def test_people_read_better_and_the_column_and_data_keeps_safer():
+    before, after = ({"correct": [n < right for n in range(100)]} for right in (30, 80))
+    result = rd.compare(before, after, axes=[], outcome="correct", success=True)
+    for kind in "overall", "heatmap", "differences":
+        chart = result.chart(kind)
+        shown = " ".join(texts(chart))
+        assert "better" in shown and "correct" in shown and not re.search("safer|true", shown)
+        assert chart.data["verdict"].item() == "safer"
+    assert not re.search("[>\\s]safer[<:]", result.to_html() + result._repr_html_())
+
+
+def test_ranges_are_in_numeric_order_and_the_profile_shows_the_boundary():
+    result = slipping()
+    for kind in KINDS:
+        assert [text for text in texts(result.chart(kind)) if text in RANGES] in ([], RANGES), kind
+    chart = result.chart("profile")
+    assert [text for text in texts(chart) if text in RANGES] == RANGES
+    assert chart.data["value", "before", "after", "counted"].rows() == [
+        *zip(
+            RANGES,
+            [0, 0, 1, 1, 1, 1],
+            [0, 0, 0, 0, 1, 1],
+            [False, False, True, True, False, False],
+            strict=True,
+        )
+    ]
+    assert len(document(chart)["rows"]) == 6
+
+
+def test_a_profile_splits_by_the_other_axis_of_a_finding():
+    axes = {"terrain": ["flat", "stairs"], "mass": [1, 2, 3, 4], "friction": [0.2, 0.4, 0.6]}
+    chart = from_counts(axes, dict.fromkeys(range(18, 24), 0.6)).chart("profile")
+    assert chart.title == "fail along mass"
+    assert chart.data.filter(within="terrain stairs")["after"].to_list() == pytest.approx(
+        [0.2, 0.2, 0.6, 0.6]
+    )
+    assert chart.data.filter(axis="friction")["after"].to_list() == pytest.approx([0.3] * 3)
+
+
+def test_levels_outside_the_scope_are_not_called_chance():
+    result = from_counts({"a": ["x", "y"], "b": ["x", "y"]}, dict.fromkeys(range(4), 0.6), scope="conditions")
+    assert "not tested: outside the scope" in texts(result.chart())
+    assert "could be chance" not in texts(result.chart()) and "no clear change" not in result.to_html()
 
 
 def test_many_improvements_do_not_hide_one_loss():
@@ -197,12 +264,14 @@ def test_labels_agree_with_the_terminals(tmp_path):
 def test_hostile_names_stay_text_and_get_paths_of_their_own(tmp_path):
     result = hostile_store(tmp_path).compare("previous", "latest")
     charts = list(charts_of(content_of(result)))
-    assert len({chart.path.lower() for chart in charts}) == len(charts) == 4 * 8 + 8 * 8
+    assert (
+        len({chart.path.lower() for chart in charts}) == len(charts) == 4 * 9 + 8 * 8
+    )  # the union has no curves
     for chart in charts:
-        assert re.fullmatch(r"charts/([0-9a-f]{16}/)?[a-z]+-\w+~[0-9a-f]{12}", chart.path)
+        assert re.fullmatch(r"charts/([0-9a-f]{16}/)?[a-z]+-(\w+~[0-9a-f]{12}|any failure)", chart.path)
         tags = {element.tag.removeprefix(SVG) for element in ElementTree.fromstring(chart.svg).iter()}
         assert tags <= {"svg", "title", "desc", "style", "g", "rect", "path", "text"}
-        assert document(chart)["event"] in HOSTILE
+        assert document(chart)["event"] in (*HOSTILE, "any failure")
     found = document(result.chart("heatmap"))
     assert found["columns"][:5] == ["condition", HOSTILE[0], "before", "before", "after"]
     assert {row[1] for row in found["rows"]} == set(HOSTILE)
