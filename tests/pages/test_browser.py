@@ -285,6 +285,8 @@ def test_long_labels_stay_inside_the_page(page, tmp_path, width):
         "[...document.querySelectorAll('.scroll')].every((e) => e.scrollWidth === e.clientWidth)"
     )
     assert len(set(column(page, CONDITIONS, 1))) == 15
+    page.fill(f"{CONDITIONS} input", f"{'W' * 200}0W · " * 5 + f"{'W' * 200}1W")
+    assert page.inner_text(f"{CONDITIONS} output") == "1 of 1"
 
 
 def test_hostile_names_stay_text(page, tmp_path):

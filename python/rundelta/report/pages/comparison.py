@@ -48,11 +48,15 @@ class Panel(NamedTuple):
 
 def report_html(result: Content, changed: Sequence[tuple[str, str]] = ()) -> str:
     """The whole comparison as one HTML file, with the lines on what else `changed`. It needs no network."""
-    return comparison_page(result, changed, home=None, saved=None, links=(None, None))
+    return _page(result, changed, {"home": None, "saved": None, "links": (None, None)})
 
 
-def comparison_page(result: Content, changed: Sequence[tuple[str, str]] = (), **place: Any) -> str:
+def comparison_page(result: Content, **place: Any) -> str:
     """`place` says where in a dashboard it stands: the way `home`, the `saved` result, `links` to its runs."""
+    return _page(result, (), place)
+
+
+def _page(result: Content, changed: Sequence[tuple[str, str]], place: dict[str, Any]) -> str:
     curves = [
         chart for chart in incidence_charts(result) if chart.data["before"][-1] or chart.data["after"][-1]
     ]
@@ -174,7 +178,7 @@ def _charts(subject: Subject) -> dict[str, Chart]:
     mute = cells.height > MOST_CONDITIONS and not cells.select((FLAGGED | pl.col("flaggable")).any()).item()
     if mute or (cells.height == 1 and subject.total.height):
         del charts["differences"]
-    if not subject.slices.height:
+    if cells.height > 1 and not subject.slices.height:
         charts.pop("overall", None)
     if profile_axes(subject):
         charts["profile"] = profile(subject)

@@ -14,7 +14,7 @@ from rundelta.report.words import Row, limit, measures, relative, shared_start, 
 from rundelta.summaries.events import ERRORED, Event
 from rundelta.summaries.filters import condition_filter
 
-MOST_CELLS, MOST_COLUMNS, MOST_PLAIN, LONGEST_VALUE, LONGEST_CONFIG = 16_000, 3, 50, 80, 1_000
+MOST_CELLS, MOST_COLUMNS, MOST_PLAIN, LONGEST_VALUE, LONGEST_CONFIG = 16_000, 3, 50, 160, 1_000
 _FIELDS = (
     *("before", "after", "change", "interval", "q", "percent", "verdict"),
     *("countBefore", "countAfter", "flips", "rise", "fall", "blind"),
@@ -42,7 +42,7 @@ def conditions_table(result: Content, events: list[Event], drawn: list[str]) -> 
         for event in events
     }
     outcomes, endings = _endings(result, cells, conditions)
-    commands = _commands(result, conditions)
+    commands = _commands(result, conditions, [any(counts[-2:]) for counts in endings])
     start = commands[0][: shared_start(commands)]
     rests = (command[len(start) :] for command in commands)
     document = {
@@ -160,9 +160,9 @@ def _endings(
     return names, [*zip(*(column for part in (*ended, other, errored) for column in part), strict=True)]
 
 
-def _commands(result: Content, conditions: pl.DataFrame) -> list[str]:
-    """What lists each condition's episodes, or only its cases that changed. None for a filter too long to hold."""
-    changed = (pl.col("n10") + pl.col("n01") > 0).fill_null(False)
+def _commands(result: Content, conditions: pl.DataFrame, errored: list[bool]) -> list[str]:
+    """What lists each condition's cases that changed, or else all its episodes. Blank if its filter is too long."""
+    changed = (pl.col("n10") + pl.col("n01") > 0).fill_null(False) & ~pl.Series(errored)
     return [
         printable(episodes_command(result, condition_filter(config), flipped) or "")
         * (len(config) <= LONGEST_CONFIG)

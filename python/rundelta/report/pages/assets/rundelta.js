@@ -74,18 +74,22 @@ function holds(term) {
   return isNaN(term) ? (text) => text.includes(term) : (text) => whole.test(text);
 }
 
+// A long value is held with "…" for what was cut from it.
+const same = (held, typed) =>
+  held === typed || (held.includes("…") && new RegExp(`^${held.split("…").map(escaped).join(".*")}$`).test(typed));
+
 function matching(rows, keys, typed) {
   const query = plain(typed);
   if (!query) return rows;
   for (const row of rows) row.plain ??= row.names.map(plain);
-  const named = rows.filter((row) => row.plain.join(" · ") === query);
+  const named = rows.filter((row) => same(row.plain.join(" · "), query));
   if (named.length) return named;
 
   // `task=a b`, `task is a b` and `task a b` name one value if there is such a value; else each word counts alone.
   const key = `(${[...keys].sort((a, b) => b.length - a.length).map(escaped).join("|")})(?: ?= ?| is | )`;
   const inColumn = (name, value) => {
     const column = keys.indexOf(name);
-    const exact = (row) => row.plain[column] === value;
+    const exact = (row) => same(row.plain[column], value);
     return { exact: rows.some(exact) && exact, column };
   };
   const byWord = ([, name, term]) => {
