@@ -76,4 +76,4 @@ class Number(Measure):
 
 
 def _size(values: Floats) -> float:
-    return float((values if values.min() >= 0 else np.abs(values)).mean())
+    return float(values.mean() if values.min() >= 0 else np.abs(values).mean())

@@ -49,7 +49,10 @@ class Slots(NamedTuple):
 
 
 class Numbers:
-    """One column of both runs, from its value in each slot. `ended` counts those that should have one."""
+    """One column of both runs, from its value in each slot. `ended` counts those that should have one.
+
+    It takes over the memory of `a` and `b`.
+    """
 
     def __init__(self, slots: Slots, a: Floats, b: Floats, ended: tuple[Ints, Ints], paired: bool) -> None:
         self.slots, self.ended, self.paired = slots, ended, paired
@@ -63,9 +66,13 @@ class Numbers:
             covered = np.repeat(self.covered, slots.sizes)
             self.unused, used = a[has_a & ~covered], (used[0] & covered, used[1] & covered)
         self._used = used
-        self.arms = Values(a[used[0]], sizes[0][self.covered]), Values(b[used[1]], sizes[1][self.covered])
-        yes_or_no = all(((x == 0) | (x == 1) | ~has).all() for x, has in ((a, has_a), (b, has_b)))
+        blocks = (x[start : start + _BATCH] for x in (a, b) for start in range(0, len(a), _BATCH))
+        yes_or_no = all(((x == 0) | (x == 1) | ~np.isfinite(x)).all() for x in blocks)
         self._ones = (a == 1, b == 1) if yes_or_no else None
+        self.arms = (
+            Values(_compact(a, used[0]), sizes[0][self.covered]),
+            Values(_compact(b, used[1]), sizes[1][self.covered]),
+        )
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -109,6 +116,16 @@ class Numbers:
         return Totals(np.concatenate(cluster), after, condition, np.ones(len(after)), values, values**2)
 
 
+def _compact(values: Floats, kept: Bools) -> Floats:
+    """`values[kept]`, in place."""
+    size = 0
+    for start in range(0, len(values), _BATCH):
+        block = values[start : start + _BATCH][kept[start : start + _BATCH]]
+        values[size : size + len(block)] = block
+        size += len(block)
+    return values[:size]
+
+
 def numbers_of(study: Study, columns: Sequence[str], paired: bool) -> dict[str, Numbers]:
     for name in columns:
         if name_key(name) in (name_key(used) for used in (*study.axis_types, study.pair_by) if used):
@@ -117,8 +134,8 @@ def numbers_of(study: Study, columns: Sequence[str], paired: bool) -> dict[str, 
             )
     slots, a, b = _in_a_grid(study, columns) or _by_sorting(study, columns)
     found, ended = {}, (study.counts.a.n, study.counts.b.n)
-    for name in columns:
-        found[name] = numbers = Numbers(slots, a.pop(0), b.pop(0), ended, paired)
+    for name, before, after in zip(columns, a, b, strict=True):
+        found[name] = numbers = Numbers(slots, before, after, ended, paired)
         if not numbers.covered.any():
             raise InputError(
                 f"no condition has a value of {name!r} in both runs: fill it in, or leave out the measure"

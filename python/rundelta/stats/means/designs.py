@@ -9,15 +9,14 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from rundelta.base.errors import InputError
+from rundelta.stats import recurring
 from rundelta.stats.arrays.arguments import Floats
 from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.ragged import pool, sort_within, take
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.groups import Groups
-from rundelta.stats.intervals import quantile
 from rundelta.stats.means.intervals import Change, Estimate, interval
 from rundelta.stats.means.limits import Plan, Spread
 from rundelta.stats.means.moments import Moments, moments
@@ -26,7 +25,6 @@ from rundelta.stats.means.tails import Strata, log_choose
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _LEAST = 1e-70  # whose fourth power is still a number
-_FEW_KEYS = 30
 _FEW_PAIRS = 10
 _MILD_SKEW = 0.2  # Cochran's (1977) rule: up to this skew of a mean, a plain interval covers
 
@@ -196,7 +194,7 @@ class Pairs(Design):
         (a, pairs), (b, _) = laid_out(a, n), laid_out(b, n)
         self._a, self._b, self._pairs = a, b, pairs
         self.before, self.after = moments(a, pairs), moments(b, pairs)
-        self.differences = moments(b - a, pairs)
+        self.differences = moments(b, pairs, less=a)
         self.weight, self._fewer = pairs.sizes.astype(np.float64), pairs.sizes
         self.delta, self._differing = (
             self.differences.mean,
@@ -211,11 +209,7 @@ class Pairs(Design):
         return self._spread(self.differences)
 
     def design_effect(self, key: ArrayLike, groups: Groups) -> Floats:
-        """How much keys that recur across conditions inflate each group's variance. `key` numbers each pair's.
-
-        Rao and Scott (1992), with each key as a cluster; at least 1. Few keys estimate it poorly, so there it
-        is widened as Student's t widens a normal interval.
-        """
+        """How much keys that recur across conditions inflate each group's variance. `key` numbers each pair's."""
         from scipy.sparse import csr_array  # slow to import, and seldom needed
 
         key, pairs = np.asarray(key, np.int64), self._pairs
@@ -238,14 +232,8 @@ class Pairs(Design):
             between[part] = clusters.total(
                 (sums.data.real - clusters.spread(delta[part]) * sums.data.imag) ** 2
             )
-        df: Floats = np.maximum(keys - 1, 1)
-        allowance = np.where(keys < _FEW_KEYS, (stdtrit(df, 0.975) / quantile(0.95)) ** 2, 1)
-        recurs = (
-            (keys > 1) & (keys < n) & (within > groups.total(self.weight * (_ROUNDING * self._size) ** 2))
-        )
-        return np.maximum(
-            np.divide(allowance * keys * between, df * within, np.ones(len(n)), where=recurs), 1
-        )
+        rounding = groups.total(self.weight * (_ROUNDING * self._size) ** 2)
+        return recurring.design_effect(keys, n, between, np.where(within > rounding, within, 0))
 
     def _seldom_vary(self, groups: Groups) -> np.ndarray:
         return groups.total(self._differing) < np.minimum(groups.total(self.weight) / 2, _FEW_PAIRS)

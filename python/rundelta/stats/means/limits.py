@@ -46,7 +46,7 @@ class Plan:
             self._df, self._known = np.maximum(df, 1), variance**2 / doubt
             # A small or skewed sample usually lacks the rarest values, and so understates the spread. The factors
             # here and in `_critical` were set by simulation.
-            self._error = self._error * (1 + 4 * hidden / variance / np.sqrt(self._known) + 1.5 / self._known)
+            self._error = self._error * (1 + 4 * hidden / variance / np.sqrt(self._known) + 2.5 / self._known)
         self._p_min = least_p(log_orders)
 
     def limit(self, alpha: ArrayLike, power: ArrayLike = 0.8) -> Floats:

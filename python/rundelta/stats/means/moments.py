@@ -32,13 +32,14 @@ class Moments(NamedTuple):
         return self.squares / np.maximum(self.n - 1, 1)
 
 
-def moments(values: Floats, segments: Segments) -> Moments:
-    """By two passes (Chan, Golub and LeVeque 1983). Values that never vary give sums of exactly 0."""
+def moments(values: Floats, segments: Segments, less: Floats | None = None) -> Moments:
+    """Of `values - less`, by two passes (Chan, Golub and LeVeque 1983). Constants give sums of exactly 0."""
     found = np.empty((5, len(segments.sizes)))
     edges = np.flatnonzero(np.diff(segments.starts // _BLOCK, prepend=-1))
     for start, stop in pairwise([*edges, len(segments.sizes)]):
         block = Segments(segments.sizes[start:stop])
-        x = values[segments.starts[start] :][: block.sizes.sum()]
+        rows = slice(segments.starts[start], segments.starts[start] + block.sizes.sum())
+        x = values[rows] if less is None else values[rows] - less[rows]
         least, most = np.minimum.reduceat(x, block.starts), np.maximum.reduceat(x, block.starts)
         x = x - block.spread(least)
         excess = block.total(x) / block.sizes
