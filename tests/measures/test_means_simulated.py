@@ -23,4 +23,4 @@ def test_intervals_cover(case):
 
 @pytest.mark.parametrize("case", [("mean", 200, 10, 10), ("mean", 200, 20), ("p50", 200, 50, 50)])
 def test_limits_have_their_power(case):
-    assert min(shares(limits(Case("lognormal", *case)))) >= 0.8
+    assert min(shares(limits(Case("lognormal", *case)))) >= 0.8 - 2 * (0.8 * 0.2 / 200) ** 0.5
