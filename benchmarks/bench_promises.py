@@ -1,4 +1,4 @@
-"""The verdict's promises by seeded simulation: the tables of docs/promises.md. It takes about three minutes."""
+"""The verdict's promises by seeded simulation: the tables of docs/promises.md. It takes about four minutes."""
 
 import multiprocessing
 import os
@@ -9,7 +9,7 @@ from itertools import starmap
 import numpy as np
 
 from benchmarks import promises
-from benchmarks.simulation import World
+from benchmarks.simulation import SHARED, Crossed, World
 from benchmarks.timing import print_table
 
 WORLDS = [
@@ -24,17 +24,20 @@ WORLDS = [
     World(9, 200, 3, events=3, ragged=True, repeats=0.5),
     World(24, 100, 4, repeats=0.3, reuse=0.3),
 ]
-FEW_SEEDS = [
-    *(World(80, seeds, repeats=0.3, reuse=0.3) for seeds in (30, 10, 5, 2, 1)),
-    World(80, 30, reuse=0.3),
+OTHER_GRIDS = [
+    Crossed(72, 20),
+    Crossed(48, 5, events=3, ragged=True, repeats=0.5),
+    *(World(80, seeds, repeats=0.3, reuse=0.3) for seeds in (10, 2, 1)),
 ]
 LOSSES = "broad", "slice", "condition"
-TRIALS = {"unchanged": 1000, "coverage": 400, "limits": 600, "planned": 400, "settled": 150, "rules": 200}
+TRIALS = {"unchanged": 500, "alarms": 1000, "limits": 300, "rerun": 300, "settled": 50}
+TRIALS |= {"stopped": 60, "inferred": 150, "planned_measure": 100, "planned_runs": 100, "planned": 150}
+USUAL_TRIALS = 200
 
 
 def measure(world, promise, *args):
     rng = np.random.default_rng(list(f"{world} {promise} {args}".encode()))
-    return getattr(promises, promise)(world, rng, TRIALS[promise], *args)
+    return getattr(promises, promise)(world, rng, TRIALS.get(promise, USUAL_TRIALS), *args)
 
 
 def main():
@@ -61,7 +64,8 @@ def main():
 
 def _shown(job, key):
     value = job.result().get(key)
-    return "–" if value is None else f"{value:.3f}" if key in ("plan margin", "loss") else f"{value:.1%}"
+    form = ".3f" if key in ("plan margin", "loss") else ".0f" if key == "size" else ".1%"
+    return "–" if value is None else format(value, form)
 
 
 def _tables():
@@ -72,7 +76,34 @@ def _tables():
             WORLDS,
             errors | {f"{level} cover": ("coverage", level) for level in ("slices", "conditions")},
         ),
-        "Few seeds, reused": (FEW_SEEDS, errors),
+        "Pairs, ranges, tags and reused seeds": (OTHER_GRIDS, {"false alarms": ("alarms", "alarm")}),
+        "Shared seeds, with no options": (
+            [World(80, 30, reuse=0.3)],
+            {"false alarms": ("inferred", "alarm")},
+        ),
+        "A fault in two axes": (
+            [Crossed(48, 20), Crossed(48, 20, repeats=0.5)],
+            {
+                f"{loss}: {key}": ("located", loss, key)
+                for loss in (0.2, 0.3)
+                for key in ("detected", "first")
+            },
+        ),
+        "Plans for a measure": (
+            [World(20, 20), World(200, 2, repeats=0.5)],
+            {
+                f"{statistic}, sigma {sigma}": ("planned_measure", sigma, statistic, "caught")
+                for sigma, statistic in ((0.5, "mean"), (1.5, "mean"), (0.5, "p90"))
+            },
+        ),
+        "Plans for groups of runs": (
+            [World(40, 10)],
+            {f"{sd}: {key}": ("planned_runs", sd, key) for sd in (0, 0.05) for key in ("size", "caught")},
+        ),
+        "Plans for stopping early": (
+            [World(24, 5, 4), World(80, 3, repeats=0.5)],
+            {key: ("stopped", key) for key in ("caught", "changed", "unchanged")},
+        ),
         "An unchanged system at the gate": (
             WORLDS,
             {
@@ -85,11 +116,7 @@ def _tables():
         ),
         "Limits": (
             [world for world in WORLDS if world.replicates > 5],
-            {
-                "limit: flagged": ("limits", "limits", "flagged"),
-                "verdict limit: flagged": ("limits", "verdict_limits", "flagged"),
-                "verdict limit: counts": ("limits", "verdict_limits", "counted"),
-            },
+            {key: ("limits", key) for key in ("flagged", "counted")},
         ),
         "Plans": (WORLDS, {f"for a {aim}": ("planned", aim) for aim in ("change", "budget", "condition")}),
         "Advice": (
@@ -101,6 +128,17 @@ def _tables():
             },
         ),
     }
+    if SHARED.is_dir():
+        sizes = (80, 5), (80, 8), (80, 12), (500, 9), (500, 10), (500, 11)
+        tables["One broken task"] = (
+            [World(*size, real="terminal_bench") for size in sizes],
+            {key: ("broken", key) for key in ("failed", "named")},
+        )
+        tables["Reruns of 500 episodes"] = (
+            [World(500, 2, real=name) for name in ("terminal_bench", "evalperf")],
+            {f"broken: {key}": ("rerun", 500, 1, key) for key in ("named", "wrongly cleared")}
+            | {f"unchanged: {key}": ("rerun", 500, 0, key) for key in ("failed", "wrongly named")},
+        )
     for loss in LOSSES:
         worlds = [world for world in WORLDS if loss != "slice" or world.suites > 1]
         keys = "loss", "verdict", "conditions only", "total only"

@@ -4,11 +4,14 @@ import re
 from math import sqrt
 
 import numpy as np
+import polars as pl
 
 import rundelta as rd
+from benchmarks.simulation import Part
 from rundelta.base.numbers import rounded_up
 from rundelta.decide.cells import TOO_SMALL
 from rundelta.decide.gate import INCONCLUSIVE
+from rundelta.decide.levels import Pooled
 from rundelta.decide.verdict import overall_bounds, supported_margin
 
 FRESH = 10  # experiments between one pilot and the next
@@ -36,7 +39,8 @@ def _covered(check, world, after):
         "conditions": share(check.outcomes.interval(0.95), truth),
     }
     if world.suites > 1:
-        found["slices"] = share(check.levels.slices.interval, np.array(by_suite)[:, order])
+        slices = Pooled(check.family, check.levels.slices.groups)
+        found["slices"] = share(slices.interval, np.array(by_suite)[:, order])
     return found
 
 
@@ -102,14 +106,14 @@ def rules(world, rng, trials, loss):
     return _shares(trial, trials)
 
 
-def limits(world, rng, trials, kind="limits"):
+def limits(world, rng, trials):
     """How often a fall the size of a condition's reported limit is flagged, from the rate that was seen."""
     drawn = {}
 
     def trial(number):
         if number % FRESH == 0:
             pilot = world.run(rng)
-            drawn["falls"], shares = getattr(pilot.family, kind).fall[0], pilot.outcomes.shares
+            drawn["falls"], shares = pilot.family.limits.fall[0], pilot.outcomes.shares
             drawn["seen"] = shares.events_a[0] / shares.n_a
         if not len(limited := np.flatnonzero(drawn["falls"] > 0)):
             return None
@@ -175,3 +179,141 @@ def settled(world, rng, trials, fail_on=None):
         }
 
     return _shares(trial, trials)
+
+
+def alarms(world, rng, trials):
+    return _shares(lambda _: {"alarm": world.run(rng).levels.all_signs.any()}, trials)
+
+
+def inferred(world, rng, trials):
+    """False alarms from rows, with nothing named but the success."""
+
+    def trial(_):
+        result = rd.compare(*world.frames(world.outcomes(rng)), success="pass")
+        return {"alarm": result.verdict in ("worse", "safer", "trade")}
+
+    return _shares(trial, trials)
+
+
+def _one_broken(world):
+    return np.append(0.1, world.passing[1:])
+
+
+def broken(world, rng, trials):
+    """How often the first condition, falling to 10%, fails the gate, and is named."""
+
+    def trial(_):
+        check = world.run(rng, _one_broken(world))
+        return {"failed": check.verdict == "failed", "named": check.gate.against["conditions"][0, 0]}
+
+    return _shares(trial, trials)
+
+
+def located(world, rng, trials, loss):
+    """A loss on stairs with a mass from 3: how often it is detected, and then is exactly the first finding."""
+    where = world.axes.select((pl.col("terrain") == "stairs") & (pl.col("mass") >= 3)).to_series().to_numpy()
+
+    def trial(_):
+        check = world.run(rng, world.moved(-loss, where))
+        groups, found = check.levels.slices.groups, check.found
+        exact = (
+            bool(found)
+            and found[0].level == "slices"
+            and set(groups.member[groups.group == found[0].place]) == set(np.flatnonzero(where))
+        )
+        return {"detected": check.verdict == "failed", "exact": exact}
+
+    found = _shares(trial, trials)
+    return found | {"first": found["exact"] / found["detected"]}
+
+
+def rerun(world, rng, trials, budget, breaks):
+    """A check, its reruns, and the two together, with one condition broken or with none."""
+    after = _one_broken(world) if breaks else world.passing
+
+    def trial(_):
+        first = world.run(rng, after)
+        named, failed, cleared = first.gate.against["conditions"][0], first.verdict == "failed", 0.0
+        wrong, named = named[breaks:].any(), named[0]
+        if (grid := rd.Result(first).reruns(budget)).height:
+            part = Part.of(world, grid)
+            settled = rd.Result(first).settle(rd.Result(part.run(rng, after[list(part.chosen)])))
+            status = dict(settled.leads["task", "status"].rows())
+            own = status.pop("0", None) if breaks else None
+            failed, cleared = settled.verdict == "failed", own == "cleared"
+            named, wrong = named or own == "confirmed", wrong or "confirmed" in status.values()
+        return {"failed": failed, "named": named, "wrongly named": wrong, "wrongly cleared": cleared}
+
+    return _shares(trial, trials)
+
+
+def stopped(world, rng, trials):
+    """A plan's budget for a check after every round: the power, and the episodes used over those expected."""
+    change = losses(world)["broad"][0] / 2
+    plan = rd.plan(rd.Result(world.run(rng)), change=change).stopping
+    rounds = plan.budget // world.conditions
+
+    def until_settled(after):
+        outcomes = world.sized(rounds).outcomes(rng, after)
+        for size in range(1, rounds + 1):
+            check = world.sized(size).check(outcomes[..., :size], budget=plan.budget, margin={"*": change})
+            if check.verdict != INCONCLUSIVE:
+                break
+        return check.verdict, size * world.conditions
+
+    def trial(_):
+        (verdict, changed), (_, unchanged) = map(until_settled, (world.moved(-change), None))
+        return {
+            "caught": verdict == "failed",
+            "changed": changed / plan.changed,
+            "unchanged": unchanged / plan.unchanged,
+        }
+
+    return _shares(trial, trials)
+
+
+def _from_pilots(rng, trials, draw, pilot_size, size_of, options):
+    """How often `draw(size, change)` shows the change at the size that a fresh pilot's plan asks for."""
+    plans, change = {}, options.pop("change")
+
+    def trial(number):
+        if number % 5 == 0:
+            plans["last"] = rd.plan(*draw(pilot_size, 0), change=change, **options).overall
+        size, sign = size_of(plans["last"]), rng.choice([-1, 1])
+        result = rd.compare(*draw(size, sign * plans["last"].change), **options)
+        return {"caught": result.verdict in ("worse", "safer", "trade"), "size": size}
+
+    return _shares(trial, trials)
+
+
+def planned_measure(world, rng, trials, sigma, statistic):
+    """Plans for a change in a lognormal cost, whose tasks differ."""
+    scale = rng.lognormal(0, 0.5, (world.conditions, 1))
+
+    def draw(replicates, change):
+        luck = rng.normal(size=(2, world.conditions, replicates))
+        if world.repeats:
+            luck[1] = np.where(rng.random(luck[1].shape) < world.repeats, luck[0], luck[1])
+        seed = np.arange(luck[0].size)
+        cases = {"task": seed // replicates} | ({"seed": seed} if world.repeats else {})
+        costs = scale * np.exp(sigma * luck) + [[[0]], [[change]]]
+        return [pl.DataFrame(cases | {"cost": cost.ravel()}) for cost in costs]
+
+    options = {"axes": "task", "measures": f"cost:lower:{statistic}", "change": f"{15 * sigma:g}%"}
+    return _from_pilots(rng, trials, draw, world.replicates, lambda answer: answer.replicates, options)
+
+
+def planned_runs(world, rng, trials, deviation):
+    """Plans from five runs a side, each moved as a whole by this deviation, for a change of 8 points."""
+    task = np.repeat(np.arange(world.conditions), world.replicates)
+
+    def side(runs, change):
+        rates = [world.moved(change + luck)[task] for luck in rng.normal(0, deviation, runs)]
+        passed = rng.random((runs, len(task))) < rates
+        run = np.repeat(np.arange(runs), len(task))
+        return pl.DataFrame({"task": np.tile(task, runs), "run": run, "outcome": passed.ravel()})
+
+    options = {"axes": "task", "cluster": "run", "success": True, "change": 0.08}
+    return _from_pilots(
+        rng, trials, lambda runs, change: (side(runs, 0), side(runs, change)), 5, lambda it: it.runs, options
+    )

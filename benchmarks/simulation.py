@@ -1,7 +1,8 @@
 """Systems whose true rates are known, run through the real verdict. Only the reading of rows is skipped."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ from rundelta.summaries.study import Study
 
 EVENTS = Event("pass", "success"), Event("crash", "failure"), Event("timeout", "failure")
 OTHER = "fail"
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+REAL_RUNS = {"terminal_bench": "droid_sonnet-4", "evalperf": "deepseek-v2.5"}
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class World:
     reuse: float | None = None  # one seed in all conditions: the chance that its luck in this run decides
     rate: float = 0.6
     spread: float = 0.3  # the share of the variance of passing that lies between conditions
+    real: str | None = None  # the data set whose tasks' rates the conditions take in turn
 
     def __str__(self):
         traits = [
             f"{self.conditions}×{self.replicates}",
+            self.real,
             "unpaired" if self.repeats is None else "paired",
             self.reuse is not None and "seeds reused",
             self.suites == 1 and "one axis",
@@ -46,6 +51,8 @@ class World:
     @cached_property
     def passing(self):
         """Each condition's true rate. The first has room to break."""
+        if self.real:
+            return np.append(0.95, np.resize(real_rates(self.real), self.conditions - 1))
         if not self.spread:
             return np.full(self.conditions, self.rate)
         size = 1 / self.spread - 1
@@ -66,13 +73,20 @@ class World:
 
     @cached_property
     def axes(self):
-        return pl.DataFrame({"task": np.arange(self.conditions), "suite": self.suite}).cast(pl.String)
+        return pl.DataFrame(
+            {"task": np.arange(self.conditions), "suite": [f"s{n}" for n in self.suite]}
+        ).cast(pl.String)
 
     @cached_property
     def grid(self):
         return self.axes.select(
-            config_hash=pl.col("task").str.zfill(8), config=pl.struct("*").struct.json_encode()
+            config_hash=pl.int_range(pl.len()).cast(pl.String).str.zfill(8),
+            config=pl.struct("*").struct.json_encode(),
         )
+
+    @property
+    def tags(self):
+        return {}
 
     def rates(self, passing):
         """Per event and condition: the failures take fixed shares of what does not pass."""
@@ -103,7 +117,8 @@ class World:
         pairs = None if self.repeats is None else self._masks(hits).pairs()
         counts = Counts(self.grid, EVENTS[: self.events], a, b, pairs)
         kind = Study if self.reuse is None or pairs is None else _SharedSeeds
-        study = kind(counts, Choice(counts.events), dict.fromkeys(self.axes.columns, "categorical"))
+        types = {one.name: "continuous" if one.dtype.is_float() else "categorical" for one in self.axes}
+        study = kind(counts, Choice(counts.events), types, tags=self.tags)
         return _Check(self, study, Settings(fail_on=fail_on, **settings))
 
     def run(self, rng, after=None, before=None, **settings):
@@ -130,6 +145,68 @@ class World:
 
         a, b = (Side(ran, ran, events) for ran, events in zip(bits(self.present), bits(hits), strict=True))
         return Masks(self.conditions, *np.divmod(np.arange(self.conditions * blocks), blocks), a, b)
+
+
+@dataclass(frozen=True)
+class Crossed(World):
+    """Three terrains by four masses by up to six frictions, with five tags that overlap."""
+
+    def __str__(self):
+        return super().__str__().replace("one axis", "3 axes and tags")
+
+    @cached_property
+    def axes(self):
+        place = np.arange(self.conditions)
+        terrain = np.array(["flat", "gravel", "stairs"])[place % 3]
+        return pl.DataFrame({"terrain": terrain, "mass": place // 3 % 4 + 1.0, "friction": place // 12 / 4})
+
+    @cached_property
+    def tags(self):
+        tag, member = (np.random.default_rng(3).random((5, self.conditions)) < 0.3).nonzero()
+        found = self.grid[member].select("config_hash", value=pl.Series(tag).cast(pl.String))
+        return {"tags": found}
+
+
+@dataclass(frozen=True)
+class Part(World):
+    """Some conditions of another world, for reruns."""
+
+    whole: World | None = None
+    chosen: tuple[int, ...] = ()
+    trials: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, whole, grid):
+        chosen, trials = zip(*sorted(grid.select(pl.col("task").cast(int), "replicates").rows()), strict=True)
+        shape = len(chosen), max(trials)
+        return cls(
+            *shape, events=whole.events, repeats=whole.repeats, whole=whole, chosen=chosen, trials=trials
+        )
+
+    @property
+    def passing(self):
+        return self.whole.passing[list(self.chosen)]
+
+    @property
+    def present(self):
+        return np.array([np.arange(self.replicates) < np.array(self.trials)[:, None]] * 2)
+
+    @property
+    def axes(self):
+        return self.whole.axes[list(self.chosen)]
+
+    @property
+    def grid(self):
+        return self.whole.grid[list(self.chosen)]
+
+
+@cache
+def real_rates(name):
+    """Each task's share of passes in one public run, from the folder of shared data."""
+    (path,) = (SHARED / name).glob(f"{REAL_RUNS[name]}.*")
+    rows = pl.read_csv(path) if path.suffix == ".csv" else pl.read_parquet(path)
+    passed = pl.col("outcome").is_in(["resolved", "pass"]).mean()
+    return rows.group_by("task").agg(passed).sort("task")["outcome"].to_numpy()
 
 
 class _SharedSeeds(Study):
