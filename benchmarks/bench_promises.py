@@ -30,8 +30,8 @@ OTHER_GRIDS = [
     *(World(80, seeds, repeats=0.3, reuse=0.3) for seeds in (10, 2, 1)),
 ]
 LOSSES = "broad", "slice", "condition"
-TRIALS = {"unchanged": 500, "alarms": 1000, "limits": 300, "rerun": 300, "settled": 50}
-TRIALS |= {"stopped": 60, "inferred": 150, "planned_measure": 100, "planned_runs": 100, "planned": 150}
+TRIALS = {"unchanged": 500, "alarms": 500, "limits": 300, "rerun": 300, "settled": 50}
+TRIALS |= {"stopped": 60, "inferred": 100, "planned_measure": 100, "planned_runs": 100, "planned": 100}
 USUAL_TRIALS = 200
 
 
