@@ -45,7 +45,14 @@ def each(step: Callable[[_T], _R], items: Collection[_T], at_once: int = 48) -> 
 
 
 @lru_cache(16)
-def _connect(address: str, _settings: object) -> Any:
+def _connect(address: str, settings: frozenset[tuple[str, str]]) -> Any:
+    for name, value in settings if address.startswith("s3:") else ():  # obstore panics at these
+        if re.fullmatch("AWS_ENDPOINT(_URL(_S3)?)?", name) and not re.fullmatch(r"https?://[!-~]+", value):
+            raise InputError(f"{name} is not an address such as https://host:9000: correct or unset it")
+        if re.fullmatch(r"AWS_(\w*ACCESS_KEY\w*|SESSION_TOKEN|\w*REGION)", name) and re.search(
+            "[^!-~]", value
+        ):
+            raise InputError(f"{name} has a space, a line break or another odd character in it: correct it")
     try:
         from obstore.store import from_url
     except ImportError:

@@ -89,7 +89,7 @@ class Mirror:
             had = self._intact(entry.key)
             had = had if had and had.entry.etag == entry.etag else None
             # A query that is still open may find new parts by their pattern.
-            wanted = at_once(entry.key) or entry.key.rpartition("/")[0] in self._fetched
+            wanted = at_once(entry.key) or bool({entry.key, entry.key.rpartition("/")[0]} & self._fetched)
             if had and (had.filled or not wanted):
                 if _time(had.entry) != _time(entry):  # an upload is not told its time
                     self._place(self.root / entry.key, entry, filled=had.filled)
