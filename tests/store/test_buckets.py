@@ -3,6 +3,7 @@
 import pickle
 import secrets
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -48,11 +49,15 @@ def served(disk):
 def proxy(served, monkeypatch):
     for name, value in buckets.settings(served.port).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(leases, "SECONDS", 1.5)
     monkeypatch.setitem(client.RETRIES, "backoff", {"init_backoff": timedelta(milliseconds=1), "base": 1.1})
     monkeypatch.setitem(client.RETRIES, "max_retries", 2)
     served.reset()
     return served
+
+
+@pytest.fixture
+def short_leases(monkeypatch):
+    monkeypatch.setattr(leases, "SECONDS", 0.4)
 
 
 @pytest.fixture
@@ -119,6 +124,8 @@ def test_what_one_machine_writes_another_reads_as_a_folder_would(machine, two, r
     assert machine().load(saved.id).cells.equals(saved.cells)
     assert (machine().load(saved.id).folder / "cells.parquet").read_bytes().startswith(b"PAR1")
     assert machine().compare().save().id == saved.id
+    asked = "FROM compare('before', 'after')"
+    assert machine().sql(asked).equals(local.sql(asked))
     assert machine().history("before").equals(local.history("before"))
     assert machine().episodes("after").collect().equals(local.episodes("after").collect())
     assert machine().verify(recompute=True).is_empty()
@@ -183,7 +190,10 @@ def test_a_gate_refuses_a_run_that_has_lost_an_object(machine, two, raw, url, lo
     for reader in store, machine():
         with pytest.raises(rd.StoreError, match=f"{url}/.*{said}"):
             reader.check()
-    assert url in machine().verify()["problem"][0]
+    [(run_id, problem)] = machine().verify().select("id", "problem").rows()
+    assert url in problem
+    machine().remove(run_id)
+    assert machine().check().names == ("before", "after") and not [key for key in keys(raw) if run_id in key]
 
 
 def test_a_failed_download_is_an_error_and_no_smaller_answer(machine, two, proxy):
@@ -194,9 +204,7 @@ def test_a_failed_download_is_an_error_and_no_smaller_answer(machine, two, proxy
             machine().sql(query)
 
 
-def test_eight_writers_lose_nothing_and_share_no_name(machine, monkeypatch):
-    monkeypatch.setattr(leases, "SECONDS", 20.0)
-
+def test_eight_writers_lose_nothing_and_share_no_name(machine):
     def write(store, number):
         store.add(table(0.1 * number), f"run-{number}", **COLUMNS)
         try:
@@ -213,7 +221,9 @@ def test_eight_writers_lose_nothing_and_share_no_name(machine, monkeypatch):
     assert machine().verify().is_empty()
 
 
-def test_a_killed_import_shows_nothing_and_can_be_repeated(machine, two, proxy, raw, monkeypatch):
+def test_a_killed_import_shows_nothing_and_can_be_repeated(
+    machine, two, proxy, raw, monkeypatch, short_leases
+):
     proxy.meddle = dying_at(lambda method, path: method == "PUT" and path.endswith("manifest.json"))
     with pytest.raises(rd.RundeltaError):
         machine().add(table(0.9), "third", **COLUMNS)
@@ -226,7 +236,7 @@ def test_a_killed_import_shows_nothing_and_can_be_repeated(machine, two, proxy, 
         assert sum("/episodes/" in key for key in keys(raw)) == parts
 
 
-def test_a_killed_save_shows_nothing_and_can_be_repeated(machine, two, proxy):
+def test_a_killed_save_shows_nothing_and_can_be_repeated(machine, two, proxy, short_leases):
     proxy.meddle = dying_at(lambda method, path: method == "PUT" and path.endswith("artifact.json"))
     with pytest.raises(rd.StoreError, match="not saved"):
         machine().compare().save()
@@ -246,16 +256,19 @@ def test_a_killed_removal_leaves_no_half_run(machine, two, proxy):
     assert machine().runs()["name"].to_list() == ["before"] and machine().verify().is_empty()
 
 
-def test_a_recording_is_seen_live_and_resumed_elsewhere_after_a_kill(machine, proxy):
+def test_a_recording_is_seen_live_and_resumed_elsewhere_after_a_kill(machine, proxy, monkeypatch):
+    monkeypatch.setattr(leases, "SECONDS", 2.0)  # so that it is renewed often
     with pytest.raises(rd.RundeltaError), machine().record("live", **COLUMNS) as recorder:
         recorder.extend(table(0.1)[:120])
         recorder.flush()
         assert machine().sql("SELECT count(*) FROM episodes").item() == 120
-        with pytest.raises(rd.StoreError, match="is being written"):
+        with pytest.raises(rd.StoreError, match="is being written"), monkeypatch.context() as patient:
+            patient.setattr(leases, "SECONDS", 20.0)
             machine().tag("live", "mine")
         proxy.meddle = lambda *_: 403
         recorder.extend(table(0.1)[120:150])
     proxy.reset()
+    monkeypatch.setattr(leases, "SECONDS", 0.4)
     assert machine().runs()["status"].to_list() == ["partial"]
     with machine().record("live", resume=True, **COLUMNS) as recorder:
         recorder.extend(row for row in table(0.1).to_dicts() if not recorder.count(row))
@@ -268,7 +281,7 @@ def test_a_recording_is_seen_live_and_resumed_elsewhere_after_a_kill(machine, pr
     assert machine().sql("FROM run_events")["kind"][-1] == "finished" and machine().verify().is_empty()
 
 
-def test_a_writer_that_was_taken_over_adds_nothing(machine, monkeypatch):
+def test_a_writer_that_was_taken_over_adds_nothing(machine, monkeypatch, short_leases):
     monkeypatch.setattr(leases.Lease, "_keep", lambda self: None)  # as in a process that is paused
     with pytest.raises(rd.RundeltaError, match="another writer"), machine().record("r", **COLUMNS) as paused:
         with machine().record("r", resume=True, **COLUMNS) as recorder:
@@ -324,6 +337,8 @@ def test_every_page_of_a_list_is_read(machine, url, raw, disk, tmp_path):
         ({"AWS_SECRET_ACCESS_KEY": "dummy-wrong"}, "s3://team/x", "refused the request (403 SignatureDoes"),
         ({"AWS_ALLOW_HTTP": "false"}, "s3://team/x", "AWS_ALLOW_HTTP=true"),
         (buckets.settings(buckets.closed_port()), "s3://team/x", "no usable answer from s3://team: "),
+        ({"AWS_ENDPOINT_URL": "127.0.0.1"}, "s3://team/x", "AWS_ENDPOINT_URL is not an address"),
+        ({"AWS_SESSION_TOKEN": "dummy\n"}, "s3://team/x", "AWS_SESSION_TOKEN has a space"),
         ({}, "s3://dummy-id:dummy-secret@team/x", "cannot use that URL"),
         ({}, "s3://team/x?signature=dummy", "cannot use that URL"),
     ],
@@ -333,6 +348,24 @@ def test_each_failure_is_one_line_without_credentials(cli, monkeypatch, setting,
         monkeypatch.setenv(name, value)
     [line] = cli("check", "--store", store, code=1).output.splitlines()
     assert said in line and "dummy" not in line
+
+
+def test_a_missing_extra_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "obstore.store", None)
+    assert "pip install 'rundelta[buckets]'" in cli("runs", "--store", "s3://never-used/x", code=1).stderr
+
+
+def test_the_empty_objects_that_stand_for_folders_are_passed_over():
+    names = [
+        "r.1",
+        "r.1/episodes",
+        "r.1/evidence",
+        "r.1/a.b",
+        "r.1/a.b/c.txt",
+        "r.1/episodes/part-00000.parquet",
+    ]
+    found = client._files([client.Entry(name, 0, "", 0) for name in names], "r.1")
+    assert [entry.key for entry in found] == names[-2:]
 
 
 def test_comparing_summarised_runs_reads_a_tenth_of_their_bytes(machine, raw, proxy, tmp_path):

@@ -7,13 +7,13 @@ import pytest
 import rundelta as rd
 from rundelta.summaries import storing
 
-COLUMNS = {"axes": ["task"], "pair_by": "case", "outcome": "outcome", "success": "ok"}
+COLUMNS = {"axes": ["task"], "pair_by": "seed", "outcome": "outcome", "success": "ok"}
 
 
 def table(rate, size=20_000):
     rows, draws = np.arange(size), np.random.default_rng(size).random(size)
     outcomes = np.where(draws < rate, "fail", "ok")
-    return pl.DataFrame({"task": [f"t{row % 10}" for row in rows], "case": rows // 10, "outcome": outcomes})
+    return pl.DataFrame({"task": [f"t{row % 10}" for row in rows], "seed": rows // 10, "outcome": outcomes})
 
 
 def summaries(root):

@@ -25,7 +25,7 @@ from rundelta.store.choosing import Reference, find_sides
 from rundelta.store.choosing import Side as Runs
 from rundelta.store.lazy import scan_episodes
 from rundelta.store.locks import undisturbed
-from rundelta.store.run import Run
+from rundelta.store.run import Run, fetch
 from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.storing import summarise
 from rundelta.summaries.summary import Summary
@@ -220,6 +220,7 @@ class Store(NeedsThreads):
             first, second = find_sides(catalog, before, after)
             if settings.fail_on and isinstance(after, str) and (skipped := catalog.passed_over(after)):
                 raise StoreError(f"{skipped}: finish it, or name the two runs to check")
+            fetch([*first, *second], episodes=False)
             study = study_of(_side(first, before), _side(second, after), settings)
             notes = [
                 f"{name} is {', '.join(run.name for run in runs[:12])}{', …' * (len(runs) > 12)}."

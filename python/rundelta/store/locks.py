@@ -14,7 +14,7 @@ from rundelta.store.descriptor import READERS, SHARED
 def naming(root: Path, names: Iterable[str | None]) -> Generator[None]:
     """Hold this from the check that names are free until their runs are in the store."""
     make_folders(root)
-    with locked(root), buckets.naming(root, filter(None, names)):
+    with buckets.naming(root, filter(None, names)), locked(root):
         yield
 
 

@@ -108,6 +108,8 @@ def _upload_run(mirror: Mirror, run_id: str, stage: Path) -> None:
 def _upload_result(mirror: Mirror, folder: str, stage: Path, lease: Lease) -> None:
     """Two writers of one result may differ in their bytes, so they take turns, and a killed one's files go."""
     left = [entry.key for entry in mirror.bucket.below(folder)]
+    if f"{folder}/{ARTIFACT}" in left:
+        raise mirror.bucket.changed(folder)
     lease.confirm()
     mirror.bucket.delete(left)
     _upload_files(mirror, folder, stage, but=ARTIFACT)
