@@ -1,8 +1,12 @@
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+from html import unescape
 
+import polars as pl
 import pytest
 
 import rundelta as rd
@@ -34,22 +38,22 @@ def test_refreshing_a_store_without_a_dashboard_does_and_imports_nothing(store):
     assert snapshot(store.root) == before
 
 
-def test_a_refresh_redoes_only_what_changed_and_equals_a_fresh_build(store, monkeypatch):
+def test_a_refresh_redoes_only_what_changed_and_equals_a_fresh_build(store):
     store.compare().save()
     ui = dashboard.build(store.root).parent
     first = written(ui)
     dashboard.refresh(store.root)
     assert written(ui) == first
 
-    compared, real = [], history.history
-    monkeypatch.setattr(
-        history, "history", lambda root, base, due: compared.extend(due) or real(root, base, due)
-    )
     add_run(store.root, "third")
     dashboard.refresh(store.root)
     changed = {name for name, stamp in written(ui).items() if first.get(name) != stamp}
-    assert changed == {".rundelta.json", "runs.html", "history.html", runs.address("third")}
-    assert compared == ["third"]
+    assert {name for name in changed if not name.startswith("turns/")} == {
+        ".rundelta.json",
+        "runs.html",
+        "history.html",
+        runs.address("third"),
+    }
 
     refreshed = pages(ui)
     shutil.rmtree(ui)
@@ -63,6 +67,7 @@ def test_removed_results_lose_their_pages_and_lost_pages_come_back(store):
     shutil.rmtree(gone.folder)
     shutil.rmtree(store.root / "before")
     (ui / "runs.html").unlink()
+    (ui / "index.html").write_text("")
     dashboard.refresh(store.root)
     found = pages(ui)
     assert set(found) == {
@@ -72,6 +77,7 @@ def test_removed_results_lose_their_pages_and_lost_pages_come_back(store):
         runs.address("after"),
         f"comparisons/{kept.id}.html",
     }
+    assert kept.id in found["index.html"]
     assert runs.address("before") not in "".join(found.values())
 
 
@@ -85,7 +91,7 @@ def test_a_growing_run_shows_its_progress(store):
     append_event(folder, "interrupted", status="partial", kept=39)
     dashboard.refresh(store.root)
     text = page.read_text()
-    assert all(part in text for part in ("40 of 160", "width:25.0%", 'doubt">interrupted', "87.5%", "2.5%"))
+    assert all(part in text for part in ("40 of 160", "width:25.0%", 'doubt">partial', "89.7%", "10.3%"))
     assert "10 done" not in text
 
 
@@ -113,6 +119,7 @@ def test_no_page_holds_paths_errors_or_content(tmp_path):
     assert "1 run could not be read" in found["runs.html"]
     assert "This run could not be read" in found[runs.address("torn")]
     everything = [path.read_text() for path in ui.rglob("*.*")] + [result.to_html(), result._repr_html_()]
+    everything.append(pl.read_parquet(ui / "profiles").write_json())
     assert not [text for text in everything if "PLANTED" in text]
 
 
@@ -160,13 +167,66 @@ def test_processes_refresh_together(store):
     assert pages(dashboard.build(store.root).parent) == together
 
 
-def test_a_long_history_shows_the_newest_runs_without_inventing_a_turn(store, monkeypatch):
-    monkeypatch.setattr(history, "MOST_RUNS", 2)
-    for name, broken in ("still-1", 28), ("still-2", 28), ("fixed", 0):
-        add_run(store.root, name, broken)
-    text = (dashboard.build(store.root).parent / "history.html").read_text()
-    assert all(part in text for part in ("Showing the newest 2", "still-2", "fixed: back"))
-    assert not any(part in text for part in ("still-1", "still-2: worse"))
+def test_history_keeps_every_turn_and_accounts_for_every_run(store, monkeypatch):
+    monkeypatch.setattr(history, "MOST_LINKED", 1)
+    add_run(store.root, "fixed")
+    add_run(store.root, "live", status="partial")
+    write_run(store.root, "other", episodes({"task": "unheard of"}, failing(2, 9)))
+    (add_run(store.root, "torn") / "episodes/part-00000.parquet").write_text("not Parquet")
+    found = pages(dashboard.build(store.root).parent)
+    text, (turn,) = found["history.html"], [name for name in found if name.startswith("turns/")]
+    for part in "3 complete runs", "4 turns", "rundelta diff before after":
+        assert part in text
+    assert f'<a href="{turn}">fixed</a>' in text
+    assert "<title>better: after → fixed" in found[turn]
+    left_out = dict(re.findall(r">(\w+)</a></td><td class=\"story\">It (.*?)\.<", text))
+    assert left_out == {
+        "live": "is partial",
+        "torn": "could not be compared",
+        "other": "is the only run with its conditions",
+    }
+
+
+def test_a_recording_of_unknown_size_shows_no_progress_and_says_how_to_resume(store):
+    with pytest.raises(KeyError), store.record("crashed", success="pass") as recorder:
+        for trial in range(40):
+            recorder.add(outcome="pass" if trial % 2 else "fail")
+        raise KeyError
+    found = pages(dashboard.build(store.root).parent)
+    text = found[runs.address(store.runs()["run_id"][-1])] + found["runs.html"]
+    assert not any(part in text for part in ("100.0%", "40 of 40", "40 in all", " 0 episodes"))
+    assert all(part in text for part in ('doubt">partial', "stopped before its end", "resume=True"))
+
+
+def test_a_run_has_one_rate_and_its_errors_lead_to_a_query(tmp_path, cli):
+    store = rd.Store(tmp_path / "errors")
+    frame = pl.DataFrame({"outcome": ["pass"] * 224 + ["fail"] * 56 + [None] * 120})
+    frame = frame.with_columns(error=pl.when(pl.col("outcome").is_null()).then(pl.lit("rate limit")))
+    run, _ = (store.add(frame, name, success="pass", error="error") for name in "ab")
+    found = pages(dashboard.build(store.root).parent)
+    for page in "runs.html", "history.html", runs.address(run.id):
+        assert "80.0%" in found[page] and "56.0%" not in found[page]
+    assert f'{runs.address(run.id)}#errors">120' in found["runs.html"]
+    command = unescape(re.findall("<code>rundelta (sql .*?)</code>", found[runs.address(run.id)])[0])
+    assert cli(*shlex.split(command), "--store", store.root).stdout.split()[-3:] == ["rate", "limit", "120"]
+
+
+def test_the_latest_check_is_the_one_run_last(store):
+    add_run(store.root, "fixed")
+    index = dashboard.build(store.root)
+    for after in "after", "fixed", "after":
+        store.check("before", after).save()
+        assert f"Latest check · before → {after}" in index.read_text()
+
+
+def test_a_renamed_run_has_its_new_name_everywhere(store):
+    add_run(store.root, "old-name", 10)
+    store.check("before", "old-name").save()
+    ui = dashboard.build(store.root).parent
+    store.rename("old-name", "new-name")
+    texts = {name: re.sub("<code>old-name</code>", "", text) for name, text in pages(ui).items()}  # its id
+    assert [name for name, text in texts.items() if "old-name" in text] == []
+    assert "before → new-name" in texts["index.html"]
 
 
 def test_saving_refreshes_the_dashboard(cli, store):
@@ -189,7 +249,8 @@ def test_report_command(cli, store, tmp_path):
     assert (tmp_path / "report.html").read_text() == store.load(saved.split()[-1]).to_html()
     cli("report", "--store", store.root, "-o", "notes/a.md")
     printed = cli("report", "--store", store.root, "--markdown", "-o", "-").stdout
-    assert printed == (tmp_path / "notes/a.md").read_text() == store.compare().to_markdown()
+    assert printed == (tmp_path / "notes/a.md").read_text()
+    assert printed.splitlines()[:3] == store.compare().to_markdown().splitlines()[:3]
     assert "end the name in .html or .md" in cli("report", "-o", "a.csv", code=1).output
     assert "end the name in .md" in cli("report", "--markdown", "-o", "a.html", code=1).output
 

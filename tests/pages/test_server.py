@@ -85,6 +85,16 @@ def test_a_reload_shows_new_runs(store, writable):
     assert server.folder.exists() == writable
 
 
+def test_a_missing_page_leads_home_and_a_failed_refresh_shows(store):
+    with running(store.root) as server:
+        status, body = get(server.url, "/runs/gone.html")
+        assert status == 404 and f'href="{server.prefix}index.html"' in body
+        (store.root / "trace-names.toml").write_text("[")
+        assert "may be out of date" in get(server.url, "/runs.html")[1]
+        (store.root / "trace-names.toml").unlink()
+        assert "may be out of date" not in get(server.url, "/runs.html")[1]
+
+
 def test_refusals(cli, store):
     with running(store.root) as server:
         taken = cli("serve", "--store", store.root, "--port", server.server_address[1], code=1)

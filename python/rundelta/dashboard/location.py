@@ -16,6 +16,11 @@ def folder_in(root: Path) -> Path:
     return ui / "rundelta" if (ui / "rundelta" / STATE).exists() or _is_taken(ui) else ui
 
 
+def latest_note(root: Path) -> Path:
+    """Holds the id of the result that was asked for last, and when: it may have been saved long before."""
+    return root / ".poisson" / "rundelta-latest"
+
+
 def has_dashboard(root: Path) -> bool:
     ui = shared_folder(root)
     return (ui / STATE).exists() or (ui / "rundelta" / STATE).exists()

@@ -14,11 +14,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from rundelta.base.errors import InputError
-from rundelta.dashboard import build, refresh
+from rundelta.dashboard import STALE, build, note_failure
 from rundelta.dashboard.building import build_apart
+from rundelta.report.pages.templating import render
 
 _LOCAL_HOST = r"(?i)(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_MAIN = b'<main class="wrap">'
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -34,7 +36,7 @@ _HEADERS = {
 class Server(ThreadingHTTPServer):
     """Listens on 127.0.0.1, under a random path. `refresh` is called before each page is sent."""
 
-    def __init__(self, folder: Path, port: int, refresh: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, port: int, refresh: Callable[[], object]) -> None:
         self.folder, self.refresh = folder.resolve(), refresh
         self.prefix = f"/{token_urlsafe(18)}/"
         try:
@@ -51,15 +53,29 @@ class Server(ThreadingHTTPServer):
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_address[1]}{self.prefix}"
 
-    def find(self, target: str) -> Path | None:
-        """The file that a request names, if it is one of the dashboard's own."""
+    def answer(self, target: str) -> tuple[HTTPStatus, str, bytes]:
+        """The status, type and content for a request. Only the dashboard's own files are sent."""
         address = unquote(target.partition("?")[0]).removeprefix(self.prefix) or "index.html"
-        if not fullmatch(r"(\w{1,40}/)?\w[\w-]{0,80}\.(html|css|js)", address):
-            return None
-        if address.endswith(".html"):
+        if fullmatch(r"(\w{1,40}/)?\w[\w-]{0,80}\.(html|css|js)", address):
+            warning = self._refreshed() if address.endswith(".html") else b""
+            path = (self.folder / address).resolve()
+            with suppress(OSError):
+                if path.is_relative_to(self.folder) and path.suffix in _TYPES:
+                    return (
+                        HTTPStatus.OK,
+                        _TYPES[path.suffix],
+                        path.read_bytes().replace(_MAIN, _MAIN + warning, 1),
+                    )
+        return HTTPStatus.NOT_FOUND, _TYPES[".html"], render("missing.html", home=self.prefix).encode()
+
+    def _refreshed(self) -> bytes:
+        """The warning for a page, if that failed."""
+        try:
             self.refresh()
-        path = (self.folder / address).resolve()
-        return path if path.is_relative_to(self.folder) and path.suffix in _TYPES and path.is_file() else None
+        except Exception as error:  # the pages as they were are better than none
+            note_failure(error)
+            return STALE.encode()
+        return b""
 
 
 @contextmanager
@@ -67,10 +83,11 @@ def serving(root: Path, port: int) -> Generator[Server]:
     """A server for the store's dashboard, which is built in a temporary folder if the store is read-only."""
     with ExitStack() as stack:
         try:
-            folder, update = build(root).parent, partial(refresh, root)
+            folder, update = build(root).parent, partial(build, root)
         except OSError:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="rundelta-")))
             update = partial(build_apart, folder, root)
+            update()
         yield stack.enter_context(Server(folder, port, update))
 
 
@@ -85,18 +102,15 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN, "Open this dashboard as localhost or 127.0.0.1")
         elif not compare_digest(self.path.encode()[: len(prefix)], prefix):
             self.send_error(HTTPStatus.FORBIDDEN, "Open the whole address that rundelta serve printed")
-        elif path := self.server.find(self.path):
-            with suppress(ConnectionError):
-                self._send(path)
         else:
-            self.send_error(HTTPStatus.NOT_FOUND)
+            with suppress(ConnectionError):
+                self._send(*self.server.answer(self.path))
 
     do_HEAD = do_GET
 
-    def _send(self, path: Path) -> None:
-        body = path.read_bytes()
-        self.send_response(HTTPStatus.OK)
-        own = {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8", "Content-Length": str(len(body))}
+    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        own = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
         for name, value in (own | _HEADERS).items():
             self.send_header(name, value)
         self.end_headers()
