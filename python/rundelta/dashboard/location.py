@@ -1,5 +1,6 @@
 """Where in a store the dashboard goes."""
 
+from contextlib import suppress
 from pathlib import Path
 
 STATE = ".rundelta.json"  # marks a folder as ours, and says what its pages were made from
@@ -27,8 +28,7 @@ def has_dashboard(root: Path) -> bool:
 
 
 def _is_taken(ui: Path) -> bool:
-    try:
-        with (ui / "index.html").open("rb") as page:
-            return _GENERATOR not in page.read(512)
-    except FileNotFoundError:
-        return not (ui / STATE).exists() and any(ui.glob("[!.]*"))
+    with suppress(FileNotFoundError), (ui / "index.html").open("rb") as page:
+        if start := page.read(512):
+            return _GENERATOR not in start
+    return not (ui / STATE).exists() and any(ui.glob("[!.]*"))

@@ -17,6 +17,7 @@ from rundelta.store.engine import cursor, query
 from rundelta.store.parts import read_parts
 from rundelta.store.run import Run, Source
 from rundelta.store.summaries import read_summary
+from rundelta.summaries.counts import Floats
 from rundelta.summaries.numbers import _column as measured_column
 from rundelta.summaries.summary import EVENTS, Summary, event_columns
 
@@ -144,11 +145,11 @@ def _numbers(run: Source, measures: Sequence[MeasureName]) -> Iterable[pl.DataFr
         yield own.with_columns(measure=pl.lit(measure.event))
 
 
-def _quantile(values: np.ndarray, share: float) -> pl.DataFrame:
+def _quantile(values: Floats, share: float) -> pl.DataFrame:
     """The 95% interval is between the order statistics that the binomial allows (Woodruff 1952)."""
     n, z = len(values), float(ndtri(0.975))
     reach = z * sqrt(share * (1 - share) / n) + 0.5 / n
-    lo, value, hi = np.quantile(values, [max(share - reach, 0), share, min(share + reach, 1)])
+    lo, value, hi = (np.quantile(values, min(max(share + off, 0), 1)) for off in (-reach, 0, reach))
     squares = ((hi - lo) / (2 * z)) ** 2 * n * (n - 1)  # that would give a mean the same error
     return pl.DataFrame(
         {"n": [n], "value": value, "squares": squares, "lo": lo, "hi": hi, "yes_or_no": False}
