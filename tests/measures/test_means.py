@@ -147,6 +147,13 @@ def test_a_few_pairs_that_nearly_all_agree_do_not_pass():
     assert rd.check(*runs, **LOWER).verdict == "inconclusive"
 
 
+def test_a_run_of_nothing_but_errors_is_refused():
+    error, night = pl.Series(["rate limit"] * 400), np.arange(400) // 40
+    runs = (table(normal(0), error=own, night=night) for own in (error.clear(400), error))
+    with pytest.raises(rd.InputError, match="fix the errors"):
+        rd.check(*runs, error="error", errors="fail", cluster="night", **LOWER)
+
+
 def test_values_near_a_billion_keep_their_digits():
     a, b = np.round(normal(0) * 8) / 8, np.round(normal(1, mean=10.25) * 8) / 8
     small, large = (rd.compare(table(a + offset), table(b + offset), **LOWER) for offset in (0, 1e9))

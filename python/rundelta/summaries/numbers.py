@@ -132,6 +132,11 @@ def numbers_of(study: Study, columns: Sequence[str], paired: bool) -> dict[str, 
             raise InputError(
                 f"{name!r} says which episodes belong together, so it cannot change: measure another column"
             )
+    if not study.counts.comparable.any():
+        raise InputError(
+            f"no condition has an episode without an error in both runs, so {listing(columns)} cannot be "
+            "compared: fix the errors, and rerun those episodes"
+        )
     slots, a, b = _in_a_grid(study, columns) or _by_sorting(study, columns)
     found, ended = {}, (study.counts.a.n, study.counts.b.n)
     for name, before, after in zip(columns, a, b, strict=True):
