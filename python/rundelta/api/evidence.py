@@ -17,12 +17,13 @@ from rundelta.report.picking import in_turns
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
 from rundelta.store.evidence import read_attempts
-from rundelta.store.run import EVIDENCE, Run
+from rundelta.store.run import EVIDENCE, Run, fetch
 
 MOST_CHANGES = 5
 
 
 def _view(catalog: Catalog) -> str:
+    fetch(catalog.runs, episodes=False)
     rows = [{"run_id": run.id, "run_name": run.name} | row for run in catalog.runs for row in _described(run)]
     return query("views/evidence", documents=literal(orjson.dumps(rows, default=list).decode()))
 

@@ -33,10 +33,13 @@ def command(store: Path) -> None:
     from rundelta.cli import output
     from rundelta.recording.demo import STORY, write_demo
     from rundelta.report.terminal import wrapped
+    from rundelta.store.buckets import bucket_url
 
     before, after = write_demo(rd.Store(store).root)
     click.echo(wrapped(STORY, output.width()) + "\n")
     output.show(rd.Store(store).compare(before, after))
     click.echo("\nThe runs are yours to explore:\n")
     for arguments in _TO_TRY:
-        click.echo(f"  rundelta {arguments} --store {printable(shlex.quote(str(store)))}")
+        click.echo(
+            f"  rundelta {arguments} --store {printable(shlex.quote(bucket_url(store) or str(store)))}"
+        )
