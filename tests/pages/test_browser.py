@@ -85,7 +85,7 @@ def visit_all(page, ui):
 
 
 def test_links_reach_every_page(page, site):
-    assert len(visit_all(page, site[0])) == 8
+    assert len(visit_all(page, site[0])) == 10
 
 
 def test_sorting(page, site):

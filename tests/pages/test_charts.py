@@ -312,10 +312,11 @@ def test_history_names_the_run_that_turned(store):
     add_run(store.root, "fixed")
     frame = store.history()
     chart = history_chart(frame)
-    assert {"after: worse", "fixed: back", "fail", "slow"} <= set(texts(chart))
-    assert len(document(chart)["rows"]) == 6
+    assert {"after: worse", "fixed: better", "fail", "slow"} <= set(texts(chart))
+    assert len(document(chart)["rows"]) == 9
+    assert "fixed: back" in texts(history_chart(store.history("before")))
     with pytest.raises(rd.RundeltaError, match="no rate"):
-        history_chart(frame.with_columns(rate=pl.lit(None, pl.Float64)))
+        history_chart(frame.with_columns(value=pl.lit(None, pl.Float64)))
 
 
 def test_scales_cover_their_values_with_a_few_even_ticks():

@@ -210,7 +210,7 @@ class Result(NeedsThreads):
             return self
         root = stored_runs(self._content)[0].root
         saved = save(self._content, root)
-        refresh(root)
+        refresh(root, asked=saved.id)
         return Result(saved)
 
     def publish(self, path: str | os.PathLike[str]) -> Path:

@@ -140,7 +140,7 @@ class Store(NeedsThreads):
             return recompute(self.root, *args, **options)
 
     def history(self, baseline: Reference | None = None, **options: Any) -> pl.DataFrame:
-        """Each event's rate across runs, and where the verdict against a baseline turned: see docs/batch.md."""
+        """Each rate and measure across runs, and the runs at which it turned: see docs/history.md."""
         from rundelta.batch.history import history
 
         with undisturbed(self.root):

@@ -26,12 +26,12 @@ from rundelta.decide.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
 from rundelta.store.choosing import find_side, is_group
 from rundelta.store.run import Run
-from rundelta.summaries.comparing import SOURCE_FILE, Side, _refuse_filter_on, study_of
+from rundelta.summaries.comparing import SOURCE_FILE, Side, refuse_filter_on, study_of
 from rundelta.summaries.design import arrange
 from rundelta.summaries.early_logs import by_ids
 from rundelta.summaries.events import is_log
 from rundelta.summaries.filters import Filter
-from rundelta.summaries.numbers import _column as measured_column
+from rundelta.summaries.numbers import measured_column
 from rundelta.summaries.profiles import Profiles, profiles_of
 from rundelta.summaries.regrouping import column_names, count_values
 from rundelta.summaries.summary import Summary
@@ -120,7 +120,7 @@ class History:
         for run in runs:
             try:
                 for measure in self._measures:
-                    _refuse_filter_on(measure.column, run, self.settings)
+                    refuse_filter_on(measure.column, run, self.settings)
                 design = arrange([run], axes=[*run.manifest.axis_types], where=self.settings.where, bins={})
                 found[run.id] = Summary(design.sources[0])
             except RundeltaError as error:

@@ -92,11 +92,11 @@ def measures_of(runs: Sequence[Source], settings: Settings) -> tuple[MeasureName
     declared = [measure for run in runs for measure in run.manifest.own.measures]
     measures = parse_measures([*declared, *settings.measures])
     for measure in measures:
-        _refuse_filter_on(measure.column, runs[0], settings)
+        refuse_filter_on(measure.column, runs[0], settings)
     return measures
 
 
-def _refuse_filter_on(column: str, run: Source, settings: Settings) -> None:
+def refuse_filter_on(column: str, run: Source, settings: Settings) -> None:
     for one in Filter.all_of(settings.where, partial(column_names, run), str):
         if name_key(column) in map(name_key, one.columns):
             raise InputError(

@@ -200,7 +200,7 @@ def _by_sorting(study: Study, columns: Sequence[str]) -> LaidOut:
 
 def read_batches(study: Study, run: Source, columns: Sequence[str]) -> Generator[pl.DataFrame]:
     """`condition`, `key`, `kept_0` and so on, and any `cluster`, of the episodes that did not error."""
-    kept = [_column(run, name) for name in columns]
+    kept = [measured_column(run, name) for name in columns]
     selected = [f"{_as_number(run, name, f'kept_{at}')} AS kept_{at}" for at, name in enumerate(kept)]
     if study.cluster:
         selected.append(f"kept_{len(kept)}::VARCHAR AS cluster")
@@ -215,7 +215,7 @@ def read_batches(study: Study, run: Source, columns: Sequence[str]) -> Generator
         yield from map(pl.DataFrame, connection.sql(text).to_arrow_reader(_BATCH))
 
 
-def _column(run: Source, name: str) -> str:
+def measured_column(run: Source, name: str) -> str:
     """The run's own spelling of a measure's column."""
     alike = [name] if name in run.kept else [own for own in run.kept if name_key(own) == name_key(name)]
     if len(alike) != 1:

@@ -18,7 +18,7 @@ from rundelta.store.parts import read_parts
 from rundelta.store.run import Run, Source
 from rundelta.store.summaries import read_summary
 from rundelta.summaries.counts import Floats
-from rundelta.summaries.numbers import _column as measured_column
+from rundelta.summaries.numbers import measured_column
 from rundelta.summaries.summary import EVENTS, Summary, event_columns
 
 # A row counts the episodes of one `outcome` (null if they errored), or holds one `measure`.
