@@ -9,10 +9,11 @@ from rundelta.base.version import __version__
 
 if TYPE_CHECKING:
     from rundelta import bundles, evidence, expr, stats
-    from rundelta.api import Result, Store, check, compare, compare_counts, plan
+    from rundelta.api import Ranking, Result, Store, check, compare, compare_counts, plan, rank
 
 __all__ = [
     "InputError",
+    "Ranking",
     "Result",
     "RundeltaError",
     "Store",
@@ -25,6 +26,7 @@ __all__ = [
     "evidence",
     "expr",
     "plan",
+    "rank",
     "stats",
 ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from rundelta.api import queries
 from rundelta.api.options import ColumnOptions, FailOn, SettingOptions
+from rundelta.api.rank import Ranking, RankOptions, rank_stored
 from rundelta.api.result import Result
 from rundelta.base.errors import InputError, StoreError
 from rundelta.base.forks import NeedsThreads
@@ -131,6 +132,12 @@ class Store(NeedsThreads):
         """Like `compare`, as a gate that fails on a change that is `worse`, `higher`, `lower` or `any`."""
         checked = Settings.of({**settings} | {"fail_on": fail_on or "worse"})
         return self._result(before, after, checked)
+
+    def rank(
+        self, runs: Runs | Sequence[Runs] | Mapping[str, Runs] | None = None, **settings: Unpack[RankOptions]
+    ) -> Ranking:
+        """Rank these runs or groups of runs, or else all that are complete: see docs/ranking.md."""
+        return rank_stored(self.root, runs, settings)
 
     def recompute(self, *args: Any, **options: Any) -> pl.DataFrame:
         """Compare many runs and save the results, giving a row per job: see docs/batch.md."""

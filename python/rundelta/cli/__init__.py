@@ -25,6 +25,7 @@ COMMANDS = {
         "check": "The same as a gate, with an exit code for CI.",
         "report": "The same as one HTML file.",
         "flips": "List the cases that broke, and their episodes.",
+        "rank": "Rank several runs or files, with the ranks that the data allow.",
         "plan": "Find how many episodes a question needs.",
     },
     "Keep runs in a store": {
@@ -46,7 +47,7 @@ COMMANDS = {
     },
 }
 # These end soon and run no one else's code, so searching the libraries' objects for cycles only delays them.
-_BRIEF = {"diff", "check", "flips", "plan", "runs", "sql"}
+_BRIEF = {"diff", "check", "flips", "plan", "rank", "runs", "sql"}
 
 
 def _cause(error: Exception) -> object:
