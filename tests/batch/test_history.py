@@ -132,6 +132,37 @@ def passing(task):
     return "pass"
 
 
+def test_errors_can_fail_and_a_horizon_cuts(tmp_path):
+    store = rd.Store(tmp_path)
+    for errors in 0, 60:
+        outcomes = ["pass"] * (100 - errors) + [None] * errors
+        frame = pl.DataFrame({"outcome": outcomes, "steps": [1, 9] * 50})
+        store.add(frame, f"e{errors}", success="pass", time="steps", axes=[])
+    assert store.history()["n", "errored", "rate", "turned"].row(1) == (40, 60, 1, False)
+    assert turns(store.history(errors="fail"), "event", "rate") == [
+        ("e60", "worse", "pass", 0.4),
+        ("e60", "worse", "errored", 0.6),
+    ]
+    assert store.history(horizon=5)["rate"].to_list() == [0.5, 0.5]
+
+
+def test_runs_of_measures_alone_and_a_measure_of_yes_or_no(tmp_path):
+    store = rd.Store(tmp_path)
+    for name, late in ("a", 10), ("b", 60):
+        frame = pl.DataFrame({"late": np.arange(100) < late, "score": np.arange(100.0)})
+        store.add(frame, name, axes=[], measures=["late:lower", "score:higher"])
+    rows = store.history().filter(run_name="b")["event", "value_unit", "value", "turned"].rows()
+    assert rows == [("late", "rate", 0.6, True), ("score", "number", 49.5, False)]
+
+
+def test_a_part_that_was_copied_in_twice_is_refused(tmp_path):
+    store = store_of(tmp_path, [4, 4])
+    (parts := folder_of(store, "v1") / "episodes").joinpath("part-00001.parquet").write_bytes(
+        (parts / "part-00000.parquet").read_bytes()
+    )
+    assert store.history()["verdict"].to_list() == ["baseline", "refused"]
+
+
 def test_summaries_give_the_same_history(tmp_path):
     store = store_of(tmp_path, CRASHES)
     cold = store.history()

@@ -179,7 +179,7 @@ def test_history_keeps_every_turn_and_accounts_for_every_run(store, monkeypatch)
         assert part in text
     assert f'<a href="{turn}">fixed</a>' in text
     assert "<title>better: after → fixed" in found[turn]
-    left_out = dict(re.findall(r">(\w+)</a></td><td class=\"story\">It (.*?)\.<", text))
+    left_out = dict(re.findall(r">(\w+)</a></td><td class=\"label\">It (.*?)\.<", text))
     assert left_out == {
         "live": "is partial",
         "torn": "could not be compared",

@@ -153,9 +153,12 @@ class History:
 
     def _in_series(self) -> Iterator[pl.DataFrame]:
         self._arrange()
-        tables = self._table.partition_by("run", as_dict=True)
-        for runs in _by_suite(self._readable(), self._summaries, tables):
-            if series := self._series_of(runs, pl.concat(tables[run.id,] for run in runs)):
+        codes = pl.col("config").to_physical().drop_nulls().unique()
+        conditions = {
+            run: own.to_numpy() for run, own in zip(*self._table.group_by("run").agg(codes), strict=True)
+        }
+        for runs in _by_suite(self._readable(), self._summaries, conditions):
+            if series := self._series_of(runs, self._rows_of(runs)):
                 for event in series.totals:
                     yield _frame(
                         runs, series.values(event) | series.changes(event) | {"series": len(self.series)}
@@ -329,7 +332,7 @@ def measures_of(runs: list[Run], settings: Settings) -> tuple[MeasureName, ...]:
 
 
 def _by_suite(
-    runs: list[Run], summaries: Mapping[str, Summary], tables: Mapping[Any, pl.DataFrame]
+    runs: list[Run], summaries: Mapping[str, Summary], conditions: Mapping[str, np.ndarray]
 ) -> list[list[Run]]:
     """A run joins the series whose newest complete run has most of its conditions, and few others."""
     found: list[list[Run]] = []
@@ -343,7 +346,7 @@ def _by_suite(
             manifest.t_unit,
             declared,
         )
-        own = set(tables[run.id,]["config"].to_physical().drop_nulls().unique().to_list())
+        own = set(conditions[run.id].tolist())
         shares = {
             number: len(own & theirs) / max(len(own), len(theirs) * is_whole)
             for number, (their_kind, theirs) in [*newest.items()][: -_RECENT_SERIES - 1 : -1]

@@ -33,6 +33,7 @@ from rundelta.summaries.summary import CUT, Summary
 
 BASELINE, REFUSED, NOT_COMPARED = "baseline", "refused", "not compared"
 MOST_COMPARED = 30  # runs on each side of a turn
+_BEYOND_DOUBT = 1e-15  # a p that needs no second look
 Columns = dict[str, Any]  # of one event, with an entry for each run
 
 
@@ -222,9 +223,10 @@ class Series:
 
         at, nearest = stretches.turn, _nearest(stretches)
         try:
-            if nearest != (two := Stretches(at - 1, at, at + 1)) and self._study(two).counts.paired:
-                return 2 * min(p(nearest), p(two))
-            return p(nearest)
+            own, two = p(nearest), Stretches(at - 1, at, at + 1)
+            if own > _BEYOND_DOUBT and nearest != two and self._study(two).counts.paired:
+                return 2 * min(own, p(two))
+            return own
         except RundeltaError as error:
             self.problems[self.runs[at].id] = str(error)
             return 1

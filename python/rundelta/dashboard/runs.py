@@ -85,9 +85,11 @@ def _counts(run: Run, outcomes: dict[str | None, int]) -> dict[str, Any]:
     if rest := counts[MOST_OUTCOMES:]:
         parts.append((counted(len(rest), "other outcome"), sum(count for _, count in rest), "plain"))
     shown = _shaded(parts) if run.manifest.own.has_outcomes else []
-    # The list of runs leads with a declared outcome, as history does.
-    first = next(
-        (part for tone in ("safer", "worse", "plain") for part in shown if part["tone"] == tone), None
+    # The list of runs leads with a declared outcome or a yes, as history does.
+    first = min(
+        shown,
+        key=lambda part: (("safer", "worse", "plain").index(part["tone"]), part["name"] not in ("true", "1")),
+        default=None,
     )
     return {"episodes": episodes, "errored": errored, "outcomes": shown, "first": first}
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
 from rundelta.base.errors import RundeltaError
 from rundelta.base.measure_names import MeasureName
@@ -19,7 +18,8 @@ from rundelta.store.run import Run, Source
 from rundelta.store.summaries import read_summary
 from rundelta.summaries.counts import Floats
 from rundelta.summaries.numbers import measured_column
-from rundelta.summaries.summary import EVENTS, Summary, event_columns
+from rundelta.summaries.pairs import Z_95
+from rundelta.summaries.summary import Summary, event_columns
 
 # A row counts the episodes of one `outcome` (null if they errored), or holds one `measure`.
 # A quantile is of the whole run, so it has no `config`, and has its own interval.
@@ -44,20 +44,20 @@ def profiles_of(
     runs: Mapping[str, Summary], measures: Sequence[MeasureName] = (), horizon: float | None = None
 ) -> Profiles:
     """`runs` are by id. One that lacks a measure's column has no row for it."""
-    frames, problems = [], {}
-    stored = {key for key, summary in runs.items() if not horizon and _is_stored(summary.run)}
+    stored = {key: own for key, one in runs.items() if not horizon and (own := _stored(one.run)) is not None}
+    frames, problems = [*stored.values()], {}
     small = [one.run for key, one in runs.items() if key not in stored and _is_small(one.run)]
     with progress("reading runs", len(runs), show=len(runs) > 20) as update:
         for start in range(0, len(small), _AT_ONCE):
             with suppress(RundeltaError):  # they are then read one by one, which tells whose fault it is
                 frames.append(_together(small[start : start + _AT_ONCE], horizon))
             update(start)
-        read = {key for frame in frames for key in frame["run"].unique()}
+        read = {*stored, *(key for frame in frames[len(stored) :] for key in frame["run"].unique())}
         for done, (key, summary) in enumerate(runs.items(), 1):
             try:
                 own = [*_numbers(summary.run, measures)]
                 if key not in read:
-                    own.append(_from_summary(summary) if key in stored else _scanned(summary, horizon))
+                    own.append(_scanned(summary, horizon))
                 frames += [_typed(frame.with_columns(run=pl.lit(key))) for frame in own]
             except RundeltaError as error:
                 problems[key] = str(error)
@@ -70,10 +70,6 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(pl.col(name).cast(kind) for name, kind in SCHEMA.items() if name in frame.columns)
 
 
-def _is_stored(run: Source) -> bool:
-    return isinstance(run, Run) and read_summary(run, "outcomes") is not None
-
-
 def _is_small(run: Source) -> bool:
     with suppress(OSError):
         if isinstance(run, Run) and not run.is_merged and not run.faults:
@@ -81,18 +77,21 @@ def _is_small(run: Source) -> bool:
     return False
 
 
-def _from_summary(summary: Summary) -> pl.DataFrame:
-    labels = [*summary.outcomes]
-    tally = summary.tally(labels, False).conditions
-    counts = tally.select(pl.col("rows") - pl.col("n"), EVENTS)[["rows", *event_columns(labels)]]
-    condition, outcome = np.nonzero(counts := counts.to_numpy())
-    return pl.DataFrame(
-        {
-            "config": tally["config"].cast(pl.Categorical)[condition],
-            "outcome": pl.Series([None, *labels], dtype=pl.Categorical)[outcome],
-            "n": counts[condition, outcome],
-        }
-    )
+def _stored(run: Source) -> pl.DataFrame | None:
+    """From its summary, whose counts follow its outcomes."""
+    if not isinstance(run, Run) or (outcomes := read_summary(run, "outcomes")) is None:
+        return None
+    if (tally := read_summary(run, "conditions")) is None:
+        return None
+    ended = (tally[name].to_numpy() for name in event_columns(outcomes))
+    counts = np.column_stack([tally["rows"].to_numpy() - tally["n"].to_numpy(), *ended])
+    condition, outcome = np.nonzero(counts)
+    columns = {
+        "run": pl.Series([run.id], dtype=pl.Categorical).new_from_index(0, len(outcome)),
+        "config": tally["config"].cast(pl.Categorical)[condition],
+        "outcome": pl.Series([None, *outcomes["outcome"]], dtype=pl.Categorical)[outcome],
+    }
+    return pl.DataFrame(columns | {"n": counts[condition, outcome].astype(np.int64)})
 
 
 def _outcomes(episodes: Callable[..., str], run: str, horizon: float | None) -> pl.DataFrame:
@@ -147,7 +146,7 @@ def _numbers(run: Source, measures: Sequence[MeasureName]) -> Iterable[pl.DataFr
 
 def _quantile(values: Floats, share: float) -> pl.DataFrame:
     """The 95% interval is between the order statistics that the binomial allows (Woodruff 1952)."""
-    n, z = len(values), float(ndtri(0.975))
+    n, z = len(values), Z_95
     reach = z * sqrt(share * (1 - share) / n) + 0.5 / n
     lo, value, hi = (np.quantile(values, min(max(share + off, 0), 1)) for off in (-reach, 0, reach))
     squares = ((hi - lo) / (2 * z)) ** 2 * n * (n - 1)  # that would give a mean the same error
