@@ -1,4 +1,4 @@
-"""`store.recompute` beside the baseline in a loop, and a store of 2,000 runs beside reading its manifests.
+"""`store.recompute` of summarised runs beside the baseline in a loop, and 2,000 runs beside reading manifests.
 
 The baseline is timed on the first 12 of the 100 jobs, and the rest are taken to cost what the last 6 of those
 did. It is timed two ways: keeping its memoised results from job to job, as a plain loop does, and afresh for
@@ -108,6 +108,7 @@ def measure_batch(paired):
     before, *runs = sorted(cached(f"nightly-{design}", lambda root: write_nightly(root, paired)).iterdir())
     with TemporaryDirectory() as scratch:
         root = view_of([before, *runs], Path(scratch, "all"))
+        Store(root).compact()
         first, again = (fresh(ours, root, repeats=repeats, keep=set) for repeats in (1, 3))
         assert (first.value, again.value) == ({"computed"}, {"up to date"})
         pairs = [view_of([before, run], Path(scratch, run.name)) for run in runs[:SAMPLE]]
@@ -116,8 +117,8 @@ def measure_batch(paired):
             for job in (baseline.compare, forgetful, floor)
         )
     for name, seconds, goal in (
-        ("baseline, results kept", kept, "≥ 5"),
-        ("baseline, afresh", afresh, "≥ 5"),
+        ("baseline, results kept", kept, "≥ 10"),
+        ("baseline, afresh", afresh, "≥ 10"),
         ("the baseline's counting alone", bare, ""),
         ("our rerun", again.seconds, "< 0.05"),
     ):

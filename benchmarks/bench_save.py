@@ -44,18 +44,26 @@ def full_save(root, repeats):
     return min(measured)
 
 
+def compare(root):
+    result = rd.Store(root).compare()
+    return result.cells.height, result.verdict
+
+
 def medium_rows():
     for paired in True, False:
         with writable("medium", paired) as root:
             ours, bare = full_save(root, 2).seconds, fresh(baseline.compare, root, repeats=2).seconds
         label = f"medium, {'paired' if paired else 'unpaired'}: compare and save"
-        yield label, ours, f"{ours / bare:.2f}× the baseline's bare comparison", "at most 4×"
+        yield label, ours, f"{ours / bare:.2f}× the baseline's bare comparison", ""
 
 
 def wide_rows():
     with writable("wide") as root:
-        ours = full_save(root, 1)
-        yield "wide: compare and save", ours.seconds, f"peak {ours.peak_mb:,.0f} MB", "under 3 GB"
+        cold, ours = fresh(compare, root, repeats=1, keep=str), full_save(root, 1)
+        ratio = f"{ours.seconds / cold.seconds:.1f}× the comparison, peak {ours.peak_mb:,.0f} MB"
+        yield "wide: compare and save", ours.seconds, ratio, "at most 4×"
+        size = sum(path.stat().st_size for path in rd.Store(root).load(ours.value).folder.iterdir())
+        yield "wide: on disk", "", f"{size / 1e6:.0f} MB", "at most 60 MB"
         yield "wide: load its cells", best_of(lambda: rd.Store(root).load(ours.value).cells, 3), "", ""
         query = "select count(*) from cells where verdict = 'worse'"
         yield "wide: query the view cells", best_of(lambda: rd.Store(root).sql(query), 3), "", ""
@@ -84,7 +92,12 @@ def saved_jobs(folder):
     first, *others = Catalog.read(root).runs
     study = line_up(Summary(first), Summary(others[0]), Settings())
     for run in others:  # copies of one run, so one count serves them all
-        save(Fresh(replace(study, summaries=(Summary(first), Summary(run))), Settings()), root, full=False)
+        save(
+            Fresh(replace(study, summaries=(Summary(first), Summary(run))), Settings()),
+            root,
+            full=False,
+            details=False,
+        )
     return root
 
 

@@ -18,7 +18,7 @@ def folder(request, tmp_path):
 
 
 def saved(store, kind):
-    return store.load(store.sql("FROM artifacts").filter(kind=kind)["artifact_id"].item())
+    return store.load(store.sql("FROM artifacts").filter(kind=kind, tables_only=False)["artifact_id"].item())
 
 
 def test_this_release_has_its_files():
@@ -55,10 +55,26 @@ def test_saved_results_open_and_follow_from_their_runs(folder, kind, verdict):
         frame, view = getattr(old, name), store.sql(f"FROM {name}")
         assert frame.schema == getattr(new, name).schema
         assert frame["value_b"].equals(getattr(new, name)["value_b"])
-        assert_frame_equal(view.filter(artifact_id=old.id).drop("artifact_id"), frame)
+        assert_frame_equal(view.filter(artifact_id=old.id)[frame.columns], frame)
         assert view.filter(artifact_id=newly_saved).height == frame.height
-    assert set(old.findings["label"]) == set(new.findings["label"]) == {"task refund"}
+    assert "task refund" in old.findings["label"]
     assert old.episodes().equals(new.episodes())
+
+
+@pytest.mark.parametrize("folder", RELEASES[1:], ids=lambda folder: folder.name, indirect=True)
+def test_measures_summaries_and_inventories_from_their_first_release(folder):
+    store = rd.Store(folder / "store")
+    tokens = saved(store, "comparison").overall.filter(event="tokens")
+    assert tokens.select("value_a", "value_b", "verdict").row(0) == (114.5, 144.5, "worse")
+    tables = store.load(store.sql("SELECT artifact_id FROM artifacts WHERE tables_only").item())
+    assert tables.overall.filter(event="tokens:p90")["delta"].item() == pytest.approx(-30)
+    assert json.loads(tables.to_json())["verdict"] == tables.verdict == "safer"
+    with_summaries = store.compare("swept", "swept-again").cells
+    shutil.rmtree(store.root / ".poisson/rundelta-summaries")
+    assert_frame_equal(store.compare("swept", "swept-again").cells, with_summaries)
+    (store.root / tables.runs[0] / "episodes/part-00000.parquet").unlink()
+    with pytest.raises(rd.StoreError, match="missing"):
+        store.compare(*tables.runs)
 
 
 def test_the_evidence_keeps_its_bytes_and_its_binding(folder):

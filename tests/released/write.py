@@ -1,9 +1,11 @@
 """Write this release's sample files, which every later release must open: `python tests/released/write.py`.
 
-Run it once for each minor version. The files of an earlier version are never written again.
+It replaces the files of the version that is installed, so run it last before a release. Those of an earlier version
+are never written again.
 """
 
 import random
+import shutil
 from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,21 +28,23 @@ def episode(task, seed, skill):
     return "pass" if random.Random(seed).random() < (skill if task == "refund" else 0.8) else "fail"
 
 
-def rows(refunds):
+def rows(refunds, tokens=100):
     passes = {"search": 25, "refund": refunds}
     return [
-        {"task": task, "seed": seed, "outcome": "pass" if seed < count else "fail", "tokens": 100 + seed}
+        {"task": task, "seed": seed, "outcome": "pass" if seed < count else "fail", "tokens": tokens + seed}
         for task, count in passes.items()
         for seed in range(30)
     ]
 
 
 def write_runs(store):
-    store.add(pl.DataFrame(rows(27)), "imported", axes="task", pair_by="seed", **OPTIONS)
+    store.add(
+        pl.DataFrame(rows(27)), "imported", axes="task", pair_by="seed", measures="tokens:lower", **OPTIONS
+    )
     with store.record(
         "recorded", axes="task", pair_by="seed", parameters={"model": "b"}, **OPTIONS
     ) as recorder:
-        recorder.extend(rows(9))
+        recorder.extend(rows(9, tokens=130))
         recorder.add(task="search", seed=30, error="no reply")
     grid = {"task": ["search", "refund"]}
     for name, skill in {"swept": 0.9, "swept-again": 0.3}.items():
@@ -69,16 +73,19 @@ def write_evidence(folder):
 def write(folder):
     store = rd.Store(folder / "store")
     write_runs(store)
+    store.compact()
     comparison = store.compare("imported", "recorded")
     comparison.save()
     comparison.publish(folder / "bundle")
     store.check("swept", "swept-again").save()
+    store.recompute(pairs=[("recorded", "imported")], measures="tokens:lower:p90", tables_only=True)
     write_evidence(folder / "evidence")
 
 
 if __name__ == "__main__":
     here = Path(__file__).parent
     folder = here / rd.__version__.rpartition(".")[0]
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     # Evidence names the platform, which is of no interest here.
     with chdir(here), patch.multiple("rundelta.evidence.environment", platform=ANYWHERE, sys=ANYWHERE):

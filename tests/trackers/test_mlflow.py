@@ -59,7 +59,8 @@ def amend(run, **own):
 
 
 def overall_of(saved):
-    overall = saved.overall.unpivot(["delta", "ci_lo", "ci_hi", "p"], index="event").rows()
+    metrics = ["value_a", "value_b", "delta", "relative", "ci_lo", "ci_hi", "p"]
+    overall = saved.overall.unpivot(metrics, index="event").drop_nulls().rows()
     return sorted((f"{safe_key(event)}/overall/{metric}", 0, x) for event, metric, x in overall)
 
 
@@ -141,6 +142,25 @@ def test_rates_and_means_leave_out_errors_and_blanks(server, tmp_path):
     }
 
 
+def test_the_tables_of_a_groups_measure_go_like_any_result(server, tmp_path):
+    store = rd.Store(tmp_path)
+    runs = [
+        store.add(
+            pl.DataFrame({"cost": [least, least + 1.0, least + 5]}), axes=[], measures="cost:lower:median"
+        )
+        for least in (1.0, 1.0, 4.0)
+    ]
+    store.compare(runs[:2], runs[2]).save()
+    (tables,) = store.recompute(artifacts=True, tables_only=True)["artifact_id"]
+    server.export(store, artifacts=[tables])
+    (sent,) = server.runs()
+    assert [
+        sent.data.metrics[f"{safe_key('cost:median')}/overall/{key}"] for key in ("value_a", "value_b")
+    ] == [2, 5]
+    assert sent.data.params["before_run_id"] == f"{runs[0].id},{runs[1].id}"
+    assert sent.data.tags["poisson.kind"] == "comparison"
+
+
 def test_a_sweep_sends_its_parameters_but_no_secret(server, tmp_path):
     store, parameters = rd.Store(tmp_path), {"retries": 2, "llm": {"model": "small", "api_key": SECRET}}
     run = store.sweep(lambda **_: "pass", {"task": ["a"]}, parameters=parameters, success="pass", quiet=True)
@@ -213,7 +233,7 @@ def test_long_names_values_and_tables_lose_nothing(server, tmp_path):
     saved = store.check().save()
     sent = server.export(store, artifacts=saved.id, most_rows=1000)
     run = server.client.get_run(sent["tracker_run"].item())
-    assert "1,200 rows, and goes only as conditions.parquet" in sent["notes"].item()
+    assert "1,800 rows, and goes only as conditions.parquet" in sent["notes"].item()
     assert all("/overall/" in key for key in run.data.metrics)
     assert server.export(store, artifacts=saved.id, most_rows=1000)["status"].item() == "up to date"
     assert server.export(store, artifacts=saved.id, condition_metrics=True)["status"].item() == "updated"

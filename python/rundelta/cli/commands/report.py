@@ -39,7 +39,11 @@ def command(output: Path | None, markdown: bool, **options: Any) -> None:
         markdown = _is_markdown(output, markdown)
     result = comparing.compare(paths_shown=False, **options)
     saved = comparing.save(result, err=printed) if all(result.runs) else None
-    text = result.to_markdown() if markdown else (result if saved is None else saved).to_html()
+    text = (
+        result.to_markdown()
+        if markdown
+        else (result if saved is None or saved.tables_only else saved).to_html()
+    )
     if printed:
         click.echo(text, nl=False)
     else:
