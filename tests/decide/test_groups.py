@@ -56,6 +56,11 @@ def test_a_steady_task_that_breaks_fails_the_nightly_gate(tmp_path):
     assert result.cells.filter("counted")["task"].to_list() == [0]
 
 
+def test_an_earlier_breakage_does_not_hide_the_next():
+    nights = [night([5 * (at not in (3, 4)), 5 * (at < 7), *[5] * 78]) for at in range(8)]
+    assert rd.check(nights[:7], nights[7], axes="task", success=True).verdict == "failed"
+
+
 def test_few_runs_that_disagree_cannot_pass():
     before, after = ([night([count] * 20, 20) for count in side] for side in ([10, 16], [13, 14]))
     assert rd.check(before, after, axes="task", success=True).verdict == "inconclusive"

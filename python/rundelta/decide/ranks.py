@@ -152,11 +152,13 @@ def _spread(standing: Standing, batch: Batch) -> Spread:
     own = clusters.spread(batch.measure, batch.groups)
     each = [(one.freedom[0], one.noise_floor[0]) for one in standing.spreads if one]
     freedom, deviation = np.nan_to_num(np.array(each)).T
-    if freedom.any() and not clusters.terms(batch.measure).shared:
+    if freedom.any():
+        # Clusters that both runs share, such as documents, differ for other reasons than luck.
+        borrows = own.pooled & ~(clusters.terms(batch.measure).shared & (own.freedom > 0))
         pooled = np.average(deviation**2, weights=freedom)
         variance = pooled / (freedom[batch.before] + 1) + pooled / (freedom[batch.after] + 1)
         own = own._replace(
-            variance=np.where(own.pooled, variance, own.variance),
-            freedom=np.where(own.pooled, freedom.sum(), own.freedom),
+            variance=np.where(borrows, variance, own.variance),
+            freedom=np.where(borrows, freedom.sum(), own.freedom),
         )
     return own._replace(pooled=own.freedom == 0)

@@ -108,8 +108,7 @@ def details(ranks: Ranks) -> list[tuple[str, str]]:
     entrants, pairs = ranks.entrants, ranks.pairs
     sure = (
         f"all true ranks lie in their ranges at least {(1 - ranks.q) * 100:.6g}% of the time; "
-        f"{pairs['counted'].sum():,} of {counted(pairs.height, 'difference')} "
-        f"{'is' if pairs['counted'].sum() == 1 else 'are'} beyond doubt"
+        f"differences beyond doubt: {pairs['counted'].sum():,} of {pairs.height:,}"
     )
     sizes = entrants.arms.rows.sum(axis=1)
     episodes = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes.min(), sizes.max())))
@@ -169,7 +168,7 @@ def _noise(ranks: Ranks) -> Iterator[str]:
     if cluster := ranks.entrants.study.cluster:
         noun = {RUN: "runs", SOURCE_FILE: "files"}.get(cluster, f"values of {cluster}")
         few = "; so few of them keep the ranges wide" * ranks.few_clusters
-        yield f"the tests allow for the luck of the {noun}{few}"
+        yield f"the tests allow for differences between the {noun}{few}"
         if lone := ranks.without_spread:
             yield f"in {counted(lone, 'pair')} they are too few to show any, so luck could pass for a lead"
 

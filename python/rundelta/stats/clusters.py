@@ -16,6 +16,9 @@ from rundelta.stats.intervals import quantile
 
 LEAST_FREEDOM = 4  # with less, the spread says too little to judge by, and the runs are pooled
 CLEARLY = 0.01  # the p under which runs are taken to differ
+_ODD_ONES = (
+    3  # so few conditions that stand out are taken for earlier breakages, which must not hide the next
+)
 
 
 class Spread(NamedTuple):
@@ -95,7 +98,7 @@ def spread(values: ArrayLike, variances: ArrayLike, after: ArrayLike, sizes: Arr
 
 @np.errstate(divide="ignore", invalid="ignore")
 def dispersion(totals: Floats, variances: Floats, sizes: Floats, alike: Array) -> Floats:
-    """Per row, how many times their `variances` the `totals` vary by; 1 unless that is clearly more.
+    """Per row, how many times their `variances` the `totals` vary by; 1 unless that is clearly and widely more.
 
     Totals with one value of `alike` should have one mean per unit of size. This is Pearson's chi-square over its
     degrees of freedom (McCullagh and Nelder 1989).
@@ -103,9 +106,12 @@ def dispersion(totals: Floats, variances: Floats, sizes: Floats, alike: Array) -
     varies = variances > 0
     precision = np.where(varies, sizes / variances, 0)
     mean = group_sums(alike, precision * totals) / group_sums(alike, precision * sizes)
-    squares = np.where(varies, (totals - sizes * mean[:, alike]) ** 2 / variances, 0).sum(axis=1)
-    freedom = np.maximum(group_sums(alike, varies * 1.0) - 1, 0).sum(axis=1)
-    return np.where((freedom > 0) & (chdtrc(freedom, squares) < CLEARLY), squares / freedom, 1)
+    squares = group_sums(alike, np.where(varies, (totals - sizes * mean[:, alike]) ** 2 / variances, 0))
+    freedom = np.maximum(group_sums(alike, varies * 1.0) - 1, 0)
+    usual = np.argsort(squares, axis=1, kind="stable")[:, : max(squares.shape[1] - _ODD_ONES, 1)]
+    rest, rest_freedom = (np.take_along_axis(x, usual, axis=1).sum(axis=1) for x in (squares, freedom))
+    is_clear = (rest_freedom > 0) & (chdtrc(rest_freedom, rest) < CLEARLY)
+    return np.where(is_clear, np.maximum(squares.sum(axis=1) / freedom.sum(axis=1), 1), 1)
 
 
 def deflated(p: Floats, inflation: Floats) -> Floats:
