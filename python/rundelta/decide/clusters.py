@@ -10,8 +10,8 @@ from rundelta.measures.measure import Interval, Measure
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
 from rundelta.stats.clusters import Spread, deflated, dispersion, spread
+from rundelta.stats.groups import Groups
 from rundelta.summaries.counts import Bools, Floats, Ints
-from rundelta.summaries.groups import Groups
 
 MOST_WORK = 2 * 10**8  # clusters times tests
 _AT_ONCE = 2**20

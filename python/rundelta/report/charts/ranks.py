@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from rundelta.base.numbers import MINUS
 from rundelta.decide.ranks import Ranks
 from rundelta.report.charts.canvas import Canvas, fitted, text_width
 from rundelta.report.charts.model import Chart
-from rundelta.report.charts.scale import Scale, percent_tick
+from rundelta.report.charts.scale import Scale, number_tick, percent_tick
 from rundelta.report.ranks import interval, rank_range, value
 from rundelta.report.words import Row
 from rundelta.summaries.events import Event
@@ -59,7 +58,7 @@ def _draw(canvas: Canvas, event: Event, rows: list[Row]) -> None:
         canvas.y += height
     for tick in x.ticks:
         behind.line(x(tick), top, x(tick), canvas.y + 4, "faint", opacity=0.5 if narrow else 1)
-        label = percent_tick(tick) if event.unit == "rate" else f"{tick:,.10g}".replace("-", MINUS, tick < 0)
+        label = percent_tick(tick) if event.unit == "rate" else number_tick(tick)
         canvas.text(x(tick), canvas.y + 16, label, "muted small", "middle")
     canvas.text((x.start + x.end) / 2, canvas.y + 34, fitted(event.title, 300), "muted small", "middle")
     canvas.y += 44

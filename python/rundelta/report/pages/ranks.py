@@ -13,7 +13,7 @@ def ranking_html(ranks: Ranks) -> str:
         "ranks.html",
         home=None,
         sentence=sentence(ranks),
-        details=details(ranks),
+        details=[(label, text, "") for label, text in details(ranks)],
         board=board(ranks),
         charts=[ranking(ranks, event) for event in ranks.events],
         pairs=pair_table(ranks, MOST_PAIRS),
