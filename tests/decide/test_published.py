@@ -118,7 +118,7 @@ def test_code_benchmark_per_task(shared, before, after, flagged, holm, largest_f
 @pytest.mark.parametrize(
     ("runs", "verdict", "slices", "conditions", "overall"),
     [
-        (("evalperf", "deepseek-v2.5", "deepseek-v3"), "trade", (1, 1), (12, 11), {}),
+        (("evalperf", "deepseek-v2.5", "deepseek-v3"), "trade", (1, 1), (11, 11), {}),
         (
             ("evalperf", "o1-mini", "o1-mini_perf-prompt"),
             "worse",

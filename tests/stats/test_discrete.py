@@ -48,8 +48,8 @@ def test_a_mixed_family_against_the_definitions(seed):
     assert_allclose(family.least, [0 if own is None else float(min(own)) for own in levels], rtol=1e-12)
     assert_allclose(family.total(p), [slow_total(levels, t) for t in p], rtol=1e-11)
     assert_allclose(family.step_down(p, 1), slow_step_down(p, levels), rtol=1e-11)
-    assert_array_equal(family.step_down(p), np.where(p <= 0.05, family.step_down(p, 1), stats.holm(p)))
-    assert (family.step_down(p) <= stats.holm(p)).all()
+    assert_array_equal(family.step_down(p), np.where(p <= 0.05, family.step_down(p, 1), 1))
+    assert (family.step_down(p, 1) <= stats.holm(p)).all()
 
     raised = np.where(np.arange(len(p)) % 7, np.minimum(1.7 * p, 1), np.nan)
     assert_allclose(family.step_down(raised, 1), slow_step_down(raised, levels), rtol=1e-11)
@@ -79,7 +79,7 @@ def test_huge_tables_and_fractional_pairs_get_holm():
     a, b = np.array([5000, 4000, 100_000]), np.array([5300, 4200, 100_100])
     p = np.append(stats.fisher(a, 10**6, b, 10**6), stats.mcnemar([0.5, 5000], [9.2, 5300]))
     family = Family.fisher(a, 10**6, b, 10**6) + Family.mcnemar([9.7, 10_300])
-    assert_allclose(family.step_down(p), stats.holm(p))
+    assert_allclose(family.step_down(p, 1), stats.holm(p))
     assert family.spend(0.05) == 0.05
 
 

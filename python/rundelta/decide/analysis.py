@@ -20,7 +20,7 @@ from rundelta.decide.gate import FAILED, INCONCLUSIVE, PASSED, Gate
 from rundelta.decide.levels import Levels
 from rundelta.decide.looks import looks_of
 from rundelta.decide.rule import Rule
-from rundelta.decide.slices import slices_of
+from rundelta.decide.slices import Slices, slices_of
 from rundelta.decide.verdict import decide
 from rundelta.measures import beside, of_outcomes
 from rundelta.measures.measure import Measure
@@ -96,12 +96,13 @@ class Analysis:
 
     @cached_property
     def levels(self) -> Levels:
-        family, slices = side_by_side(
+        return Levels(*self._tested, self.counts, self.settings.scope, self.looks.growth if self.looks else 1)
+
+    @cached_property
+    def _tested(self) -> tuple[Cells, Slices]:
+        return side_by_side(
             lambda: self.family,
             lambda: slices_of(self.compared_conditions, self.axes, self.study.order, self.study.tags),
-        )
-        return Levels(
-            family, slices, self.counts, self.settings.scope, self.looks.growth if self.looks else 1
         )
 
     @cached_property
@@ -188,9 +189,8 @@ class Analysis:
     def cells(self) -> pl.DataFrame:
         """A row per event and condition."""
         return frames.cells_frame(
-            self.family,
-            self.levels.flags,
-            self.levels.counted["conditions"],
+            self._tested[0],
+            lambda: (self.levels.flags, self.levels.conditions_count),
             self.compared_conditions,
             self.clusters,
         )
@@ -203,8 +203,8 @@ class Analysis:
             return self.cells.head(formal.size).with_columns(
                 verdict=frames.word_column(formal.events, formal.direction)
             )
-        counted = levels.counted["conditions"][: len(formal.events)] & (self.outcomes in self.measures)
-        return frames.cells_frame(formal, formal.direction, counted, self.compared_conditions, None)
+        counted = levels.conditions_count[: len(formal.events)] & (self.outcomes in self.measures)
+        return frames.cells_frame(formal, lambda: (formal.direction, counted), self.compared_conditions, None)
 
     @property
     def margins(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """The result's tables, built from arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,25 @@ def word_column(events: Sequence[Event], signs: Floats) -> pl.Series:
 
 
 def cells_frame(
-    cells: Cells, flags: Floats, counted: Bools, conditions: pl.DataFrame, clusters: Clusters | None
+    cells: Cells,
+    judge: Callable[[], tuple[Floats, Bools]],
+    conditions: pl.DataFrame,
+    clusters: Clusters | None,
 ) -> pl.DataFrame:
-    """A row per event and condition. `conditions` holds `config_hash`, the axes and `config`."""
+    """A row per event and condition. `conditions` holds `config_hash`, the axes and `config`.
 
-    def found() -> dict[str, pl.Series]:
+    `judge` gives the flags and which cells count, while another thread finds the limits.
+    """
+
+    def judged() -> dict[str, pl.Series]:
+        flags, counted = judge()
+        return {
+            "verdict": word_column(cells.events, flags),
+            **numbers(cells.p.shape, counted=counted, run_sd=_noise(cells, clusters)),
+            **_test_columns(cells),
+        }
+
+    def described() -> dict[str, pl.Series]:
         own = (
             _own_columns(one, cells.direction[rows])
             for one, rows in zip(cells.measures, cells.rows, strict=True)
@@ -86,16 +100,13 @@ def cells_frame(
         return {
             "event": _event_column(cells.events, conditions.height),
             **pl.concat([conditions] * len(cells.events)).to_dict(),
-            **numbers(cells.p.shape, counted=counted),
-            **_test_columns(cells),
+            **_limit_columns(cells),
             **_value_columns(cells.events, *cells.values),
-            **numbers(cells.p.shape, run_sd=_noise(cells, clusters)),
-            "verdict": word_column(cells.events, flags),
             **pl.concat(own, how="diagonal").to_dict(),
         }
 
-    columns, limits = side_by_side(found, lambda: _limit_columns(cells))
-    columns |= limits
+    columns, others = side_by_side(judged, described)
+    columns |= others
     constants = {"mde_anchor": "observed baseline", "mde_power": cells.power}
     rest = {
         name: pl.lit(constants.get(name), kind) for name, kind in CELL_COLUMNS.items() if name not in columns

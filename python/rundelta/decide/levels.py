@@ -6,6 +6,7 @@ from operator import add
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from rundelta import stats
 from rundelta.decide.cautions import cautious_interval, cautious_p
@@ -20,6 +21,7 @@ from rundelta.summaries.groups import Groups
 LEVEL = 0.95  # of overall and slice intervals
 SMALL_SHARE = 0.2  # of q, for conditions so small that only their margins let any count
 _WORTH_TESTING = 1.9  # a slice's normal score, under which its exact p could not count
+_ROUGHNESS = 100  # how many times its exact p a slice's normal p may be, near its bar
 
 
 class Pooled:
@@ -88,10 +90,11 @@ class Pooled:
     def p_min(self) -> Floats:
         return self.stacked(lambda measure, groups: [measure.pooled_p_min(groups)], [1.0])[0]
 
-    def holm(self, weights: Floats) -> Floats:
-        """Adjusted p-values, for groups with these parts of the error rate."""
+    def holm(self, weights: Floats, among: Bools | bool = True) -> Floats:
+        """Adjusted p-values, for groups with these parts of the error rate. Only those `among` can count."""
         family, place = np.unique(self.cells.same_test_as, return_inverse=True)
-        p, rest = self.test.p[family], max(1 - weights.sum(), 0)
+        p, rest = np.ones((len(family), self.size)), max(1 - weights.sum(), 0)
+        np.minimum.at(p, place, np.where(among, self.test.p[family][place], 1))
         return weighted_holm(p, np.broadcast_to(weights / len(family), p.shape), rest)[place]
 
 
@@ -103,13 +106,15 @@ def offered_to_conditions(q: float, others: int, large: bool) -> float:
 class Levels:
     """Which tests count. The levels in play share q, with a step-down procedure inside each.
 
+    Among slices and among conditions, losses do not lower the bar for gains, nor gains for losses.
+
     `growth` is how many times its size a run that is looked at early may reach: the shares of q must not
     change from look to look, so they go by that size.
     """
 
     def __init__(self, cells: Cells, slices: Slices, counts: Counts, scope: str, growth: float = 1) -> None:
         self.cells, self.slices, self._counts, conditions = cells, slices, counts, cells.p.shape[1]
-        self.overall = Pooled(cells, Groups.whole(conditions))
+        self.overall, self._slices_found = Pooled(cells, Groups.whole(conditions)), dict[bool, Floats]()
         self._pooled, self.events = scope == "all" and conditions > 1, len(np.unique(cells.same_test_as))
         playing = {"overall": False, "slices": False}
         if self._pooled:
@@ -137,13 +142,25 @@ class Levels:
     @cached_property
     def signs(self) -> dict[str, Floats]:
         """Per level, the sign of each test that counts, else 0."""
-        cells, whole = self.cells, np.ones(1)
-        counts = self.overall.holm(whole) < self.share if "overall" in self.in_play else False
         return {
-            "overall": self.earned(self.overall.test, self.overall.groups) * counts,
-            "slices": self._slice_signs(),
-            "conditions": self.cell_signs * self._conditions_count(cells),
+            "overall": self._overall_signs,
+            "slices": self._slice_signs(good=True) + self._slice_signs(good=False),
+            "conditions": self.cell_signs * self.conditions_count,
         }
+
+    def any_counts(self, good: bool) -> bool:
+        """Whether a gain does, or a loss. The slices cost most, and are tested only if it rests on them."""
+        others = np.hstack([self._overall_signs, self.cell_signs * self.conditions_count])
+        return bool(self._side(others, good).any() or self._slice_signs(good).any())
+
+    def _side(self, signs: Floats, good: bool) -> Bools:
+        """The gains or the losses. For an event without a kind, a fall goes with the gains."""
+        return signs * np.array([[event.harm or 1] for event in self.cells.events]) * (-1 if good else 1) > 0
+
+    @cached_property
+    def _overall_signs(self) -> Floats:
+        counts = self.overall.holm(np.ones(1)) < self.share if "overall" in self.in_play else False
+        return self.earned(self.overall.test, self.overall.groups) * counts
 
     @cached_property
     def cell_signs(self) -> Floats:
@@ -152,7 +169,7 @@ class Levels:
     @cached_property
     def flags(self) -> Floats:
         """The sign of each cell that is flagged or counts."""
-        return self.cell_signs * (self.cells.flagged | self.counted["conditions"])
+        return self.cell_signs * (self.cells.flagged | self.conditions_count)
 
     def earned(self, test: Test, groups: Groups | None) -> Floats:
         """The signs, but for gains in an outcome of which a rise in errors could be the larger part."""
@@ -164,37 +181,38 @@ class Levels:
         harm = np.array([[event.harm * bool(event.labels)] for event in self.cells.events])
         return test.sign * ~((test.sign * harm < 0) & (more > np.abs(test.delta) / 2))
 
-    def _conditions_count(self, cells: Cells) -> Bools:
+    @cached_property
+    def conditions_count(self) -> Bools:
+        cells, share = self.cells, self.conditions_share
         if self._nulls is None:
-            joint = (
-                cells.q_holm
-                if len(cells.measures) == 1
-                else stats.holm(cells.p.ravel()).reshape(cells.p.shape)
-            )
-            return joint < self.conditions_share
-        (tested,), counts = (
-            cells.stacked(lambda measure, _: [True], [False]),
-            np.zeros(cells.p.shape, np.bool_),
-        )
-        # Losses do not lower the bar for gains, nor gains for losses: each side of a trade stands alone.
-        good = cells.sign * np.array([[event.harm or 1] for event in cells.events]) < 0
-        for side in (good, ~good) if self.conditions_share else ():
-            if (p := np.where(side, cells.p, 1)[tested]).min() < self.conditions_share:
-                counts[tested] |= self._nulls.step_down(p, self.conditions_share) < self.conditions_share
-        return counts
+            joint = cells.q_holm if len(cells.measures) == 1 else stats.holm(cells.p.ravel())
+            return (joint.reshape(cells.p.shape) < share) & (self.cell_signs != 0)
+        (tested,), counts = cells.stacked(lambda *_: [True], [False]), np.zeros(cells.p.shape, np.bool_)
+        for good in True, False:
+            if (p := np.where(self._side(cells.sign, good), cells.p, 1)[tested]).min() < share:
+                counts[tested] |= self._nulls.step_down(p, share) < share
+        return counts & (self.cell_signs != 0)
 
-    def _slice_signs(self) -> Floats:
+    @cached_property
+    def _slice_leads(self) -> Floats:
+        """The sign of each slice whose normal score is near enough to its bar for an exact test."""
         slices, scores = self.slices, self.cells.scores
-        signs = np.zeros((len(self.cells.events), slices.groups.size))
-        if "slices" in self.in_play:
-            large = slices.groups.total(scores.total) ** 2 > _WORTH_TESTING**2 * slices.groups.total(
-                scores.variance
-            )
-            if (chosen := large.any(axis=0) & (slices.weights > 0)).any():
+        if "slices" not in self.in_play:
+            return np.zeros((len(self.cells.events), slices.groups.size))
+        near = np.minimum(_ROUGHNESS * self.share * slices.weights / self.events, 1)
+        bar, total = np.maximum(-ndtri(near / 2), _WORTH_TESTING), slices.groups.total(scores.total)
+        return np.sign(total) * ((total / bar) ** 2 > slices.groups.total(scores.variance))
+
+    def _slice_signs(self, good: bool) -> Floats:
+        if good not in self._slices_found:
+            slices, signs = self.slices, np.zeros(self._slice_leads.shape)
+            if (chosen := self._side(self._slice_leads, good).any(axis=0) & (slices.weights > 0)).any():
                 tested = Pooled(self.cells, slices.groups.chosen(chosen))
-                counts = tested.holm(slices.weights[chosen]) < self.share
+                own = self._side(tested.test.sign, good)
+                counts = own & (tested.holm(slices.weights[chosen], own) < self.share)
                 signs[:, chosen] = self.earned(tested.test, tested.groups) * counts
-        return signs[:, slices.same_as]
+            self._slices_found[good] = signs[:, slices.same_as]
+        return self._slices_found[good]
 
     @cached_property
     def counted(self) -> dict[str, Bools]:

@@ -33,6 +33,8 @@ def hidden_loss(levels: Levels) -> Floats:
 
 def counting_words(levels: Levels, events: slice = slice(None)) -> set[str]:
     """An outcome without a kind that did not move takes no word from a measure that did."""
+    if events == slice(None) and all(event.kind for event in levels.cells.events):
+        return {word for word, good in (("safer", True), ("worse", False)) if levels.any_counts(good)}
     chosen, signs = levels.cells.events[events], levels.all_signs[events]
     if any(event.kind and not event.labels and event != ERRORED for event in chosen):
         moved = np.asarray(signs.any(axis=1))

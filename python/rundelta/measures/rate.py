@@ -190,7 +190,8 @@ class Fisher(Rate):
         return stats.fisher_p_min(n_a, n_b)
 
     def pooled_delta(self, groups: Groups) -> Floats:
-        return stratified.mantel_haenszel(*self._strata(groups)).reshape(-1, groups.size)
+        change, weight = map(groups.total, stratified.mantel_haenszel_terms(*self.effective))
+        return change / weight
 
     def pooled_test(self, groups: Groups) -> Test:
         delta, p = self.pooled_delta(groups), stratified.stratified_fisher(*self._strata(groups))

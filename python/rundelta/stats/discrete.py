@@ -16,10 +16,9 @@ from rundelta.stats.arrays.distinct import Ints, distinct
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.exact import fisher, mcnemar_p_min, sign_test
 from rundelta.stats.hypergeometric import log_mass, table
-from rundelta.stats.multiplicity import holm
 
-_MOST_TABLES = 2**18  # listed for one family; margins with more are nearly continuous, and are taken to be
-_MOST_EACH = 2**9
+_MOST_TABLES = 2**15  # listed for one family; margins with more are nearly continuous, and are taken to be
+_MOST_EACH = 2**7
 _TIE = 1e-11  # chances closer than this, in proportion, are equal
 
 
@@ -114,15 +113,17 @@ class Family:
     def step_down(self, p: ArrayLike, exact_to: float = 0.05) -> Floats:
         """Adjusted p-values, which bound the chance of any false alarm and never exceed Holm's.
 
-        A p above `exact_to` cannot count at that level, and gets Holm's value. A p may have been raised from
+        A p above `exact_to` cannot count at that level, and becomes 1. A p may have been raised from
         the exact test's own. NaN passes through, and its test is no part of the family.
         """
         shape, p = np.shape(p), np.asarray(p, np.float64).ravel()
-        adjusted, small = holm(p), np.flatnonzero(p <= exact_to)
+        adjusted, small = np.where(np.isnan(p), p, 1), np.flatnonzero(p <= exact_to)
         values, step = np.unique(p[small], return_inverse=True)
         copies = np.bincount(self.kind[~np.isnan(p)], minlength=len(self.least_of_kind))
         sums = self._sums_left(values, step, self.kind[small], copies)
-        adjusted[small] = np.minimum(np.maximum.accumulate(np.maximum(sums, values))[step], adjusted[small])
+        ties = np.bincount(step)
+        most = np.minimum(values * (copies.sum() - ties.cumsum() + ties), 1)  # Holm's
+        adjusted[small] = np.maximum.accumulate(np.clip(sums, values, most))[step]
         return adjusted.reshape(shape)
 
     def _sums_left(self, values: Floats, step: Ints, kind: Ints, copies: Ints) -> Floats:

@@ -48,7 +48,8 @@ class Groups:
 
     def total(self, table: np.ndarray) -> Floats:
         """Per group, the sum over the last axis, which has an entry for each condition."""
-        return group_sums(self.group, table.take(self.member, axis=-1), self.size)
+        totals = [np.bincount(self.group, row.take(self.member), self.size) for row in np.atleast_2d(table)]
+        return np.array(totals, np.float64).reshape(*table.shape[:-1], self.size)
 
     def add(self, per_entry: np.ndarray) -> Floats:
         return group_sums(self.group, per_entry, self.size)

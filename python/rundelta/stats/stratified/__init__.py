@@ -51,8 +51,14 @@ def _doubled(one_sided: Floats) -> Floats:
 
 def mantel_haenszel(events_a: Array, n_a: Array, events_b: Array, n_b: Array, group: Ints) -> Floats:
     """The mean of the strata's changes in share, weighted by n_a·n_b/(n_a + n_b)."""
+    change, weight = mantel_haenszel_terms(events_a, n_a, events_b, n_b)
+    return np.bincount(group, change) / np.bincount(group, weight)
+
+
+def mantel_haenszel_terms(events_a: Array, n_a: Array, events_b: Array, n_b: Array) -> tuple[Floats, Floats]:
+    """Each stratum's weighted change, and its weight."""
     n = n_a + n_b
-    return np.bincount(group, (events_b * n_a - events_a * n_b) / n) / np.bincount(group, n_a * n_b / n)
+    return (events_b * n_a - events_a * n_b) / n, n_a * n_b / n
 
 
 @kernel_settings()
