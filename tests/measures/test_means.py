@@ -113,6 +113,17 @@ def test_a_condition_without_values_blocks_a_pass(paired):
     assert result.cells.sort("task")["delta"].is_null().to_list() == [True, True, False, False]
 
 
+def test_blanks_that_gather_in_one_condition_block_a_pass():
+    place = np.arange(400)
+    before, after = (
+        np.where(place < 80, np.nan, normal(0)),
+        np.where((place < 320) & (place % 4 == 0), np.nan, normal(1)),
+    )
+    result = rd.check(table(before), table(after), **LOWER)
+    assert result.verdict == "inconclusive"
+    assert "x has no value in 80 of 400" in result.sentence
+
+
 def test_errors_in_runs_that_have_only_measures():
     error = pl.Series([None] * 300 + ["rate limit"] * 100)
     runs = table(normal(0), error=error.clear(400)), table(np.r_[normal(1, 300), np.zeros(100)], error=error)
@@ -158,6 +169,7 @@ def test_values_near_a_billion_keep_their_digits():
     a, b = np.round(normal(0) * 8) / 8, np.round(normal(1, mean=10.25) * 8) / 8
     small, large = (rd.compare(table(a + offset), table(b + offset), **LOWER) for offset in (0, 1e9))
     assert_allclose(*(overall(result, "x", "delta ci_lo ci_hi p") for result in (large, small)), rtol=1e-9)
+    assert "%" not in large.sentence
 
 
 @pytest.mark.parametrize("seeds", [np.arange(400), np.arange(400) * 7919 + 10**12])
@@ -199,6 +211,12 @@ def test_a_column_of_truth_values_is_a_rate(paired):
     ended = rd.compare(*runs, outcome="x", success=True, axes="task")
     columns = "value_a value_b ci_lo ci_hi p"
     assert_allclose(overall(measured, "x", columns), overall(ended, ended.overall["event"][0], columns))
+
+
+def test_a_page_shows_a_condition_without_truth_values():
+    passed = (normal(0) > 9) * 1.0
+    result = rd.compare(table(passed), table(np.where(np.arange(400) % 4, passed, np.nan)), **LOWER)
+    assert "0 of 0" in result.to_html()
 
 
 def test_censored_runs_and_a_filter():

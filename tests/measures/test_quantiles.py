@@ -74,6 +74,11 @@ def test_a_column_of_zeros_and_ones():
     assert "moved 0 (0 to 0), but more episodes have high values" in rd.check(*runs, **MEDIAN).sentence
 
 
+def test_constant_values_have_a_p_of_the_usual_type():
+    result = rd.compare(table(np.full(28, 5.0)), table(np.full(28, 5.0)), **MEDIAN)
+    assert result.overall["p"].dtype == result.slices["p"].dtype == pl.Float64
+
+
 def test_pairs_narrow_the_interval():
     x, seed = np.exp(normal(0, 1000, mean=0)), np.arange(1000)
     runs = table(x, seed=seed), table(x * 1.1, seed=seed)

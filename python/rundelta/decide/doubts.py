@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from rundelta import stats
 from rundelta.decide.gate import Gate
 from rundelta.decide.looks import Looks
 from rundelta.decide.verdict import untested_change
@@ -51,11 +50,7 @@ def doubts(
             yield Doubt(Cause.LOST_PARTS, side)
     cells = gate.levels.cells
     for measure, rows in zip(cells.measures, cells.rows, strict=True):
-        if (
-            (blanks := measure.blanks)
-            and blanks[2] * blanks[1] > blanks[0] * blanks[3]
-            and stats.fisher(*blanks) < cells.q
-        ):
+        if measure.blanks_p < cells.q:
             yield Doubt(Cause.BLANKS, rows.start)
     if spread is not None and (disagree := spread.pooled & (spread.disagreement < CLEARLY)).any():
         yield Doubt(Cause.RUNS_DISAGREE, int(disagree.argmax()))

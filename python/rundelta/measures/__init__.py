@@ -71,7 +71,7 @@ def of_column(
         return Mean(*given)
     grid = numbers.counts(conditions, event)
     rate = (McNemar if numbers.paired else Fisher)(study, grid)
-    rate.covers, rate.blanks = grid.comparable[compared], numbers.blanks
+    rate.covers, rate.blanks, rate.blanks_p = grid.comparable[compared], numbers.blanks, numbers.blanks_p
     rate.by_cluster = numbers.totals(*(arm.values for arm in numbers.arms), grid.comparable)
     return rate
 

@@ -59,6 +59,7 @@ class Measure(ABC):
     scale: float = 1.0  # what default margins and thresholds are shares of
     most_change: ClassVar[float] = np.inf
     blanks: tuple[int, int, int, int] | None = None  # as `Numbers.blanks`, for a column that may have some
+    blanks_p: float = 1.0  # as `Numbers.blanks_p`
     totals_in_units: ClassVar[bool] = True  # whether `by_cluster` adds up what the change is in
 
     @property

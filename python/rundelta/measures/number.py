@@ -21,7 +21,7 @@ class Number(Measure):
         self.events, self.numbers, self.keys_recur = (event,), numbers, keys_recur and numbers.paired
         self.a, self.b = numbers.arms
         self.covers, self.sizes = numbers.covered[compared], (self.a.sizes, self.b.sizes)
-        self.paired, self.blanks = numbers.paired, numbers.blanks
+        self.paired, self.blanks, self.blanks_p = numbers.paired, numbers.blanks, numbers.blanks_p
         self.scale = _size(self.a.values) or _size(self.b.values) or 1.0
         self._effects: dict[Groups, Floats] = {}
         self._changes: dict[tuple[Groups | None, float], Change] = {}

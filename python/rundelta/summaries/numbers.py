@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta import stats
 from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.threads import side_by_side
@@ -83,6 +84,15 @@ class Numbers:
         """The episodes without a finite value and all that ended, before and then after."""
         a, b, ended_a, ended_b = (int(n.sum()) for n in (*self.valued, *self.ended))
         return ended_a - a, ended_a, ended_b - b, ended_b
+
+    @property
+    def blanks_p(self) -> float:
+        """The p of a rise in them: in all, or in one condition after Bonferroni's correction, whichever is less."""
+        (n_a, n_b), both = self.ended, (self.ended[0] > 0) & (self.ended[1] > 0)
+        each = np.array([n_a - self.valued[0], n_a, n_b - self.valued[1], n_b])[:, both]
+        tables = np.column_stack([self.blanks, each])
+        rose = np.flatnonzero(tables[2] * tables[1] > tables[0] * tables[3])
+        return float((stats.fisher(*tables[:, rose]) * np.where(rose > 0, both.sum(), 1)).min(initial=1))
 
     @cached_property
     def keys(self) -> Ints:

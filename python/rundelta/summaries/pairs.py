@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from rundelta.base.errors import InputError
+from rundelta.stats import recurring
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
 from rundelta.summaries.groups import Groups
@@ -17,7 +17,6 @@ from rundelta.summaries.groups import Groups
 Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
 
-FEW_KEYS = 30
 _AT_ONCE = 2**16  # bits unpacked, which then stay in the cache
 Z_95 = NormalDist().inv_cdf(0.975)
 
@@ -62,11 +61,7 @@ class Masks:
         return Pairs(self.count(self.matched), self.count(a), self.count(a & ~b), self.count(b & ~a), self)
 
     def design_effect(self, groups: Groups) -> NDArray[np.float64]:
-        """Per event and group of conditions, how much keys that recur inflate the variance of the total.
-
-        Rao and Scott (1992), with each key as a cluster; at least 1. Few keys estimate it poorly, and would
-        let false alarms through, so there it is widened as Student's t widens a normal interval.
-        """
+        """Per event and group of conditions, how much keys that recur inflate the variance of the total."""
         size, (rows, row_group) = groups.size, groups.rows(np.bincount(self.condition, minlength=self.size))
         (owner, _), cluster = distinct(row_group, self.block[rows])
         matched, a, b = self.matched[rows], self.a.events[:, rows], self.b.events[:, rows]
@@ -90,10 +85,7 @@ class Masks:
                 total += group_sums(key_group, term, size)
         between = ss - 2 * mean * ms + mean**2 * mm
 
-        allowance = np.where(keys < FEW_KEYS, (stdtrit(np.maximum(keys - 1, 1), 0.975) / Z_95) ** 2, 1)
-        recurs = (keys > 1) & (keys < pairs) & (within > 1e-9)
-        effect = np.divide(allowance * keys * between, (keys - 1) * within, np.ones(mean.shape), where=recurs)
-        return np.maximum(effect, 1)
+        return recurring.design_effect(keys, pairs, between, np.where(within > 1e-9, within, 0))
 
 
 def _unpacked(masks: Bits, bits: Ints) -> NDArray[np.int8]:

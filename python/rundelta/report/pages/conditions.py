@@ -121,9 +121,9 @@ def _fields(row: Row, event: Event) -> list[Any]:
 
 def _count(row: Row, arm: str) -> str:
     """The episodes behind a value: in a paired test, only those with a partner."""
-    n = row[f"n_{arm}"] if row["pairs"] is None else row["pairs"]
+    n = (row[f"n_{arm}"] if row["pairs"] is None else row["pairs"]) or 0
     if row["value_unit"] == "number":
-        return f"from {n or 0:,}"
+        return f"from {n:,}"
     seen = f"{round((row[f'share_{arm}'] or 0) * n):,} of {n:,}"
     return f"estimate; {seen} seen" if row[f"share_{arm}_differs"] else seen
 

@@ -75,7 +75,8 @@ def _overall(analysis: Analysis, event: int) -> str:
         (bound[event] for bound in overall_bounds(analysis.levels)),
     )
     shares = [share[event, 0] for share in overall.relative]
-    if not unit.noun and np.isfinite(shares).all():  # a share says more than a number without its unit
+    # A share says more than a number without its unit, unless it rounds to nothing.
+    if not unit.noun and np.isfinite(shares).all() and np.abs(shares).max() >= 1e-4:
         unit, (delta, lo, hi) = UNITS["share"], shares
     if (lo > 0 or hi < 0) and analysis.word != NO_CHANGE:
         size, near, far = (unit.size(change, lo, hi) for change in (delta, *sorted((lo, hi), key=abs)))

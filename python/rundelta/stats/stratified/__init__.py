@@ -45,7 +45,7 @@ def stratified_p_min(n_a: Ints, n_b: Ints, group: Ints) -> Floats:
 
 def _doubled(one_sided: Floats) -> Floats:
     # Without the last bits' noise, a p of exactly 1/20 is not below 0.05.
-    p = np.minimum(2 * one_sided, 1)
+    p = np.minimum(2.0 * one_sided, 1)
     return np.where(p > 1e-3, p.round(14), p)
 
 
