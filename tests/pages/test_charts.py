@@ -225,8 +225,11 @@ def test_ranges_are_in_numeric_order_and_the_profile_shows_the_boundary():
 
 def test_a_profile_splits_by_the_other_axis_of_a_finding():
     axes = {"terrain": ["flat", "stairs"], "mass": [1, 2, 3, 4], "friction": [0.2, 0.4, 0.6]}
-    chart = from_counts(axes, dict.fromkeys(range(18, 24), 0.6)).chart("profile")
+    result = from_counts(axes, dict.fromkeys(range(18, 24), 0.6))
+    chart = result.chart("profile")
     assert chart.title == "fail along mass"
+    labels = [text for text in texts(result.chart("overall")) if re.search("from|up to| & ", text)]
+    assert labels == ["terrain & mass", "stairs & from 3"]
     assert chart.data.filter(within="terrain stairs")["after"].to_list() == pytest.approx(
         [0.2, 0.2, 0.6, 0.6]
     )

@@ -53,12 +53,13 @@ def overall(subject: Subject) -> Chart:
 
 def _offered(subject: Subject) -> pl.DataFrame:
     """Ranges and pairs of axes echo one another by the dozen, so of those only the findings are drawn."""
-    axis, ordered = pl.col("axis"), [subject.axes[key] for key in subject.ordered]
-    is_pair = axis.str.contains(" & ", literal=True) & ~axis.is_in([*subject.axes.values()])
-    is_range = axis.is_in(ordered) & pl.col("value").str.contains("^(from|up to) ").fill_null(False)
-    return subject.slices.filter(
-        ~(is_pair | is_range) | pl.col("label").is_in(subject.finding_slices["label"].to_list())
-    )
+    axis = pl.col("axis")
+    echoes = [axis.str.contains(" & ", literal=True) & ~axis.is_in([*subject.axes.values()])]
+    for key in subject.ordered:
+        values = subject.cells.select(pl.col(key).unique()).select(subject.values([key])).to_series()
+        echoes.append((axis == subject.axes[key]) & ~pl.col("value").is_in(values.to_list()).fill_null(True))
+    is_finding = pl.col("label").is_in(subject.finding_slices["label"].to_list())
+    return subject.slices.filter(~pl.any_horizontal(echoes) | is_finding)
 
 
 def differences(subject: Subject) -> Chart:

@@ -107,8 +107,10 @@ def _labels(conditions: pl.DataFrame, axes: dict[str, str]) -> list[tuple[str, .
 
 
 def _in_order(cells: pl.DataFrame, event: Event, axes: dict[str, str]) -> list[Row]:
-    own = cells.filter(event=event.name)
-    return (own.sort(BAD_NEWS, *axes) if binned(cells) else bad_news_first(own, event.harm)).to_dicts()
+    own = cells.filter(event=event.name).sort(*axes, "config_hash")
+    return (
+        own.sort(BAD_NEWS, maintain_order=True) if binned(cells) else bad_news_first(own, event.harm)
+    ).to_dicts()
 
 
 def _fields(row: Row, event: Event) -> list[Any]:
