@@ -151,7 +151,7 @@ class Series:
             (Groups.whole(len(self._configs)), np.ones(1)) if self._is_of_whole_runs(event) else self._groups
         )
         timeline = Timeline(totals, *groups)
-        found = timeline.turns(settings.q / len(self.totals), partial(self._exact_p, event))
+        found = timeline.turns(settings.q / self._tests, partial(self._exact_p, event))
         delta, reach = timeline.changes([*found])
         lo, hi = delta - reach, delta + reach
         verdict = np.where(np.abs(delta) + reach <= self._margin(event), NO_CHANGE, TOO_SMALL).astype(object)
@@ -178,6 +178,12 @@ class Series:
             **{"delta": delta, "ci_lo": lo, "ci_hi": hi, "verdict": verdict.tolist(), "slice": places},
             **{"turned": np.isin(np.arange(size), [*found]), "run_sd": timeline.track(0).deviation([*found])},
         }
+
+    @cached_property
+    def _tests(self) -> int:
+        """Two outcomes that take all the episodes are one test."""
+        ended = [totals.total for event, totals in self.totals.items() if event.labels]
+        return len(self.totals) - (len(ended) == 2 and np.array_equal(ended[0] + ended[1], self._n))
 
     def _margin(self, event: Event) -> float:
         sizes: Mapping[str, float | str] = self._settings.margin or {}

@@ -142,7 +142,7 @@ def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
         return f"{own:>5}%" + f" ({lo} to {hi})" * with_interval
 
     def spelled(row: Row, with_interval: bool) -> Row:
-        turn = "  <- turned" * row["turned"] + (f" in {row['slice']}" if row["slice"] else "")
+        turn = "  <- turned" * row["turned"] + (f" ({row['slice']})" if row["slice"] else "")
         return {
             **({"series": row["series"]} if several else {}),
             "event": row["title"],
