@@ -1,10 +1,10 @@
 """Looking at a run while it grows: which rule keeps every look valid, and each test's share of the whole."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,95 +17,149 @@ from rundelta.store.run import Source
 from rundelta.summaries.counts import Floats
 from rundelta.summaries.groups import Groups
 from rundelta.summaries.study import Study
+from rundelta.summaries.summary import Summary
 
 USUAL_SIZE = 1_000  # episodes, at about which a rule for runs of unknown size is at its best
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Looks:
-    rule: Callable[[Floats], Look]  # from a test's share of the information
-    planned: tuple[float, float]  # episodes, before and after
-    seen: tuple[int, int]
-    budget: int | None  # if the size is known
-    declared: bool  # otherwise the look is early, and the finished run will get the last word
+    """The rule and the planned sizes must be the same at every look, so neither may depend on what was seen."""
+
+    seen: tuple[int, int]  # episodes, before and after
+    mix: Floats  # per compared condition, its share of the before run
+    whole: float  # the share of the before run that any filter leaves
+    planned: tuple[int, int] = (USUAL_SIZE, USUAL_SIZE)
+    rule: Callable[[Floats], Look] = OpenEnded  # from a test's share of the information
+    side: int = 1  # the one that grows
+    budget: int | None = None  # that side's, if its size is known
+    declared: bool = True  # otherwise the look is early, and the finished run will get the last word
+    covered: bool = True  # no sweep is still in its first round, so the conditions are all known
 
     keeps_margins: ClassVar[bool] = False  # they differ from look to look
 
     def p(self, measure: Measure, groups: Groups, p: Floats) -> Floats:
-        return self.rule(self._shares(measure, groups)).p(p)
+        return self._look(measure, groups).p(p)
 
     def interval(self, measure: Measure, groups: Groups, delta: Floats, at: At, level: float) -> Interval:
-        """The kernels take one level, so it is the furthest test's, and the others are stretched."""
-        z = self.rule(self._shares(measure, groups)).z(level)
-        used = float(np.min(self.rule(self._shares(measure, groups)).level(level)))
-        (lo, hi), wider = at(used), np.maximum(z / normal_score((1 + used) / 2), 1)
+        """The kernels take one level, so it is the lowest that a test needs, and the others are stretched."""
+        look = self._look(measure, groups)
+        used = float(np.min(look.level(level)))
+        (lo, hi), wider = at(used), np.maximum(look.z(level) / normal_score((1 + used) / 2), 1)
         with np.errstate(invalid="ignore"):
             return np.fmin(lo, delta - (delta - lo) * wider), np.fmax(hi, delta + (hi - delta) * wider)
 
     def limit(self, measure: Measure, groups: Groups, limit: Floats, alpha: float, power: float) -> Floats:
-        z = self.rule(self._shares(measure, groups)).z(1 - alpha)
-        return limit * np.maximum(
-            (z + normal_score(power)) / (normal_score(power) - normal_score(alpha / 2)), 1
-        )
+        z, z_power = self._look(measure, groups).z(1 - alpha), normal_score(power)
+        return limit * np.maximum((z + z_power) / (z_power - normal_score(alpha / 2)), 1)
 
     @property
     def growth(self) -> float:
-        """How many times its present size the after run may reach."""
-        return self.planned[1] / max(self.seen[1], 1) if self.budget else inf
+        """How many times its present size the run may reach."""
+        return self.budget / max(self.seen[self.side], 1) if self.budget else inf
 
-    def _shares(self, measure: Measure, groups: Groups) -> Floats:
-        """A test is taken to get the share of the planned episodes that it has of the before run's."""
-        n_a, n_b = map(groups.total, measure.sizes)
-        mix = np.maximum(n_a, 1) / max(self.seen[0], 1)
+    def _look(self, measure: Measure, groups: Groups) -> Look:
+        """A test is to get the share of the planned episodes that it has of the before run's."""
+        mix = self.mix[measure.covers]
+        mix = np.where(groups.sizes == len(mix), self.whole, groups.total(mix))
         planned_a, planned_b = [min(self.planned)] * 2 if measure.paired else self.planned
-        share = information_share(n_a, n_b, planned_a * mix, planned_b * mix)
-        return np.minimum(share, 1) if self.budget else share
+        share = information_share(*map(groups.total, measure.sizes), planned_a * mix, planned_b * mix)
+        return self.rule(np.minimum(share, 1) if self.budget else share)
 
 
 def looks_of(study: Study, settings: Settings) -> Looks | None:
     """None for runs whose sizes were fixed in advance."""
-    before, after = seen = int(study.counts.a.rows.sum()), int(study.counts.b.rows.sum())
-    runs = [*study.members(0), *study.members(1)]
-    stopping = next((rule for run in reversed(runs) if (rule := run.manifest.own.stopping)), None)
-    if budget := settings.budget or (stopping.budget if stopping else None):
-        if after > budget and settings.budget:
-            raise InputError(
-                f"{study.names[1]!r} has {after:,} episodes, past its budget of {budget:,}: a budget is fixed before "
-                "the first look, so compare only that many, or start again with a larger one"
-            )
-        # A before run that may still grow is planned like the after run. That is safe for one that does not.
-        rounds = stopping.rounds if stopping and not settings.budget and _at_a_stop(runs) else inf
-        return Looks(
-            partial(Budgeted, rounds=rounds), (max(before, budget), max(after, budget)), seen, budget, True
-        )
-    partial_sides = [
-        [run for run in study.members(side) if run.manifest.status == "partial"] for side in (0, 1)
-    ]
-    if not any(partial_sides):
-        if any(map(_grew_after_a_look, runs)):
-            return Looks(OpenEnded, (USUAL_SIZE, USUAL_SIZE), seen, None, True)
+    before, after = sides = study.members(0), study.members(1)
+    # A run that has its whole budget is an ordinary baseline.
+    ruled = any(0 < _budget(run) != _episodes(run) for run in before), any(map(_budget, after))
+    early = [[run for run in side if _is_partial(run) and not _budget(run)] for side in sides]
+    grown_from = list(_sizes_outgrown(before, after))
+    if not (settings.budget or any(ruled) or any(early) or grown_from):
         return None
-    if all(run.manifest.own.budget for side in partial_sides for run in side):
-        a, b = (
-            max(size, *(run.manifest.own.budget or 0 for run in side), 1)
-            for size, side in zip(seen, partial_sides, strict=True)
-        )
-        return Looks(
-            lambda share: Early(Budgeted(share), settings.q),
-            (a, b),
-            seen,
-            b if partial_sides[1] else a,
-            False,
-        )
-    usual = USUAL_SIZE if partial_sides[0] else before
-    return Looks(lambda share: Early(OpenEnded(share), settings.q), (usual, usual), seen, None, False)
+
+    grid = study.counts.failing_errors() if settings.errors == "fail" else study.counts
+    kept = int(grid.a.rows.sum()), int(grid.b.rows.sum())
+    seen = (sum(map(_episodes, before)), sum(map(_episodes, after))) if settings.where else kept
+    covered = not any(map(_in_first_round, [*before, *after]))
+    looks = Looks(seen, grid.a.rows[grid.comparable] / seen[0], kept[0] / seen[0], covered=covered)
+    planned = seen[0] + sum(map(_to_come, before)), seen[1] + sum(map(_to_come, after))
+    if settings.budget and not (ruled[1] and settings.budget == sum(map(_budget, after))):
+        _refuse_past(study.names[1], seen[1], budget := settings.budget)
+        # The before run is planned as if it grew too, which is safe for one that does not.
+        return replace(looks, planned=(max(seen[0], budget), budget), rule=Budgeted, budget=budget)
+    for run in filter(_budget, after):
+        _refuse_past(run.name, _episodes(run), _budget(run))
+    if grown_from:
+        return replace(looks, planned=(size := min(grown_from), size))
+    if any(early):
+        looks = replace(looks, side=(side := int(bool(early[1]))), declared=False)
+        if all(run.manifest.own.budget for runs in early for run in runs):
+            return replace(looks, planned=planned, rule=_early(Budgeted, settings.q), budget=planned[side])
+        size = USUAL_SIZE if any(map(_is_partial, sides[1 - side])) else seen[1 - side]
+        return replace(looks, planned=(size, size), rule=_early(OpenEnded, settings.q))
+    rule, side = partial(Budgeted, rounds=inf if ruled[0] else _rounds(after, seen[1])), int(ruled[1])
+    return replace(looks, planned=planned, rule=rule, side=side, budget=planned[side])
 
 
-def _at_a_stop(runs: list[Source]) -> bool:
-    return all(run.manifest.status == "complete" for run in runs)
+def _early(rule: Callable[[Floats], Look], q: float) -> Callable[[Floats], Look]:
+    return lambda share: Early(rule(share), q)
 
 
-def _grew_after_a_look(run: Source) -> bool:
+def _is_partial(run: Source) -> bool:
+    return run.manifest.status == "partial"
+
+
+def _episodes(run: Source) -> int:
+    return int(Summary(run).tally([""], False).conditions["rows"].sum())
+
+
+def _budget(run: Source) -> int:
+    """Of a run that may end before it; otherwise 0."""
+    own = run.manifest.own
+    return own.stopping.budget * max(len(own.merged_from), 1) if own.stopping else 0
+
+
+def _to_come(run: Source) -> int:
+    most = _budget(run) or (_is_partial(run) and run.manifest.own.budget)
+    return max(most - _episodes(run), 0) if most else 0
+
+
+def _rounds(runs: Sequence[Source], seen: int) -> float:
+    """The rounds of a run that is seen where its rule could stop it. Anywhere else, any moment is a look."""
+    rule = runs[0].manifest.own.stopping
+    return rule.rounds if rule and len(runs) == 1 and seen in stops(rule.budget, rule.rounds) else inf
+
+
+def stops(budget: int, rounds: int) -> list[int]:
+    """The episodes at the end of each round."""
+    return [budget * number // rounds for number in range(1, rounds + 1)]
+
+
+def _in_first_round(run: Source) -> bool:
+    conditions = ((run.manifest.environment.model_extra or {}).get("sweep") or {}).get("configs") or ()
+    return _is_partial(run) and bool(conditions) and _episodes(run) < len(conditions)
+
+
+def _sizes_outgrown(before: Sequence[Source], after: Sequence[Source]) -> Iterator[int]:
+    """The sizes that runs went past after a look. A baseline cannot have grown for a run that came later."""
+    began = min((f"{run.manifest.created_at:%Y-%m-%dT%H:%M:%SZ}" for run in after), default="")
+    for runs, since in (before, began), (after, ""):
+        for run in runs:
+            for resume in run.manifest.environment.resumes:
+                if resume.get("after_comparison") and _grew(run, resume) and str(resume.get("at")) > since:
+                    yield resume.get("episodes_before") or USUAL_SIZE
+
+
+def _grew(run: Source, resume: dict[str, Any]) -> bool:
     """A run that knew its size was always going to reach it."""
-    looked = any(resume.get("after_comparison") for resume in run.manifest.environment.resumes)
-    return looked and not run.manifest.own.budget
+    if "replicates_before" in resume:
+        return bool(resume.get("extended")) or resume.get("replicates_after") != resume["replicates_before"]
+    return not run.manifest.own.budget
+
+
+def _refuse_past(name: str, episodes: int, budget: int) -> None:
+    if episodes > budget:
+        raise InputError(
+            f"{name!r} has {episodes:,} episodes, past its budget of {budget:,}: a budget is fixed before "
+            "the first look, so compare only that many, or start again with a larger one"
+        )

@@ -273,7 +273,7 @@ def record(
         parameters: Settings to keep as evidence. Secrets are withheld.
         inputs: Files to fingerprint as evidence.
         resume: A run to go on with; or True, for the run called `name` if there is one.
-        budget: The most episodes that the run will get.
+        budget: The most episodes that the run will get. It may then be looked at, and ended, at any time.
     """
     leave_if_starting_worker()
     require_known(unknown, options_of(record))
@@ -298,7 +298,9 @@ def record(
     if earlier:
         writing = resuming(earlier, earlier.manifest.model_copy(deep=True), capture)
     else:
-        writing = starting(root, _manifest(name, declarations, size | {"parameters": outlines}), capture)
+        rule = {"stopping": size | {"rounds": 1}} if size else {}  # it may end at any moment
+        notes = size | rule | {"parameters": outlines}
+        writing = starting(root, _manifest(name, declarations, notes), capture)
     with surviving_termination(), writing as segment:
         for sentence in caution(segment, cautions):
             say(sentence)

@@ -9,7 +9,10 @@ import click
 
 import rundelta as rd
 from rundelta.base.errors import InputError, first_line
-from rundelta.cli.options import given, store_option
+from rundelta.base.settings import FAIL_ON
+from rundelta.cli.options import given, parse_sizes, store_option
+
+_SIZES: dict[str, Any] = {"multiple": True, "metavar": "[EVENT=]SIZE", "callback": parse_sizes}
 
 
 @click.command("sweep")
@@ -43,6 +46,19 @@ from rundelta.cli.options import given, store_option
 @click.option("--retry-errors", is_flag=True, help="With --extend, run the errored episodes again.")
 @click.option(
     "--shard", metavar="I/N", help="Run only this share of the episodes, to be merged with the others."
+)
+@click.option(
+    "--until-settled",
+    is_flag=True,
+    help="End once the check against --pair-with passes or fails, and exit as it does.",
+)
+@click.option("--margin", **_SIZES, help="For that check, the overall loss to rule out; repeats.")
+@click.option("--tolerate", **_SIZES, help="For that check, a loss to accept; repeats.")
+@click.option("--q", type=float, help="For that check, the rate of false alarms.")
+@click.option("--fail-on", type=click.Choice(FAIL_ON), help="For that check, the changes that fail.")
+@click.option("--errors", type=click.Choice(["drop", "fail"]), help="For that check, what errors are.")
+@click.option(
+    "--event", "events", multiple=True, metavar="NAME[:KIND]", help="For that check, an outcome; repeats."
 )
 @click.option("--max-rollouts", type=int, help="Stop after this many episodes.")
 @click.option("--jobs", type=int, default=1, show_default=True, help="How many processes to use.")
@@ -86,12 +102,15 @@ def command(
     Examples:
       rundelta sweep agent:episode --axis task=search,refund --success pass --name before
       rundelta sweep agent:episode --pair-with before --set retries=2 --name after --jobs 4
+      rundelta sweep agent:episode --pair-with before --until-settled --margin 0.05
       rundelta sweep agent:episode --resume after
       rundelta sweep agent:episode --extend after --retry-errors --replicates 40 --name longer
     """
+    from rundelta.recording.sweeping.settling import recorded_check
+
     if axes and grid:
         raise click.UsageError("--axis and --grid both give the grid: use one of them")
-    run = rd.Store(store).sweep(
+    run = (runs := rd.Store(store)).sweep(
         _load(target),
         (_load(grid) if ":" in grid and not Path(grid).exists() else grid)
         if grid
@@ -101,6 +120,11 @@ def command(
         **given(options),
     )
     click.echo(run.id)
+    if rule := recorded_check(run):
+        result = runs.check(rule["against"], run, **rule["settings"])
+        if not options["quiet"]:
+            click.echo(str(result), err=True)
+        click.get_current_context().exit(result.exit_code)
 
 
 def _load(target: str) -> Any:

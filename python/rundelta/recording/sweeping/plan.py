@@ -274,6 +274,8 @@ def _require_resumable(run: Run, design: Design) -> None:
     before = swept(run)["replicates"]
     if design.replicates < before:
         raise InputError(f"run {run.name!r} began with {before:,} replicates: ask for at least as many")
+    if design.replicates > before and run.manifest.own.stopping:
+        raise InputError(f"run {run.name!r} has a budget of {before:,} replicates: keep it, or start again")
     if design.replicates > before and run.manifest.status == "complete":
         raise InputError(
             f"run {run.name!r} is complete and takes no more replicates: start from it with --extend"
@@ -295,4 +297,7 @@ def _extend(manifest: Manifest, source: Run, design: Design, retry_errors: bool)
         # Whoever asks for more than was planned has had the result to look at, which bends error rates.
         sizes = {"episodes_before": episodes, "episodes_after": design.total}
         sizes |= {"replicates_before": swept(source)["replicates"], "replicates_after": design.replicates}
-        manifest.environment.resumes.append({"at": timestamp(), **sizes, "after_comparison": True})
+        marks = {"after_comparison": True, "extended": True}
+        manifest.environment.resumes.append({"at": timestamp(), **sizes, **marks})
+    elif own.stopping:  # going on from a stop is no second chance
+        add_notes(manifest, stopping=own.stopping)

@@ -19,6 +19,7 @@ import polars as pl
 from rundelta.base.errors import InputError, RundeltaError, listing, require_known
 from rundelta.base.progress import progress
 from rundelta.base.secrets import secrets_in
+from rundelta.base.settings import Size, Sizes
 from rundelta.base.text import counted
 from rundelta.evidence import Capture
 from rundelta.evidence.records import MAX_RECORDS
@@ -49,6 +50,7 @@ from rundelta.recording.sweeping.plan import (
 )
 from rundelta.recording.sweeping.pool import leave_if_starting_worker, pool
 from rundelta.recording.sweeping.runners import SEED, Finished, Runner, Target, run_here, run_on, takes_seed
+from rundelta.recording.sweeping.settling import Settling, settling_for
 from rundelta.store.appender import Segment, resuming, starting, stored_episodes
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import cursor, query, register
@@ -71,6 +73,13 @@ class SweepOptions(TypedDict, total=False):
     extend: Reference | None
     retry_errors: bool
     shard: str | tuple[int, int] | None
+    until_settled: bool
+    margin: Size | Sizes | None
+    tolerate: Size | Sizes | None
+    q: float | None
+    fail_on: str | None
+    errors: str | None
+    events: Labels
     max_rollouts: int | None
     jobs: int
     executor: Executor | None
@@ -100,6 +109,13 @@ def sweep(
     extend: Reference | None = None,
     retry_errors: bool = False,
     shard: str | tuple[int, int] | None = None,
+    until_settled: bool = False,
+    margin: Size | Sizes | None = None,
+    tolerate: Size | Sizes | None = None,
+    q: float | None = None,
+    fail_on: str | None = None,
+    errors: str | None = None,
+    events: Labels = None,
     max_rollouts: int | None = None,
     jobs: int = 1,
     executor: Executor | None = None,
@@ -135,6 +151,8 @@ def sweep(
         extend: A sweep whose episodes and settings the new run starts from, to add replicates or conditions.
         retry_errors: With `extend`, run the errored episodes again.
         shard: Run only one share of the episodes, such as "2/8". It stays partial until it is merged.
+        until_settled: Check against `pair_with` after every round, and end once that passes or fails.
+            `margin`, `tolerate`, `q`, `fail_on`, `errors` and `events` are that check's.
         max_rollouts: Stop after this many episodes, leaving the run to be resumed.
         jobs: How many processes to use.
         executor: Run the episodes on this instead.
@@ -162,6 +180,8 @@ def sweep(
         retry_errors=bool(retry_errors),
     )
     target = _target(function, plan)
+    check = {"margin": margin, "tolerate": tolerate, "q": q, "fail_on": fail_on, "errors": errors}
+    settling = settling_for(plan, related, check | {"events": events}, asked=until_settled, jobs=jobs)
     if (run := related.resumed) and run.manifest.status == "complete":
         tell(f"Run {run.name!r} is already complete.")
         return run
@@ -180,7 +200,7 @@ def sweep(
             for sentence in (*plan.sentences, *caution(segment, cautions)):
                 tell(sentence)
             try:
-                _run_rounds(segment, plan, target, runner, most, quiet)
+                _run_rounds(segment, plan, target, runner, settling, most, quiet)
             except KeyboardInterrupt:
                 tell(f"Stopped. What finished is kept: resume {segment.run.name!r} to go on.")
                 raise
@@ -248,7 +268,9 @@ def _note_arguments_left(segment: Segment, plan: Plan, function: Callable[..., A
 
 
 def _summary(run: Run, segment: Segment, plan: Plan) -> Iterator[str]:
-    if run.manifest.status == "complete":
+    if run.manifest.status == "complete" and segment.done < plan.design.total:
+        yield f"Run {run.name!r} is settled, with {segment.done:,} of its {plan.design.total:,} episodes."
+    elif run.manifest.status == "complete":
         yield f"Run {run.name!r} is complete, with {counted(segment.done, 'episode')}."
     elif (shard := plan.design.shard) and segment.done == plan.design.share:
         yield f"Run {run.name!r} has all of shard {shard.number}/{shard.total}: merge the shards for a complete run."
@@ -315,7 +337,13 @@ def _take_over(segment: Segment) -> pl.DataFrame:
 
 
 def _run_rounds(
-    segment: Segment, plan: Plan, target: Target, runner: Runner, most: int | None, quiet: bool
+    segment: Segment,
+    plan: Plan,
+    target: Target,
+    runner: Runner,
+    settling: Settling | None,
+    most: int | None,
+    quiet: bool,
 ) -> None:
     stored = _take_over(segment)
     design, spellings = plan.design, Spellings(plan.declarations, segment.run, segment.amended)
@@ -348,11 +376,16 @@ def _run_rounds(
             update(done, f"{segment.errored:,} errored" if segment.errored else "")
             shown = now
 
-    rounds = design.rounds(segment.run.manifest.run_salt, stored)
+    tasks = chain.from_iterable(design.rounds(segment.run.manifest.run_salt, stored))
     with progress(segment.run.name, goal, done=done, show=not quiet) as update:
-        # A runner returns when all that it was given has finished, and can be called again. Given the
-        # rounds one at a time, it would let a sweep stop between them; given all, it keeps every worker busy.
-        runner(islice(chain.from_iterable(rounds), goal - done), keep)
+        # A runner returns when all that it was given has finished, so only a look leaves a worker idle.
+        if settling:
+            for stop in [stop for stop in settling.stops if done <= stop <= goal]:
+                runner(islice(tasks, stop - done), keep)
+                if settling.is_settled(segment):
+                    segment.total = done
+                    return
+        runner(islice(tasks, goal - done), keep)
 
 
 def _is_output_closed() -> bool:
