@@ -16,6 +16,7 @@ from rundelta.measures.units import UNITS
 from rundelta.report.markdown import bullets, escape
 from rundelta.report.terminal import aligned, labelled, wrapped
 from rundelta.report.words import Row
+from rundelta.store.run import Run
 from rundelta.store.schema import condition_label
 from rundelta.summaries.comparing import SOURCE_FILE
 from rundelta.summaries.sides import RUN
@@ -140,7 +141,9 @@ def _left_out(ranks: Ranks) -> Iterator[str]:
         yield f"{counted(entrants.unmatched, 'episode')} without a partner in every other run"
     if any(study.truncated for study in entrants.studies):
         yield f"what happened after time {entrants.study.horizon:g}"
-    members = (member.run for summary in entrants.summaries for member in summary.members)
+    members = [run for study in entrants.studies for run in study.members(1)]
+    if damaged := [run.name for run in members if isinstance(run, Run) and run.lost_parts]:
+        yield f"the parts that {_some(damaged)} lost: see rundelta verify"
     if partial := [run.name for run in members if run.manifest.status == "partial"]:
         yield f"what {_some(partial)} had yet to record; the error rate holds only if no result decided when to look"
 
