@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
@@ -43,10 +44,11 @@ def shown_lines(page):
 def test_examples_run(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     quiet = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
-    (tmp_path / "examples.py").write_text("\n".join(blocks(page, "python")))
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "manual.py").write_text("\n".join(blocks(page, "python")))
     shell = "".join(map(shell_script, blocks(page, "console")))
     printed = []
-    for command in [sys.executable, "examples.py"], ["bash", "-e", "-c", shell]:
+    for command in [sys.executable, "manual.py"], ["bash", "-e", "-c", shell]:
         done = subprocess.run(
             command, cwd=tmp_path, env=os.environ | quiet | {"PATH": path}, capture_output=True
         )
