@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from typing import Any, TypeVar
 
 import polars as pl
@@ -14,7 +15,7 @@ from rundelta.decide import frames
 from rundelta.decide.cautions import Caution
 from rundelta.decide.cells import Cells
 from rundelta.decide.clusters import Clusters
-from rundelta.decide.doubts import Doubt, doubts
+from rundelta.decide.doubts import Cause, Doubt, doubts
 from rundelta.decide.findings import Finding, findings
 from rundelta.decide.gate import FAILED, INCONCLUSIVE, PASSED, Gate
 from rundelta.decide.levels import Levels
@@ -152,8 +153,10 @@ class Analysis:
     @cached_property
     def doubts(self) -> list[Doubt]:
         """What keeps a check from passing."""
-        if self.gate is None or self.gate.failed or self.settings.scope != "all":
+        if self.gate is None or self.gate.failed:
             return []
+        if self.settings.scope != "all":
+            return [Doubt(Cause.UNSPENT)] if self.looks and 1 < self.looks.growth < inf else []
         stricter = self.other_errors if self.settings.errors == "drop" else None
         return list(
             doubts(self.study, self.gate, stricter.gate if stricter else None, self.looks, self.spread)

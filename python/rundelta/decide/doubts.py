@@ -25,6 +25,7 @@ class Cause(Enum):
     LACKING = auto()
     HORIZON = auto()
     FLAGS = auto()
+    UNSPENT = auto()  # no margin can settle it before the budget's end
 
 
 class Doubt(NamedTuple):
@@ -43,7 +44,7 @@ def doubts(
     for side in 0, 1:
         runs = study.members(side)
         if any(run.manifest.status == "partial" for run in runs) and (
-            any(map(_is_shard, runs)) or not (looks and looks.declared)
+            any(map(_is_shard, runs)) or not (looks and looks.declared and looks.covered)
         ):
             yield Doubt(Cause.PARTIAL, side)
         if any(isinstance(run, Run) and run.lost_parts for run in runs):

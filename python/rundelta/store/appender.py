@@ -23,7 +23,7 @@ from rundelta.store.results import results_of
 from rundelta.store.run import Run
 from rundelta.store.writer import new_run, with_free_id
 
-_PEEKED = "This run was compared before it was complete, so later comparisons will carry a caveat."
+_PEEKED = "This run was compared before it was complete, so growing past its plan makes its intervals wider."
 
 
 def stored_episodes(run: Run) -> pl.DataFrame:

@@ -48,8 +48,10 @@ class Kept(_Open):
 class Stopping(_Open):
     """The rule of a run that may end before its budget, by which every comparison of it must go."""
 
-    budget: int  # episodes
-    rounds: int
+    budget: int = Field(gt=0)  # episodes
+    rounds: int = Field(
+        gt=0, le=1_000_000
+    )  # of equal size, at whose ends it may stop; 1 if it may at any moment
 
 
 class OwnSettings(_Open):

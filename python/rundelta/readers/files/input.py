@@ -14,6 +14,7 @@ from rundelta.readers.cells import Batch, Ints, blank, text, throughout
 from rundelta.readers.columns import Columns
 from rundelta.readers.files import reading
 from rundelta.readers.files.table import SOURCE_FILE, Table, find_column
+from rundelta.store.manifest import Stopping
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Input:
     harness: str | None = None
     notes: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)  # as the user gave them
+    stopping: Stopping | None = None  # a log's own rule
 
     @property
     def origin(self) -> str:

@@ -42,4 +42,5 @@ def _from_log(log: Log, given: Columns, size: int) -> Input:
             raise InputError(
                 f"{origin} has scores and no outcomes: say what passes with --pass-mark or --pass-below"
             )
-    return Input(log.name, [open_frame(log.frame, origin, size)], columns, log.harness, list(log.notes))
+    tables = [open_frame(log.frame, origin, size)]
+    return Input(log.name, tables, columns, log.harness, list(log.notes), stopping=log.stopping)

@@ -28,6 +28,9 @@ from rundelta.readers.harness.scores import (
     score_facts,
 )
 from rundelta.readers.harness.source import Json, Source, has, total
+from rundelta.store.manifest import Stopping
+
+RULE = "rundelta_stopping"  # the key under which our early stopper leaves its rule
 
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -97,8 +100,15 @@ def read(source: Source, choices: Choices) -> list[Part]:
             (str(spec["created"]), len(episodes)),
         ),
         better=better,
+        stopping=_stopping(header),
     )
     return [part]
+
+
+def _stopping(header: Json) -> Stopping | None:
+    summary = (header.get("results") or {}).get("early_stopping") or {}
+    rule = ((header["eval"].get("metadata") or {}) | (summary.get("metadata") or {})).get(RULE)
+    return Stopping.model_validate(rule) if rule else None
 
 
 def _generation(config: Json | None) -> Json:
@@ -237,6 +247,9 @@ def _is_merit(header: Json, scorer: str) -> bool:
     """Whether the scorer's name, or a metric such as accuracy that the log takes of it, says that more is better."""
     totals = (header.get("results") or {}).get("scores") or ()
     metrics = [name for total in totals if total.get("name") == scorer for name in total.get("metrics") or ()]
+    for planned in header["eval"].get("scorers") or () if not totals else ():  # a run that has not ended
+        if planned.get("name") == scorer:
+            metrics += [metric["name"] for metric in planned.get("metrics") or () if has(metric, "name")]
     return not names_harm(scorer) and any(map(names_merit, [scorer, *metrics]))
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from rundelta.readers.harness.choices import Choices
 from rundelta.readers.harness.source import Source
+from rundelta.store.manifest import Stopping
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Log:
     cluster: str | None
     notes: tuple[str, ...]
     """Lines to print: what was read, skipped or left unscored."""
+    stopping: Stopping | None = None
 
 
 class Episode(NamedTuple):
@@ -71,6 +73,8 @@ class Part:
     """A case's episodes come from one answer, and share their luck."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many records of each kind, such as "skipped test", are no episodes."""
+    stopping: Stopping | None = None
+    """The rule by which it may have ended early."""
     file: str = field(default="", init=False)
     """The path within the folder that the user named."""
 

@@ -12,6 +12,7 @@ from rundelta.readers.harness.log import Episode, Harness, Log, Part
 from rundelta.readers.harness.merging import Run, grouped, merge, subject, variants
 from rundelta.readers.harness.names import differences, scrubbed, secrets_in
 from rundelta.readers.harness.scores import GRADED
+from rundelta.store.manifest import Stopping
 
 
 def to_logs(found: dict[Harness, list[Part]], choices: Choices, passed_over: list[str]) -> list[Log]:
@@ -129,6 +130,13 @@ def _log(name: str, harness: Harness, run: Run, remarks: list[str], by_id: bool)
     if metadata:
         notes.append(f"Metadata that can be axes: {listing(metadata)}.")
     lines = tuple(printable(line) for line in [*notes, *remarks])
-    return Log(
-        name, harness.name, frame, harness.axes, None if measure else harness.success, measure, cluster, lines
-    )
+    success = None if measure else harness.success
+    return Log(name, harness.name, frame, harness.axes, success, measure, cluster, lines, _stopping(run))
+
+
+def _stopping(run: Run) -> Stopping | None:
+    """Tasks that stop apart share no rounds."""
+    if len(run) == 1 or not any(part.stopping for part in run):
+        return run[0].stopping
+    budgets = (part.stopping.budget if part.stopping else len(part.episodes) for part in run)
+    return Stopping(budget=sum(budgets), rounds=1)

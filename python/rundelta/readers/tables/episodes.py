@@ -186,6 +186,8 @@ class RunBuilder:
             }
             | {name: sorted(found) for name, found in self.padded.items()},
         }
+        if self.source.stopping:
+            own["stopping"] = self.source.stopping
         return Manifest.new(
             name=self.name or None,
             target_id=self.source.harness or "table",

@@ -305,7 +305,7 @@ def _one_sided_cut(analysis: Analysis) -> str | None:
 def _looks(analysis: Analysis) -> str | None:
     if (looks := analysis.looks) is None:
         return None
-    side = int(looks.declared or any(run.manifest.status == "partial" for run in analysis.study.members(1)))
+    side = looks.side
     size = (
         f"{looks.seen[side]:,} of {looks.budget:,} episodes"
         if looks.budget

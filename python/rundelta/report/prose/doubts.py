@@ -45,6 +45,8 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
         case Cause.HORIZON:
             cut = counted(analysis.study.cut.b, "episode")
             return f"{cut} of {analysis.names[1]} ran past the other run's horizon: {ONE_HORIZON}"
+        case Cause.UNSPENT:
+            return f"nothing counts so far: {_budget_left(analysis)}"
         case Cause.FLAGS:
             word = "changed" if analysis.settings.fail_on == "any" else str(analysis.settings.fail_on)
             cause = look(analysis, np.asarray(gate.suspects.any(axis=0)), word)
@@ -85,6 +87,14 @@ def errored(analysis: Analysis) -> str:
     return f"{before} episodes errored before, and {after} after"
 
 
+def _budget_left(analysis: Analysis) -> str | None:
+    if not ((looks := analysis.looks) and looks.budget):
+        return None
+    if (seen := looks.seen[looks.side]) < looks.budget:
+        return f"go on, as {seen:,} of the budget's {looks.budget:,} episodes have been run"
+    return f"the budget of {looks.budget:,} episodes is spent, so start again with a larger one"
+
+
 def _past_margin(analysis: Analysis, gate: Gate, event: int) -> str:
     unit, title, loss = unit_of(analysis, event), analysis.events[event].title, gate.loss[event]
     margin = f"the margin is {unit.setting(gate.margins[event])}"
@@ -95,8 +105,8 @@ def _past_margin(analysis: Analysis, gate: Gate, event: int) -> str:
     cause = (
         f"a {loss_word(analysis)} of {unit.size(loss)}{unit.noun} in {title} is not ruled out, and {margin}"
     )
-    if (looks := analysis.looks) and looks.budget and looks.seen[1] < looks.budget:
-        return f"{cause}: go on, as {looks.seen[1]:,} of the budget's {looks.budget:,} episodes have been run"
+    if left := _budget_left(analysis):
+        return f"{cause}: {left}"
     lo, hi = (bound[event] for bound in overall_bounds(analysis.levels))
     reach = max(hi - lo, 1e-12) / 2 if np.isfinite(hi - lo) else loss
     supported = min(rounded_up(supported_margin(reach)), 0.99 if unit.noun else np.inf)

@@ -62,9 +62,11 @@ def _event_clauses(analysis: Analysis) -> list[str]:
     ]
     if rest := order[len(told) :]:
         (lo, hi), unit = overall_bounds(analysis.levels), unit_of(analysis, rest[0])
-        within = f"stayed within {unit.span(lo[rest].min(), hi[rest].max())}{unit.noun}"
         alike = all(unit_of(analysis, event).noun for event in rest) or len(rest) == 1
-        clauses.append(f"{counted(len(rest), 'other event')} {within if alike else 'did not clearly change'}")
+        ends, said = (lo[rest].min(), hi[rest].max()), "did not clearly change"
+        if alike and np.isfinite(ends).all():
+            said = f"stayed within {unit.span(*ends)}{unit.noun}"
+        clauses.append(f"{counted(len(rest), 'other event')} {said}")
     return clauses
 
 
