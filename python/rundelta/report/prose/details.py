@@ -251,6 +251,9 @@ def _noise(analysis: Analysis) -> Lines:
         floor
     ):
         text = f"the {noun} of one side share their luck"
+    elif analysis.clusters and analysis.clusters.terms(analysis.measures[0]).shared:
+        title = analysis.events[event].title
+        text = f"the change in {title} differs by about {unit.size(floor)}{unit.noun} between {noun}"
     too_few = f"; with so few they are pooled, so a difference between {noun} could pass for a change"
     lines = [("noise", text + (too_few if spread.pooled[event, 0] else ", which every test allows for"))]
     flaky = analysis.cells.filter(pl.col("run_sd") > 0, event=analysis.events[event].name, value_unit="rate")
