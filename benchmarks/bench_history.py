@@ -16,8 +16,8 @@ from benchmarks import baseline, bench_batch
 from benchmarks.timing import fresh, print_table
 from rundelta import Store
 from rundelta.decide.turns import Timeline, Totals, with_conditions
+from rundelta.stats.groups import Groups
 from rundelta.stats.stratified import stratified_fisher
-from rundelta.summaries.groups import Groups
 
 TASKS, TRIALS, RUNS, STEP, WEEK = 80, 5, 60, 0.15, 7
 

@@ -15,8 +15,8 @@ from scipy import stats
 
 import rundelta as rd
 from rundelta.api.result import content_of
+from rundelta.stats.groups import Groups
 from rundelta.summaries import pairs as pairing
-from rundelta.summaries.groups import Groups
 from tests.stores import episodes, failing, write_part, write_run
 
 LABELS = ["ok", "ok", "fail", "slow", "odd", None]

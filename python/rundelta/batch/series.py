@@ -20,13 +20,13 @@ from rundelta.decide.frames import RESERVED
 from rundelta.decide.levels import Pooled
 from rundelta.decide.slices import slices_of
 from rundelta.decide.turns import Stretches, Timeline, Totals, around, with_conditions
+from rundelta.stats.groups import Groups
 from rundelta.store.axes import axis_columns, column_names, shared_axes
 from rundelta.store.engine import cursor, register
 from rundelta.store.run import Run
 from rundelta.store.schema import condition_label
 from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.events import ERRORED, Choice, Event, choose
-from rundelta.summaries.groups import Groups
 from rundelta.summaries.sides import RUN
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import CUT, Summary

@@ -6,8 +6,8 @@ from statistics import NormalDist
 from typing import ClassVar, Protocol
 
 from rundelta.measures.measure import Interval, Measure
+from rundelta.stats.groups import Groups
 from rundelta.summaries.counts import Floats
-from rundelta.summaries.groups import Groups
 
 At = Callable[[float], Interval]  # an interval, from its level
 normal_score = NormalDist().inv_cdf

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from rundelta import stats
 from rundelta.decide.cautions import Caution, cautious_interval, cautious_p
 from rundelta.measures.measure import Interval, Limits, Measure, Scores, Test
+from rundelta.stats.groups import Groups
 from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.events import Event, direction
-from rundelta.summaries.groups import Groups
 
 UNTESTED = Test(np.array(np.nan), np.array(0.0), np.array(1.0))
 NO_CHANGE, TOO_SMALL = "no significant change", "too small to tell"

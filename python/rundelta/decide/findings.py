@@ -7,7 +7,7 @@ import numpy as np
 
 from rundelta.decide.cautions import normal_score
 from rundelta.decide.levels import Levels
-from rundelta.summaries.groups import Groups
+from rundelta.stats.groups import Groups
 
 MOST_FINDINGS = 5  # of one event in one direction
 _MOVED, _STILL_MOVED = 2.0, 3.0  # normal scores: of the other conditions, and of what is left of a slice

@@ -15,13 +15,13 @@ from rundelta.decide.findings import Finding
 from rundelta.decide.levels import Levels, Pooled
 from rundelta.measures.measure import Measure
 from rundelta.stats.clusters import Spread
+from rundelta.stats.groups import Groups
 from rundelta.stats.limits.grid import last_step
 from rundelta.stats.stratified import sample_test
 from rundelta.store.schema import condition_label
 from rundelta.summaries.counts import Bools, Counts, Floats
 from rundelta.summaries.events import Event
 from rundelta.summaries.filters import condition_filter
-from rundelta.summaries.groups import Groups
 
 
 def _typed(dtype: Any, names: str) -> dict[str, Any]:

@@ -14,9 +14,9 @@ from rundelta.decide.cells import UNTESTED, Cells, spread
 from rundelta.decide.slices import Slices
 from rundelta.measures.measure import Interval, Measure, Test
 from rundelta.stats.discrete import Family
+from rundelta.stats.groups import Groups
 from rundelta.stats.multiplicity import weighted_holm
 from rundelta.summaries.counts import Bools, Counts, Floats
-from rundelta.summaries.groups import Groups
 
 LEVEL = 0.95  # of overall and slice intervals
 SMALL_SHARE = 0.2  # of q, for conditions so small that only their margins let any count

@@ -12,10 +12,10 @@ from rundelta.base.errors import InputError
 from rundelta.base.settings import Settings
 from rundelta.decide.cautions import At, normal_score
 from rundelta.measures.measure import Interval, Measure
+from rundelta.stats.groups import Groups
 from rundelta.stats.looks import Budgeted, Early, Look, OpenEnded, information_share
 from rundelta.store.run import Source
 from rundelta.summaries.counts import Floats
-from rundelta.summaries.groups import Groups
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import Summary
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from rundelta.stats.discrete import Family
+from rundelta.stats.groups import Groups
 from rundelta.summaries.clusters import Totals
 from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.events import Event
-from rundelta.summaries.groups import Groups
 
 Interval = tuple[Floats, Floats]
 Columns = dict[str, np.ndarray | pl.Series | str | float]

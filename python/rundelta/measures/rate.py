@@ -11,11 +11,11 @@ from rundelta.base.arrays import labelled
 from rundelta.measures.measure import Columns, Interval, Limits, Measure, Scores, Test
 from rundelta.stats import stratified
 from rundelta.stats.discrete import Family
+from rundelta.stats.groups import Groups
 from rundelta.stats.relative import relative_interval
 from rundelta.stats.survival import Incidence, incidence
 from rundelta.summaries.clusters import Totals, outcome_totals
 from rundelta.summaries.counts import Counts, Floats, Ints
-from rundelta.summaries.groups import Groups
 from rundelta.summaries.pairs import Pairs
 from rundelta.summaries.study import Study
 from rundelta.summaries.times import LifeTable, life_table

@@ -11,10 +11,10 @@ from rundelta.base.arrays import labelled
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.rate import Fisher
 from rundelta.stats.discrete import Family
+from rundelta.stats.groups import Groups
 from rundelta.stats.survival import logrank
 from rundelta.stats.survival.limits import logrank_mde
 from rundelta.summaries.counts import Counts, Floats, Ints
-from rundelta.summaries.groups import Groups
 from rundelta.summaries.study import Study
 from rundelta.summaries.times import outcomes_by_condition
 

@@ -12,7 +12,7 @@ from rundelta.base.errors import InputError
 from rundelta.stats import recurring
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
-from rundelta.summaries.groups import Groups
+from rundelta.stats.groups import Groups
 
 Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]

@@ -1,3 +1,0 @@
-from rundelta.stats.groups import Groups
-
-__all__ = ["Groups"]
