@@ -162,7 +162,7 @@ def planned(world, rng, trials):
 def settled(world, rng, trials, fail_on=None):
     """How often the episodes that are asked for bring an answer: when nothing has changed, and when the
     change that was seen is the true one. With `fail_on`, the advice and the answer are a check's."""
-    settings = {"margin": losses(world)["broad"][0] / 2, "fail_on": fail_on}
+    settings = {"margin": {"*": losses(world)["broad"][0] / 2}, "fail_on": fail_on}
 
     def answers(result):
         return result.verdict not in (TOO_SMALL, INCONCLUSIVE)
