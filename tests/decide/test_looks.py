@@ -9,6 +9,7 @@ import pytest
 from scipy.special import ndtr, ndtri
 
 import rundelta as rd
+from benchmarks.bench_stopping import FIXED, ROUNDS, Paired, Replay, until_settled
 from benchmarks.simulation import World
 from rundelta.stats.looks import Budgeted, Early, OpenEnded
 
@@ -237,18 +238,39 @@ def test_a_recording_with_a_budget_may_end_at_any_look(tmp_path):
         store.compare("before", "over")
 
 
-@pytest.mark.parametrize("repeats", [None, 0.3], ids=["unpaired", "paired"])
-def test_a_look_after_every_round_keeps_the_error_rates(repeats):
-    """A loss that equals the margin. Fixed-size checks at these looks would miss it in about a fifth of runs."""
-    world, rng, runs = World(10, 40, 2, repeats=repeats), np.random.default_rng(0), 40
+@pytest.mark.parametrize(("repeats", "change"), [(None, 0), (0.3, -0.1)], ids=["unchanged", "at the margin"])
+def test_whole_checks_after_every_round_seldom_err(repeats, change):
+    world, rng, wrong = World(10, 40, 2, repeats=repeats), np.random.default_rng(0), 0
     sizes = [world.sized(size) for size in range(5, 41, 5)]
-    missed = 0
-    for _ in range(runs):
-        outcomes = world.outcomes(rng, world.moved(-0.1))
+    for _ in range(25):
+        outcomes = world.outcomes(rng, world.moved(change))
         checks = [one.check(outcomes[..., : one.replicates], budget=400) for one in sizes]
         ends = np.array([check.levels.overall.interval for check in checks])[:, :, 0, 0]
-        missed += (ends[:, 0] > -0.1).any() or (ends[:, 1] < -0.1).any()
-    assert missed <= 3
+        erred = [check.verdict == "passed" if change else check.levels.all_signs.any() for check in checks]
+        wrong += any(erred) or (ends[:, 0] > change).any() or (ends[:, 1] < change).any()
+    assert wrong <= 2
+
+
+@pytest.mark.parametrize("change", [0, -1], ids=["unchanged", "at the margin"])
+def test_the_overall_test_keeps_its_error_rates_in_many_runs(change):
+    world, rng, runs = (
+        Replay(10, ROUNDS, real=tuple(np.linspace(0.3, 0.9, 10))),
+        np.random.default_rng(0),
+        10_000,
+    )
+    rates = world.passing, world.moved(change * world.margin)
+    pairs = Paired(*(rng.random((runs, 10, ROUNDS)) < rate[:, None] for rate in rates))
+    used, passed, failed, lo, hi = until_settled(pairs, world.margin, runs)
+    assert ((lo <= change * world.margin) & (change * world.margin <= hi)).mean() > 0.95
+    if change:
+        assert passed.mean() <= 0.025
+        return
+    assert passed.mean() > 0.94 and failed.mean() < 0.025 and used.mean() < FIXED / 1.7
+    p, share = rd.stats.mcnemar(pairs.broke, pairs.fixed), np.arange(1, ROUNDS + 1) / ROUNDS
+    assert (p < 0.05).any(axis=1).mean() > 0.15
+    for rule in Budgeted, OpenEnded:
+        assert (rule(share).p(p) < 0.05).any(axis=1).mean() <= 0.05
+        assert (Early(rule(share), 0.05).p(p) < 0.05).any(axis=1).mean() <= 0.01
 
 
 def test_the_advice_follows_the_budget():

@@ -113,3 +113,17 @@ def test_refusals_come_before_any_episode(store, options, refusal):
     with pytest.raises(rd.InputError, match=refusal):
         store.sweep(episode, **{"pair_with": "old", "until_settled": True} | options)
     assert store.runs().height == 1
+
+
+def cost(task, seed, extra=0):
+    return {"cost": 10 + task + random.Random(seed + extra).gauss() + extra}
+
+
+def test_a_measure_alone_settles_it_too_and_workers_share_a_round(tmp_path):
+    store = rd.Store(tmp_path)
+    store.sweep(cost, {"task": [0]}, replicates=60, measures="cost:lower", salt="s", quiet=True)
+    run = store.sweep(
+        cost, pair_with="latest", parameters={"extra": 5}, until_settled=True, jobs=2, quiet=True
+    )
+    assert run.count_episodes() in range(2, 21, 2)
+    assert store.check().verdict == "failed"

@@ -20,7 +20,9 @@ EARLY_ALARMS = 0.01  # from all the looks before the end of a run that declared 
 
 # The r of the boundary a·(1 + r·t). Any steeper, an unchanged system takes longer; any flatter, a changed one does.
 _SLOPE = 2.0
-_OVERSHOOT = 0.5826  # of a normal random walk past a boundary, in deviations of a step
+# A normal random walk overshoots a boundary by 0.5826 deviations of a step. Counts are not quite normal, and with
+# all of that credited, a loss at the margin passed up to 2.8% of the time.
+_OVERSHOOT = 0.8 * 0.5826
 _MIXTURE = 8.0  # information in units of the mixture's, at which its 95% interval is tightest
 _SUREST = 1 - 1e-15  # a float holds no level much nearer 1, and a look that errs so seldom costs nothing
 

@@ -16,10 +16,19 @@ from benchmarks.simulation import World
 PAGE = (Path(__file__).parents[3] / "docs" / "ci.md").read_text()
 
 
-def compare_step(folder, margin):
-    script = dedent(re.search(r"id: compare\n +run: \|\n(.*?)\n\n", PAGE, re.S)[1])
+EVALUATE = """
+import sys
+_, _, round, _, output = sys.argv
+rows = (f"{{task}},{{round}}-{{task}},{{'fail' if task < {failing} else 'pass'}}" for task in range(40))
+print("task,seed,outcome", *rows, sep="\\n", file=open(output, "w"))
+"""
+
+
+def compare_step(folder, margin, place=0):
+    script = dedent(re.findall(r"id: compare\n +run: \|\n(.*?)\n(?:\n|```)", PAGE, re.S)[place])
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = {"PATH": path, "MARGIN": margin, "GITHUB_OUTPUT": "output", "GITHUB_STEP_SUMMARY": "summary"}
+    env |= {"TASKS": "40", "ROUNDS": "4"}
     return subprocess.run(["bash", "-e", "-c", script], cwd=folder, env=os.environ | env, capture_output=True)
 
 
@@ -35,6 +44,17 @@ def test_a_verdict_reaches_the_comment_and_the_gate(tmp_path, change, margin, co
     assert compare_step(tmp_path, margin).returncode == 0
     assert (tmp_path / "output").read_text() == f"code={code}\n"
     assert verdict in (tmp_path / "summary").read_text().splitlines()[0]
+
+
+@pytest.mark.parametrize(("failing", "margin", "code", "rounds"), [(0, "0.1", 0, 2), (20, "0.1", 4, 1)])
+def test_rounds_are_added_until_the_check_settles(tmp_path, failing, margin, code, rounds):
+    for side, count in ("before", 0), ("after", failing):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "evaluate.py").write_text(EVALUATE.format(failing=count))
+    assert compare_step(tmp_path, margin, place=1).returncode == 0
+    assert (tmp_path / "output").read_text() == f"code={code}\n"
+    assert len(list(tmp_path.glob("rounds/after/*.csv"))) == rounds
+    assert f"at {40 * rounds} of 160 episodes" in (tmp_path / "summary").read_text()
 
 
 def test_a_refusal_stops_the_job(tmp_path):
