@@ -16,12 +16,14 @@ def _(mo):
 
 @app.cell
 def _():
+    from tempfile import TemporaryDirectory
+
     import numpy as np
     import polars as pl
 
     import rundelta as rd
 
-    return np, pl, rd
+    return TemporaryDirectory, np, pl, rd
 
 
 @app.cell
@@ -33,7 +35,7 @@ def _(rd):
 def _(mo):
     mo.md("""
     A small change across the grid will be caught, and one in a single condition will not. Between the two lie
-    *slices*: all the conditions that share one value of one axis.
+    *slices*: all the conditions that share a value, or a range of values, of an axis.
 
     ## The sweep
 
@@ -64,19 +66,39 @@ def _(mo):
     mo.md("""
     ## Where?
 
-    No condition can tell on its own, but a slice of 10,000 can.
+    No condition can tell on its own, but a slice of 10,000 can. `findings` leaves out the slices that only echo it.
     """)
 
 
 @app.cell
 def _(result):
-    clearest = result.slices.sort("p").head(5)
-    clearest.select("axis", "value", "conditions", "delta", "ci_lo", "ci_hi", "counted")
+    result.findings.select("event", "label", "conditions", "delta", "ci_lo", "ci_hi")
 
 
 @app.cell
 def _(result):
-    result.chart("overall")
+    result.chart("profile")
+
+
+@app.cell(hide_code=True)
+def _(mo):
+    mo.md("""
+    ## From episodes
+
+    With a row per episode, put the runs in a store. A run of 20,000 episodes or more is stored with a *summary*,
+    its counts by condition, so comparing outcomes reads no episode again. Here is the thickest fog.
+    """)
+
+
+@app.cell
+def _(TemporaryDirectory, counts, pl, rd):
+    folder = TemporaryDirectory()
+    store = rd.Store(folder.name)
+    trials = counts.filter(fog=9).join(pl.DataFrame({"trial": range(10)}), how="cross")
+    for name, crashes in {"before": "events_a", "after": "events_b"}.items():
+        episodes = trials.select("route", "speed", crash=pl.col("trial") < pl.col(crashes))
+        store.add(episodes, name, axes=["route", "speed"], outcome="crash", failures=True)
+    store.compare().overall.select("event", "verdict", "value_a", "value_b", "ci_lo", "ci_hi")
 
 
 @app.cell(hide_code=True)

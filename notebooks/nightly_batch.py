@@ -9,8 +9,8 @@ def _(mo):
     mo.md("""
     # Many runs, with evidence and bundles
 
-    An agent is swept every night for a week. Which night broke it, what else changed that night, and how do
-    the answers reach someone who has no store?
+    An agent is swept every night. Does a night's run pass, which night broke it, what else changed that night,
+    and how do the answers reach someone who has no store?
     """)
 
 
@@ -28,9 +28,9 @@ def _():
 @app.cell(hide_code=True)
 def _(mo):
     mo.md("""
-    ## Five sweeps
+    ## Ten sweeps
 
-    The sweeps share a salt, and so their seeds: each episode has a partner in every other run.
+    On the ninth night, someone shortens a timeout.
     """)
 
 
@@ -47,15 +47,15 @@ def _(random):
 def _(Path, TemporaryDirectory, episode, rd):
     folder = TemporaryDirectory()
     store = rd.Store(Path(folder.name, "runs"))
-    for night, timeout in {"mon": 60, "tue": 60, "wed": 20, "thu": 20, "fri": 60}.items():
+    for night in range(1, 11):
         store.sweep(
             episode,
             {"task": ["search", "refund", "report"]},
             replicates=100,
-            parameters={"timeout": timeout},
+            parameters={"timeout": 60 if night < 9 else 20},
             failures="timed_out",
-            name=night,
-            salt="nightly",
+            name=f"night-{night}",
+            salt=str(night),
             quiet=True,
         )
     return folder, store
@@ -64,23 +64,36 @@ def _(Path, TemporaryDirectory, episode, rd):
 @app.cell(hide_code=True)
 def _(mo):
     mo.md("""
-    ## Which night?
+    ## Gate a night
 
-    `recompute` compares each run with the one before and saves the results. Run it again, and all are up to date.
+    `last:7` is the seven runs before the other side. How much they differ among themselves is part of the test.
     """)
 
 
 @app.cell
-def _(Path, folder, store):
-    bundle = Path(folder.name, "nightly")
-    jobs = store.recompute(consecutive=True, workers=1, publish=bundle)
-    jobs.select("before_name", "after_name", "status", "verdict")
-    return bundle, jobs
+def _(store):
+    store.check("last:7", "night-9")
+
+
+@app.cell(hide_code=True)
+def _(mo):
+    mo.md("""
+    ## Which night?
+
+    A *turn* is a run from which a rate is at a new level.
+    """)
 
 
 @app.cell
-def _(jobs, store):
-    broken = store.load(jobs.filter(verdict="worse")["artifact_id"].item())
+def _(store):
+    turns = store.history().filter("turned")
+    turns.select("run_name", "title", "verdict", "value", "delta")
+    return (turns,)
+
+
+@app.cell
+def _(store, turns):
+    broken = store.compare("night-1", turns["run_name"][0])
     broken
     return (broken,)
 
@@ -109,12 +122,15 @@ def _(mo):
     mo.md("""
     ## Hand it on
 
-    `publish` also wrote a bundle: one folder of scores, with digests, that opens without the store.
+    `recompute` compares each run with the one before and saves the results. `publish` also writes a bundle: one
+    folder of scores, with digests, that opens without the store.
     """)
 
 
 @app.cell
-def _(bundle, rd):
+def _(Path, folder, rd, store):
+    bundle = Path(folder.name, "nightly")
+    store.recompute(consecutive=True, workers=1, publish=bundle)
     rd.bundles.load_frame(bundle).select("after_name", "verdict", "timed_out.delta")
 
 

@@ -38,9 +38,9 @@ def _(TemporaryDirectory, np, pl, rd):
     for name, slip in {"v1": 0.05, "v2": 0.05, "v3": 0.3}.items():
         risk = 0.05 + 0.01 * trials["load"] + slip * (trials["ground"] == "ice")
         outcome = np.where(rng.random(len(trials)) < risk.to_numpy(), "tripped", "walked")
-        store.add(trials.with_columns(outcome=outcome), name, axes=["ground", "load"], failures="tripped")
+        store.add(trials.with_columns(outcome=outcome), name, failures="tripped")
 
-    store.runs().select("name", "status", "axes")
+    store.runs().select("name", "status", "failures")
     return (store,)
 
 
@@ -49,7 +49,7 @@ def _(mo):
     mo.md("""
     ## Episodes
 
-    The axes are columns, and the statistical kernels are SQL functions.
+    Your columns are columns of `episodes`, and the statistical kernels are SQL functions.
     """)
 
 
@@ -90,9 +90,28 @@ def _(pl, store):
 @app.cell(hide_code=True)
 def _(mo):
     mo.md("""
+    ## Whole comparisons
+
+    `compare` gives a row per event and condition, and `compare_findings` the few places that account for the change.
+    """)
+
+
+@app.cell
+def _(store):
+    store.sql("SELECT ground, load, delta, ci_lo, ci_hi FROM compare('v2', 'v3') WHERE counted ORDER BY ALL")
+
+
+@app.cell
+def _(store):
+    store.sql("SELECT event, verdict, label, delta FROM compare_findings('v2', 'v3')")
+
+
+@app.cell(hide_code=True)
+def _(mo):
+    mo.md("""
     ## Saved results
 
-    Once a comparison is saved, its tables are views too.
+    Once a comparison is saved, its tables are the views `cells`, `overall` and `slices`.
     """)
 
 
@@ -105,12 +124,7 @@ def _(store):
 
 @app.cell
 def _(saved, store):
-    store.sql(f"""
-        SELECT ground, load, delta, ci_lo, ci_hi
-        FROM cells
-        WHERE artifact_id = '{saved.id}' AND verdict = 'worse'
-        ORDER BY delta DESC
-    """)
+    store.sql(f"SELECT event, verdict, value_a, value_b FROM overall WHERE artifact_id = '{saved.id}'")
 
 
 @app.cell

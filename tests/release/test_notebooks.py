@@ -14,10 +14,10 @@ from tests.waiting import PATIENCE
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 SHOWN = {
-    "first_comparison": ({"result": 1, "chart": 1, "frame": 2}, "task refund"),
-    "sql_over_a_store": ({"result": 1, "chart": 1, "frame": 5}, "ground ice"),
-    "large_grid": ({"result": 1, "chart": 1, "frame": 1, "plan": 2}, "fog 9"),
-    "nightly_batch": ({"result": 1, "chart": 1, "frame": 3}, "task report"),
+    "first_comparison": ({"result": 1, "chart": 1, "frame": 3}, "task refund"),
+    "sql_over_a_store": ({"result": 1, "chart": 1, "frame": 7}, "ground ice"),
+    "large_grid": ({"result": 1, "chart": 1, "frame": 2, "plan": 2}, "fog 9"),
+    "nightly_batch": ({"result": 2, "chart": 1, "frame": 3}, "task report"),
 }
 each_notebook = pytest.mark.parametrize("name", SHOWN)
 
