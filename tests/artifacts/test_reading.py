@@ -83,7 +83,7 @@ def test_the_views_hold_the_frames(store, saved):
     files = snapshot(store.root)
     for name in VIEWS[2:]:
         found = store.sql(f"from {name} where artifact_id = '{saved.id}'").drop("artifact_id")
-        assert_frame_equal(found, getattr(saved, name), check_exact=True)
+        assert_frame_equal(found.drop("value_number", strict=False), getattr(saved, name), check_exact=True)
     assert store.sql("from conditions").equals(saved.conditions)
     row = store.sql("select verdict, before_name, after_name, settings ->> 'q', folder from artifacts").row(0)
     assert row == ("worse", "before", "after", "0.05", f".poisson/artifacts/comparison/{saved.id}")

@@ -180,3 +180,13 @@ def test_a_tables_secret_is_neither_stored_nor_shown(tmp_path):
     assert result.verdict == "worse"
     shown = [str(result), result.to_json(), result.flips.write_csv(), store.episodes().collect().write_json()]
     assert not any("sk-live" in text for text in shown)
+
+
+def test_a_gain_is_no_go_ahead_while_a_large_loss_is_open():
+    def run(cost):
+        return {"task": range(12), "outcome": [True, False] * 6, "cost": cost + np.arange(12) / 100}
+
+    before, after = run(2), run(1) | {"outcome": [False, True] * 6}
+    result = rd.compare(before, after, axes="task", success=True, measures="cost:lower")
+    assert result.verdict == "safer"
+    assert dict(result.details)["next"].startswith("run more episodes, as a loss of up to 5")

@@ -8,7 +8,7 @@ import orjson
 import polars as pl
 
 from rundelta.base.canonical import digest
-from rundelta.base.errors import StoreError
+from rundelta.base.errors import InputError, StoreError
 from rundelta.base.text import counted
 from rundelta.evidence.changes import Change, list_changes
 from rundelta.evidence.documents import Document, document_bytes
@@ -50,6 +50,8 @@ def _documents(run: Run) -> list[tuple[int, str, Document]]:
 
 def changes(runs: Sequence[Run]) -> pl.DataFrame:
     """A row per fact of either run. Without runs, everything is unknown."""
+    if len(runs) > 2:
+        raise InputError("what else changed is told between two runs: compare one run of each group")
     before, after = [[document for *_, document in _documents(run)] for run in runs] or ([], [])
     return pl.DataFrame(list_changes(before, after), dict.fromkeys(Change._fields, pl.String), orient="row")
 

@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 store_option = click.option(
     "--store",
     type=click.Path(path_type=Path),
-    metavar="FOLDER",
+    metavar="FOLDER|URL",
     help="The store.  [default: $RUNDELTA_STORE, $POISSON_PROVE_STORE, ./prove-runs or ./rundelta-runs]",
 )
 

@@ -129,8 +129,7 @@ def _by_tag(name: str, found: pl.DataFrame, hashes: pl.Series) -> Way:
         len(values),
     )
     column, value = plain_identifier(name), _literal(values)
-    among = f"json_extract_string(try_cast({column}::VARCHAR AS JSON), '$[*]')"
-    test = value + pl.lit(f" IN list_append({among}, regexp_replace({column}::VARCHAR, '\\.0$', ''))")
+    test = pl.lit(f"has({column}, ") + value + pl.lit(")")
     names = (
         values.to_frame().lazy().select("value", label=pl.lit(f"{name} has ") + pl.col("value"), filter=test)
     )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 GAP = 2
+LONGEST_LABEL = 120  # of a condition or a slice, in a sentence
 _LABEL = 10
 
 

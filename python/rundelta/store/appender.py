@@ -1,6 +1,6 @@
 """Writing a run while it happens: one writer at a time, in the event grammar, ready to be killed."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
@@ -153,7 +153,7 @@ def resuming(
         run = Run(seen.root, seen.id, seen.name, manifest)
         segment = Segment(run, stored_episodes(run), total)
         compared = bool(results_of(run.root, [run.id]))  # episodes added after a look bend the error rates
-        segment.cautions = [*_changes(run, capture), *([_PEEKED] if compared else [])]
+        segment.cautions = [_PEEKED] if compared else []
         register_writer(run.root)
         _clear_up(segment)
         segment.reopen()
@@ -167,18 +167,6 @@ def resuming(
         buckets.publish(run.folder)
         with segment.writing(capture, attempt):
             yield segment
-
-
-def _changes(run: Run, capture: Capture) -> Iterator[str]:
-    """An edit may be a comment or a new experiment. Only the user can tell, so it is told and not refused."""
-    for attempt in evidence.read_attempts(run.folder)[-1:]:
-        before, now = attempt.plan, capture.plan
-        if before.subject.digest != now.subject.digest:
-            yield f"{now.subject.reference} has changed: this run will mix episodes from two versions of it."
-        digests = {file.name: file.digest for file in before.inputs}
-        for file in now.inputs:
-            if digests.get(file.name, file.digest) != file.digest:
-                yield f"{file.name} has changed: this run will mix episodes from two versions of it."
 
 
 def _clear_up(segment: Segment) -> None:

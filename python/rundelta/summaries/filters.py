@@ -12,7 +12,7 @@ import polars as pl
 
 from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError, first_line
-from rundelta.store.engine import connect, cursor, identifier, literal, plain_identifier, register
+from rundelta.store.engine import connect, cursor, identifier, literal, plain_identifier, query, register
 from rundelta.store.schema import axis_label
 
 Where = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
@@ -45,7 +45,7 @@ class Filter:
         table = pl.DataFrame({name: values(column) for name, column in self.columns.items()})
         with connect() as connection:
             name = register(connection, table)
-            connection.execute("SET enable_external_access = false")
+            connection.execute(f"{query('design/has')}; SET enable_external_access = false")
             try:
                 found = connection.table(name).select(duckdb.SQLExpression(self.text)).pl().to_series()
             except duckdb.Error as error:

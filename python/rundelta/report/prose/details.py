@@ -11,19 +11,20 @@ from rundelta.decide import caveats
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
 from rundelta.decide.flips import BROKE, FIXED, Cases
-from rundelta.decide.verdict import overall_bounds, untested_change
+from rundelta.decide.verdict import hidden_loss, overall_bounds, untested_change
 from rundelta.measures.units import UNITS
 from rundelta.report.prose import unseen
 from rundelta.report.prose.commands import Commands
 from rundelta.report.prose.doubts import BY_SHARE, ONE_HORIZON, cluster_noun, doubt_text, errored, loss_word
 from rundelta.report.prose.events import by_interest, harms, spoken, unit_of
+from rundelta.report.terminal import LONGEST_LABEL, shortened
 from rundelta.store.schema import condition_label
 from rundelta.summaries.events import is_log
 from rundelta.summaries.filters import condition_filter
 from rundelta.summaries.summary import is_weighted
 
 # The lines that belong with the verdict; the others can wait until after the tables.
-_FIRST = ("how sure", "cases", "next", "also", "errors", "horizon", "looks", "peeking")
+_FIRST = ("how sure", "cases", "next", "also", "errors", "horizon", "looks", "peeking")  # 0.1 saved the last
 MOST_NAMED = 5
 
 Lines = list[tuple[str, str]]
@@ -162,8 +163,8 @@ def _investigate(analysis: Analysis, commands: Commands) -> str | None:
         analysis.found, analysis.findings["label", "filter"].rows(), strict=True
     ):
         if bad[finding.level][finding.event, finding.place]:
-            place = f"where {label}" if finding.level == "slices" else f"of {label}"
-            return read(f"read the episodes {place}", where, events)
+            link = "where" if finding.level == "slices" else "of"
+            return read(f"read the episodes {link} {shortened(label, LONGEST_LABEL)}", where, events)
     suspects = gate.suspects if gate else levels.flags * harms(analysis) > 0
     if analysis.family.p.shape[1] > 1 and suspects.any() and not suspects.any(axis=0).all():
         size = np.abs(np.nan_to_num(analysis.family.delta / analysis.family.scales[:, None])) * suspects
@@ -192,6 +193,8 @@ def _complete(analysis: Analysis, commands: Commands) -> str | None:
 
 
 def _rerun(analysis: Analysis, commands: Commands, suspects: np.ndarray) -> str:
+    if not analysis.axes or analysis.study.order:  # a range cannot be run
+        return f"run more episodes; to see how many: {_plan(analysis, commands)}"
     chosen = suspects.any(axis=0)
     budget = int(rounded_up(4 * analysis.counts.b.rows[chosen].sum()))
     return f"rerun the {counted(int(chosen.sum()), 'condition')} flagged worse: {commands.reruns(budget)}"
@@ -210,6 +213,15 @@ def _proceed(analysis: Analysis, commands: Commands) -> str:
         return f"go ahead if that much is acceptable; to see what it takes to see less: {_plan(analysis, commands)}"
     if (analysis.levels.all_signs * harms(analysis) > 0).any():
         return "go ahead: what was lost is within the tolerance"
+    if (
+        not analysis.gate
+        and (is_open := (loss := hidden_loss(analysis.levels)) > analysis.rule.margins).any()
+    ):
+        event = int(is_open.argmax())
+        unit = unit_of(analysis, event)
+        size = f"up to {unit.size(loss[event])}{unit.noun}" if np.isfinite(loss[event]) else "any size"
+        doubt = f"a loss of {size} in {analysis.events[event].title} is not ruled out"
+        return f"run more episodes, as {doubt}; to see how many: {_plan(analysis, commands)}"
     return "go ahead: nothing that these runs can show stands against the change"
 
 

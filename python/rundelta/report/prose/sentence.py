@@ -11,6 +11,7 @@ from rundelta.decide.verdict import hidden_loss, overall_bounds
 from rundelta.measures.units import UNITS
 from rundelta.report.prose.doubts import doubt_text, lacking, look, loss_word, more_episodes
 from rundelta.report.prose.events import by_interest, spoken, unit_of
+from rundelta.report.terminal import LONGEST_LABEL, shortened
 from rundelta.summaries.counts import Bools
 
 MOST_EVENTS = 3
@@ -128,7 +129,7 @@ def _places(analysis: Analysis, event: int, sign: int) -> str:
     more = conditions - 1 if (found["level"] == "condition").all() else found.height - 1
     noun = "more condition" if (found["level"] == "condition").all() else "more place"
     return (
-        f"{'where' if level == 'slice' else 'in'} {found['label'][0]}"
+        f"{'where' if level == 'slice' else 'in'} {shortened(found['label'][0], LONGEST_LABEL)}"
         + f" (and in {counted(more, noun)})" * bool(more)
     )
 
