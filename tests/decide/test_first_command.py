@@ -189,4 +189,4 @@ def test_a_gain_is_no_go_ahead_while_a_large_loss_is_open():
     before, after = run(2), run(1) | {"outcome": [False, True] * 6}
     result = rd.compare(before, after, axes="task", success=True, measures="cost:lower")
     assert result.verdict == "safer"
-    assert dict(result.details)["next"].startswith("run more episodes, as a loss of up to 5")
+    assert dict(result.details)["next"].startswith("run more episodes, as a loss of up to 49")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rundelta.base.column_names import listed
+from rundelta.base.column_names import listed, name_key
 from rundelta.base.errors import InputError, RundeltaError, StoreError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.progress import progress
@@ -31,6 +31,7 @@ from rundelta.summaries.design import arrange
 from rundelta.summaries.early_logs import by_ids
 from rundelta.summaries.events import is_log
 from rundelta.summaries.filters import Filter
+from rundelta.summaries.inference import names_cases
 from rundelta.summaries.numbers import measured_column
 from rundelta.summaries.profiles import Profiles, profiles_of
 from rundelta.summaries.regrouping import column_names, count_values
@@ -171,9 +172,8 @@ class History:
         for run in self._readable():
             manifest = run.manifest
             is_open = not (manifest.axis_types or manifest.own.pooled)
-            alike[
-                () if settings.axes else (is_open, *sorted(run.kept if is_open else manifest.axis_types))
-            ].append(run.id)
+            columns = _case_names(run) if is_open else manifest.axis_types
+            alike[() if settings.axes else (is_open, *sorted(columns))].append(run.id)
         for key, ids in alike.items():
             sources = [self._summaries[run].run for run in ids]
             try:
@@ -329,6 +329,11 @@ def measures_of(runs: list[Run], settings: Settings) -> tuple[MeasureName, ...]:
             raise errors[0]
     declared = (measure for run in runs for measure in parse_measures(run.manifest.own.measures))
     return tuple({measure.event: measure for measure in [*declared, *asked]}.values())
+
+
+def _case_names(run: Run) -> list[str]:
+    """The columns named like cases, or else all. A run that gains some other column stays in its series."""
+    return [name for name in run.kept if names_cases(name) or name_key(name) == "id"] or [*run.kept]
 
 
 def _by_suite(

@@ -1,11 +1,14 @@
 """Reasons to read a comparison with care."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from rundelta import stats
 from rundelta.decide.cells import Cells
 from rundelta.summaries.counts import Counts
+from rundelta.summaries.keys import is_seed
 from rundelta.summaries.moments import column_moments
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import event_columns
@@ -22,6 +25,40 @@ def peeking(study: Study) -> list[dict[str, str]]:
             reason = "resumed after a comparison" if looked else "partial"
             found.append({"run_id": run.manifest.run_id, "run_name": run.name, "reason": reason})
     return found
+
+
+def missing_trials(study: Study) -> int:
+    """The episodes that the after run seems to have lost, as when a failed trial writes no row.
+
+    The before run gives most conditions one number of trials, and the after run gives some fewer than others.
+    A run that is evenly smaller was meant to be, and a sweep knows its own size.
+    """
+    a, b = study.counts.a.rows, study.counts.b.rows
+    a, b = a[both := (a > 0) & (b > 0)], b[both]
+    if not study.runs or np.median(a) < a.max() or any(run.manifest.own.budget for run in study.members(1)):
+        return 0
+    keys_are_cases = len(a) == 1 and study.pair_by and not is_seed(study.pair_by)
+    return int(((a if keys_are_cases else np.minimum(a, b.max())) - b).clip(0).sum())
+
+
+def failing_newcomers(study: Study) -> int:
+    """New conditions without a success, where others have gone: a test module that fails to load looks so."""
+    counts = study.counts
+    good = [event.kind == "success" for event in counts.events]
+    if not counts.a.events[good][:, counts.b.rows == 0].any():
+        return 0
+    return int(((counts.a.rows == 0) & ~counts.b.events[good].any(axis=0)).sum())
+
+
+def undeclared_moves(study: Study) -> list[tuple[Any, ...]]:
+    """Where only failures are declared, every other outcome passes for good. These clearly moved among those."""
+    events = study.choice.events
+    if not study.runs or not study.choice.inferred or any(event.kind != "failure" for event in events):
+        return []
+    listed = [
+        label for run in study.runs if run.manifest.declared for label in run.manifest.declared.outcomes
+    ]
+    return other_endings(study).filter("moved", ~pl.col("outcome").is_in(listed)).rows()
 
 
 def errors_differ(counts: Counts, q: float) -> pl.DataFrame:

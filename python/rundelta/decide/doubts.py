@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from rundelta.decide import caveats
 from rundelta.decide.gate import Gate
+from rundelta.decide.levels import Levels
 from rundelta.decide.looks import Looks
-from rundelta.decide.verdict import untested_change
+from rundelta.decide.verdict import loss_if_missing, untested_change
 from rundelta.stats.clusters import Spread
 from rundelta.store.run import Run, Source
+from rundelta.summaries.counts import Floats
 from rundelta.summaries.study import Study
 
 CLEARLY = 0.01
@@ -23,6 +26,10 @@ class Cause(Enum):
     UNTESTED_CHANGE = auto()
     PAST_MARGIN = auto()
     LACKING = auto()
+    MISSING_TRIALS = auto()
+    REPLACED = auto()  # conditions have gone, and new ones fail
+    STRANGERS = auto()  # the runs share no case
+    UNDECLARED = auto()  # outcomes of no kind moved
     HORIZON = auto()
     FLAGS = auto()
     UNSPENT = auto()  # no margin can settle it before the budget's end
@@ -37,6 +44,20 @@ def _is_shard(run: Source) -> bool:
     return bool((run.manifest.own.model_extra or {}).get("shard"))
 
 
+def gaps(study: Study, levels: Levels, margins: Floats, looks: Looks | None) -> Iterator[Doubt]:
+    """The signs that the runs do not hold what the tests take them to."""
+    if study.unshared:
+        yield Doubt(Cause.STRANGERS)
+    if not looks and (missing := caveats.missing_trials(study)):
+        hidden = loss_if_missing(levels, missing / (missing + study.counts.b.rows.sum())) > margins
+        if hidden.any():
+            yield Doubt(Cause.MISSING_TRIALS, int(hidden.argmax()))
+    if caveats.failing_newcomers(study):
+        yield Doubt(Cause.REPLACED)
+    if caveats.undeclared_moves(study):
+        yield Doubt(Cause.UNDECLARED)
+
+
 def doubts(
     study: Study, gate: Gate, stricter: Gate | None, looks: Looks | None, spread: Spread | None
 ) -> Iterator[Doubt]:
@@ -49,6 +70,7 @@ def doubts(
             yield Doubt(Cause.PARTIAL, side)
         if any(isinstance(run, Run) and run.lost_parts for run in runs):
             yield Doubt(Cause.LOST_PARTS, side)
+    yield from gaps(study, gate.levels, gate.margins, looks)
     cells = gate.levels.cells
     for measure, rows in zip(cells.measures, cells.rows, strict=True):
         if measure.blanks_p < cells.q:

@@ -27,7 +27,19 @@ def worst_bounds(levels: Levels) -> tuple[Floats, Floats]:
 
 def hidden_loss(levels: Levels) -> Floats:
     """Per event, the loss that those conditions leave open. Either way is one for an event without a kind."""
-    (lo, hi), harm = worst_bounds(levels), np.array([event.harm for event in levels.cells.events])
+    return _loss(levels, *worst_bounds(levels))
+
+
+def loss_if_missing(levels: Levels, share: float) -> Floats:
+    """The same, had this share of the after run's episodes gone badly unseen. A number loses its scale."""
+    (lo, hi), cells, after = overall_bounds(levels), levels.cells, levels.overall.values[1][:, 0]
+    is_rate = np.array([event.unit != "number" for event in cells.events])
+    down, up = np.where(is_rate, [after, 1 - after], cells.scales)
+    return _loss(levels, lo - share * down, hi + share * up)
+
+
+def _loss(levels: Levels, lo: Floats, hi: Floats) -> Floats:
+    harm = np.array([event.harm for event in levels.cells.events])
     return np.maximum(np.where(harm <= 0, -lo, 0), np.where(harm >= 0, hi, 0))
 
 

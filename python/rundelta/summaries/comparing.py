@@ -66,6 +66,7 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
         measures=measures,
         cluster=cluster,
         one_seed=design.one_seed,
+        unshared=design.unshared,
         order=design.order,
         tags={name: _tags(design.sources, name) for name in settings.slice_by},
     )

@@ -1,5 +1,6 @@
 """The design of a comparison: its conditions, pairs and clusters, as the user names them or the runs show them."""
 
+import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from rundelta.store.run import Source
 from rundelta.store.schema import axis_label
 from rundelta.summaries.bins import Bins, Ranges, bin_counts, sampled_axes, usual_count
 from rundelta.summaries.filters import Filter, Where
-from rundelta.summaries.inference import case_columns
+from rundelta.summaries.inference import case_columns, names_things
 from rundelta.summaries.keys import Keys, Pairing, is_seed, is_training_seed, paired_by, pairing_by, unpaired
 from rundelta.summaries.near_misses import NearMisses, near_misses, with_twins
 from rundelta.summaries.regrouping import (
@@ -23,9 +24,12 @@ from rundelta.summaries.regrouping import (
     Regrouped,
     column_names,
     conditions_alike,
+    count_values,
 )
 
 __all__ = ["Design", "NearMisses", "arrange", "near_misses", "with_twins"]
+
+_PART = re.compile(r"(turn|judge|rater|grader|annotator|criterion)( (id|idx|index|name|model|no|number))?")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Design:
     order: dict[str, list[str]] = field(default_factory=dict)  # the ranges of each binned axis
     cluster: str | None = None  # a kept column
     one_seed: str | None = None  # such as "seed 42"
+    unshared: str | None = None  # a column of cases of which the runs share none
 
 
 def arrange(
@@ -65,9 +70,10 @@ def arrange(
     names = runs.axes(key) if axes is None else [runs.find(name, "--axis") for name in listed(axes)]
     seeds = [name for name in seeds if name not in (*(names or ()), *counts)]
     candidate = key or next(filter(is_seed, seeds), None)
+    unshared, free = None, list[str]()
     if names is None:
         free = [name for name in runs.free() if name not in (key, cluster, *counts)]
-        names = case_columns(_regroup(runs.sources, None, {}, filters)[0], free, candidate)
+        names, unshared = case_columns(_regroup(runs.sources, None, {}, filters)[0], free, candidate)
         inferred |= {"axes": names} if names else {}
     names = listed([*names, *counts])
     arranged, ranges = _regroup(runs.sources, names, counts, filters)
@@ -90,7 +96,7 @@ def arrange(
         arranged = [unpaired(source, place) for place, source in enumerate(arranged)]
     if not cluster and not pairing.key:
         trained = (name for name in seeds if is_training_seed(name) and Keys.of(arranged, name).recur)
-        cluster = next(trained, pairing.cluster)
+        cluster = next(trained, pairing.cluster) or _case_in_parts(runs.sources[0], free, names)
         inferred |= {"cluster": cluster} if cluster else {}
     if cluster:  # it may be an axis, which only a regrouped run gives as a kept column
         arranged = [run if cluster in run.kept else Regrouped.of(run, {}, {}) for run in arranged]
@@ -98,8 +104,16 @@ def arrange(
     said = [f"Inferred from the columns: {_as_options(inferred)}"] if inferred else []
     order = {name: found.labels for name, found in ranges.items()}
     return Design(
-        tuple(arranged), (*said, *notes, *pairing.notes), inferred, order, cluster, pairing.one_seed
+        tuple(arranged), (*said, *notes, *pairing.notes), inferred, order, cluster, pairing.one_seed, unshared
     )
+
+
+def _case_in_parts(run: Source, columns: Sequence[str], axes: Sequence[str]) -> str | None:
+    """The turns of one conversation share their luck, as do the judges of one answer."""
+    parts = [name for name in columns if _PART.fullmatch(words(name))]
+    cases = [name for name in axes if names_things(name) and name not in parts]
+    in_parts = cases and any(count_values(run, ["kept_0 AS value"], [name]).height > 1 for name in parts)
+    return cases[-1] if in_parts else None
 
 
 class _Runs:

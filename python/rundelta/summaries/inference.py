@@ -49,9 +49,13 @@ _MANY = 8  # values that chance does not balance
 _MISSING = 0.05  # the share of rows that a run may lack
 
 
+def names_cases(name: str) -> bool:
+    return bool(_CASE.fullmatch(words(name)))
+
+
 def names_things(name: str) -> bool:
     """Whether a column is called like one of cases or of ids."""
-    return bool(_CASE.fullmatch(words(name)) or _ID.fullmatch(words(name)))
+    return names_cases(name) or bool(_ID.fullmatch(words(name)))
 
 
 @dataclass(frozen=True)
@@ -126,24 +130,30 @@ class _Column:
 
     @property
     def names_cases(self) -> bool:
-        return bool(_CASE.fullmatch(words(self.name)))
+        return names_cases(self.name)
 
     @property
     def names_things(self) -> bool:
         return names_things(self.name)
 
 
-def case_columns(sources: Sequence[Source], names: Sequence[str], key: str | None) -> list[str]:
-    """Those of `names` that describe the cases, coarsest first. `key` pairs the episodes, if anything does."""
+def case_columns(
+    sources: Sequence[Source], names: Sequence[str], key: str | None
+) -> tuple[list[str], str | None]:
+    """Those of `names` that describe the cases, coarsest first; and without any, one that shows other cases.
+
+    `key` pairs the episodes, if anything does.
+    """
     names = [name for name in names if not _NEVER.fullmatch(words(name))]
     names = [name for name in names if all(column_type(source, name) != "JSON" for source in sources)]
     names = _without_strangers(sources, names) if names else []
     if not names or (read := _read(sources, [*names, *([key] if key else [])])) is None:
-        return []
+        return [], None
     whole, outcomes, columns = read
     keys = columns.pop().cells if key else whole
     if key and (keys.is_scattered or keys.coverage < 0.5):
         keys = whole
+    unshared = _unshared(columns)
     columns = [column for column in columns if _may_describe(column, outcomes)]
     if any(column.names_cases and column.cells.coverage == 1 for column in columns):
         # Beside a column of cases, a plain `id` that counts the rows is the number of a trial.
@@ -174,7 +184,15 @@ def case_columns(sources: Sequence[Source], names: Sequence[str], key: str | Non
         if _can_be_set(column, conditions, finer) and _agrees(column, conditions, finer, pairs, finer_pairs):
             chosen.append(column)
             conditions, pairs = finer, finer_pairs
-    return [column.name for column in sorted(chosen, key=lambda column: (len(column.cells), column.name))]
+    chosen.sort(key=lambda column: (len(column.cells), column.name))
+    return [column.name for column in chosen], None if chosen else unshared
+
+
+def _unshared(columns: Sequence[_Column]) -> str | None:
+    """A plain id may be drawn afresh for each run, so it speaks only beside a category that differs too."""
+    apart = [one for one in columns if len(one.cells) > one.cells.runs and not one.cells.shared.any()]
+    has_category = any(one.is_text and one.cells.filled < one.cells.sizes.sum() / 4 for one in apart)
+    return next((one.name for one in apart if one.names_cases or (one.names_things and has_category)), None)
 
 
 def _may_describe(column: _Column, outcomes: _Cells) -> bool:

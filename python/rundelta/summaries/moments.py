@@ -62,13 +62,14 @@ def _unnamed(study: Study) -> list[str]:
     return [
         name
         for name in list(names)[:MOST_COLUMNS]
-        if all(run.kept[name] in ("BIGINT", "DOUBLE") for run in runs)
+        if all(run.kept[name] in ("BIGINT", "DOUBLE", "BOOLEAN") for run in runs)
     ]
 
 
 def _moments(run: Source, names: list[str]) -> pl.DataFrame:
-    variance = "greatest(avg(kept_{0} * kept_{0}) - avg(kept_{0}) ** 2, 0)"  # rounding can take it below
-    each = "{{'n': count(kept_{0}), 'mean': avg(kept_{0}), 'variance': " + variance + "}}"
+    mean = "avg(kept_{0}::DOUBLE)"
+    variance = "greatest(avg(kept_{0}::DOUBLE ** 2) - " + mean + " ** 2, 0)"  # rounding can take it below
+    each = "{{'n': count(kept_{0}), 'mean': " + mean + ", 'variance': " + variance + "}}"
     with cursor() as connection:
         columns = ", ".join(map(each.format, range(len(names))))
         return connection.sql(

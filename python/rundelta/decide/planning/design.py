@@ -124,7 +124,7 @@ def _of_rates(measure: Rate, pilot: bool, paired: bool, discordance: float | Non
     for event, (rate, own, apart, inflation, half, at_half) in zip(
         measure.events, np.column_stack(columns).tolist(), strict=True
     ):
-        between = max(1 - apart / (2 * rate * (1 - rate)), 0) if apart else 0
+        between = max(1 - apart / (2 * rate * (1 - rate)), 0) if apart and 0 < rate < 1 else 0
         overall = RateNoise(
             event=event.name,
             title=event.title,

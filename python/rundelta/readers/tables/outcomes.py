@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rundelta.base.column_names import words
 from rundelta.base.errors import InputError
 from rundelta.readers.cells import MISSING, Batch, Coded, Ints, Mask, text
 from rundelta.readers.columns import Columns, listed
@@ -19,6 +20,7 @@ DONE = "done"  # the outcome of every episode of a table that has only measures
 _PLAIN_SCORES = "write scores like 0.75, and say what passes with --pass-mark or --pass-below"
 _SCORE = re.compile(r"-?(\d*[.,]\d+(e-\d+)?%?|\d+(e-\d+|%))")
 _NESTED = re.compile(r"""\{["'].*\}|\[(true|false|null|-?\d|["'\[{]).*\]""", re.IGNORECASE)
+_ERROR_COLUMN = re.compile(r"error( (code|message|msg|type))?|exception")
 _NO_ERROR = MISSING.pattern + r"|^(false|no|none|0(\.0)?|-|\[\]|\{\})$"
 
 
@@ -33,6 +35,23 @@ class Outcomes:
     spelled: dict[str, str] = field(default_factory=dict)  # the label of each outcome as typed
     lowest: float = math.inf  # of its scores
     highest: float = -math.inf
+    inferred: list[str] = field(default_factory=list)  # notes
+
+    def find_errors(self, batch: Batch) -> None:
+        """A failed request still has a latency, and without outcomes only such a column says that it failed."""
+        for name in batch.frame.columns:
+            if (
+                _ERROR_COLUMN.fullmatch(words(name))
+                and self.columns.keeps(name)
+                and name not in self.columns.named
+            ):
+                texts = error_texts(batch, name).drop_nulls()
+                if len(texts) and (
+                    words(name) != "error" or texts.cast(pl.Float64, strict=False).has_nulls()
+                ):
+                    self.columns = replace(self.columns, error=name)
+                    self.inferred = [f"Took the rows that have {name!r} as errored, as with --error."]
+                    return
 
     def read(self, batch: Batch) -> Coded:
         """Each row's label as typed, or None where it has no outcome."""
@@ -82,7 +101,7 @@ class Outcomes:
 
     @property
     def notes(self) -> list[str]:
-        return [
+        return self.inferred + [
             f"Read {typed!r} as {label!r}." for typed, label in self.spelled.items() if tidy(typed) != label
         ]
 

@@ -10,6 +10,7 @@ from rundelta.base.text import counted
 from rundelta.decide import caveats
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
+from rundelta.decide.doubts import gaps
 from rundelta.decide.flips import BROKE, FIXED, Cases
 from rundelta.decide.verdict import hidden_loss, overall_bounds, untested_change
 from rundelta.measures.units import UNITS
@@ -180,6 +181,8 @@ def _investigate(analysis: Analysis, commands: Commands) -> str | None:
 
 def _complete(analysis: Analysis, commands: Commands) -> str | None:
     """What is missing before a comparison can be relied on. A check has its doubts for this."""
+    for gap in gaps(analysis.study, analysis.levels, analysis.rule.margins, analysis.looks):
+        return doubt_text(analysis, gap)
     if analysis.other_errors and analysis.other_errors.word in ("worse", "trade"):
         return f"find out why more episodes errored: {commands.episodes('outcome_b IS NULL', flipped=False)}"
     if analysis.study.cut.one_sided and analysis.study.truncated:
@@ -248,8 +251,8 @@ def _unjudged(analysis: Analysis) -> str | None:
     if moved.is_empty():
         return None
     changes = [f"{name} went from {number.value(a)} to {number.value(b)}" for name, a, b in moved.rows()]
-    option = shlex.quote(f"{moved['column'][0]}:lower")
-    return f"{joined(changes)}; to judge one, add --measure {option} (or :higher)"
+    lower, higher = (shlex.quote(f"{moved['column'][0]}:{way}") for way in ("lower", "higher"))
+    return f"{joined(changes)}; to judge one, say which way is good: --measure {lower} or --measure {higher}"
 
 
 def _noise(analysis: Analysis) -> Lines:

@@ -4,6 +4,7 @@ import numpy as np
 
 from rundelta.base.numbers import joined, rounded_up
 from rundelta.base.text import counted
+from rundelta.decide import caveats
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import Gate
@@ -21,8 +22,28 @@ LEAST_EPISODES = 8  # under this the normal approximation promises what no exact
 
 
 def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
-    gate, about = analysis.gate, doubt.about
-    assert gate is not None, "only a check has doubts"
+    study, gate, about, after = analysis.study, analysis.gate, doubt.about, analysis.names[1]
+    match doubt.cause:
+        case Cause.STRANGERS:
+            cause = f"the runs share no value of {study.unshared}, so they may be of different suites"
+            return (
+                f"{cause}: compare runs of one suite, or add --pooled if they are samples of the same cases"
+            )
+        case Cause.MISSING_TRIALS:
+            cause = (
+                f"{after} lacks {counted(caveats.missing_trials(study), 'trial')} of the cases that it has"
+            )
+            return f"{cause}, which could hide a loss: give every trial a row, blank if it errored"
+        case Cause.REPLACED:
+            gone, new = int((study.counts.b.rows == 0).sum()), caveats.failing_newcomers(study)
+            cause = f"{after} lacks {counted(gone, 'condition')}, and has {new:,} new without a success"
+            return f"{cause}: see if they failed to load, or leave the new ones out with --where"
+        case Cause.UNDECLARED:
+            told = [f"{name} {a:,} → {b:,}" for name, a, b, *_ in caveats.undeclared_moves(study)[:3]]
+            return (
+                f"outcomes that you did not name moved ({', '.join(told)}): name the good ones with --success"
+            )
+    assert gate is not None, "only a check has the other doubts"
     match doubt.cause:
         case Cause.PARTIAL:
             return f"the run {analysis.names[about]} is partial: let it finish, or resume it"
@@ -113,15 +134,22 @@ def _past_margin(analysis: Analysis, gate: Gate, event: int) -> str:
     design = (
         f"this design supports --margin {'' if unit.noun else analysis.events[event].name + '='}{supported:g}"
     )
-    if supported < loss:
+    if _is_noisy(analysis) and analysis.study.cluster == RUN:  # a margin that wide would pass a broken system
+        design = "those of one side differ widely, so leave out any that were broken"
+    elif supported < loss:
         design = f"it may be real, as an unchanged system would stay within {unit.setting(supported)}"
     return f"{cause}: run {more_episodes(analysis)}; {design}"
+
+
+def _is_noisy(analysis: Analysis) -> bool:
+    """Whether most of the doubt comes from how runs or clusters differ."""
+    return bool(analysis.spread and (~analysis.spread.pooled & (analysis.spread.inflation > 2)).any())
 
 
 def more_episodes(analysis: Analysis) -> str:
     counts, gate = analysis.counts, analysis.gate
     growth = growth_to_settle(analysis.levels, analysis.rule.margins, gate.loss_seen if gate else None)
-    if analysis.spread and (~analysis.spread.pooled & (analysis.spread.inflation > 2)).any():
+    if _is_noisy(analysis):
         return f"more {cluster_noun(analysis)}, not more episodes,"[: -1 if gate else None]
     if not growth <= MOST_GROWTH:
         return "far more episodes"

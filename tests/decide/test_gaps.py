@@ -1,0 +1,98 @@
+"""Runs that do not hold what the tests take them to: the check must not pass, and must say why."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rundelta as rd
+
+
+def trials(seed=0, tasks=100, each=5, rate=0.8):
+    task, trial = np.indices((tasks, each)).reshape(2, -1)
+    passed = np.random.default_rng(seed).random(len(task)) < rate
+    return pl.DataFrame({"task": task, "trial": trial, "outcome": np.where(passed, "pass", "fail")})
+
+
+@pytest.mark.parametrize("key", ["trial", "seed"])
+def test_failed_trials_that_wrote_no_row_do_not_pass(key):
+    before, after = (run.rename({"trial": key}) for run in (trials(), trials(1, rate=0.6)))
+    after = after.filter((pl.col("outcome") == "pass") | (pl.col(key) == 0))
+    result = rd.check(before, after, success="pass")
+    assert result.verdict == "inconclusive"
+    assert f"lacks {500 - after.height} trials" in result.sentence
+    assert "lacks" in dict(rd.compare(before, after, success="pass").details)["next"]
+
+
+def test_missing_keys_hide_as_much_as_missing_conditions():
+    before = trials(tasks=400, each=1)
+    after = before.filter(pl.col("task") < 250)
+    for design in {"axes": "task"}, {"pair_by": "task"}:
+        assert rd.check(before, after, success="pass", **design).verdict == "inconclusive"
+
+
+def test_a_run_that_is_evenly_smaller_or_lacks_a_few_rows_passes():
+    before = trials(each=10)
+    assert rd.check(before, before.filter(pl.col("trial") < 6), success="pass")
+    assert rd.check(before, before.sample(fraction=0.98, seed=0), success="pass")
+
+
+def test_an_outcome_of_no_kind_does_not_pass_for_good():
+    before = trials()
+    crashed = (pl.col("trial") == 0) & (pl.col("outcome") == "pass")
+    after = before.with_columns(outcome=pl.when(crashed).then(pl.lit("crash")).otherwise("outcome"))
+    result = rd.check(before, after, failures="fail")
+    assert (result.verdict, "crash 0 →" in result.sentence) == ("inconclusive", True)
+    assert rd.check(before, before, failures="fail")
+    assert rd.check(before, after, events="fail:failure")  # it was asked for alone
+
+
+def test_tests_that_failed_to_load_do_not_pass():
+    before = pl.DataFrame({"task": [f"t{n}" for n in range(300)], "outcome": "pass"})
+    after = pl.concat([before[10:], pl.DataFrame({"task": "module", "outcome": "fail"})])
+    assert "1 new without a success" in rd.check(before, after, success="pass").sentence
+    assert rd.check(before, before[10:], success="pass")
+
+
+def test_runs_of_other_cases_pass_only_if_pooled_on_purpose():
+    before = trials(tasks=600, each=1).drop("trial")
+    after = before.with_columns(pl.col("task") + 600)
+    assert "share no value of task" in rd.check(before, after, success="pass").sentence
+    assert rd.check(before, after, success="pass", axes=[])
+    assert rd.check(*(run.rename({"task": "uuid"}) for run in (before, after)), success="pass")
+
+
+@pytest.mark.parametrize(("column", "text"), [("error_code", 429), ("error", "timed out")])
+def test_requests_that_failed_quickly_are_no_gain(column, text):
+    latency = np.random.default_rng(0).lognormal(0, 0.1, 200)
+    before = pl.DataFrame({"latency": latency, column: [None] * 200})
+    after = pl.DataFrame(
+        {"latency": latency * ([0.01] * 100 + [1] * 100), column: [text] * 100 + [None] * 100}
+    )
+    result = rd.check(before, after, measures="latency:lower")
+    assert (result.verdict, abs(result.overall["relative"][0]) < 0.05) == ("inconclusive", True)
+
+
+def test_an_error_that_is_a_distance_marks_no_row():
+    run = pl.DataFrame({"latency": np.arange(100.0) + 1000, "error": np.arange(100) / 7})
+    assert rd.compare(run, run, measures="latency:lower").overall["n_b"].item() == 100
+
+
+def test_a_yes_or_no_column_that_moved_is_pointed_out():
+    before, after = (pl.DataFrame({"cost": np.arange(200.0), "safe": np.arange(200) < n}) for n in (190, 100))
+    assert dict(rd.compare(before, after, measures="cost:lower").details)["unjudged"].startswith("safe went")
+
+
+def test_the_turns_of_a_conversation_are_not_so_many_trials():
+    def run(seed):
+        conversation, turn = np.indices((60, 10)).reshape(2, -1)
+        lucky = np.random.default_rng(seed).random(60) < 0.7
+        return {"conversation_id": conversation, "turn": turn, "outcome": lucky[conversation]}
+
+    results = [rd.check(run(seed), run(seed + 50), success=True) for seed in range(8)]
+    assert sum(result.verdict == "failed" for result in results) <= 1
+    assert "--cluster conversation_id" in str(results[0])
+
+
+def test_a_plan_starts_from_a_run_that_always_passes():
+    run = pl.DataFrame({"task": range(200), "outcome": True})
+    assert "is caught" in str(rd.plan(run, run, success=True, change=0.05))
