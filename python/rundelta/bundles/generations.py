@@ -45,7 +45,8 @@ def publish_result_bundle(
     """Add a generation to the root at `path`, make it current, and return its folder.
 
     Readers see the old generation or the new one, never a mixture. No generation is deleted, and
-    among concurrent publishers the last one wins.
+    among concurrent publishers the last one wins. A killed publisher can leave a hidden `.*.tmp` entry,
+    which the next one removes.
     """
     return publish_files(writing.table_files(results, observables, provenance), Path(path))
 
