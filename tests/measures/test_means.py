@@ -282,3 +282,18 @@ def test_refusals_take_one_line(cli, measure, cause):
         "check", "run.csv", "run.csv", "--axis", "task", "--measure", measure, code=1
     ).output.splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize("blanks", [0, 1200])
+def test_numbers_in_meta_however_late_or_spelled(tmp_path, blanks):
+    values = [None] * blanks + [1, 2.5, True, " FALSE ", "0.50", "1e0", "n/a"] * 8
+    result = _stored(tmp_path / "store", [values, [2.5] * len(values)]).compare(
+        "before", "after", measures="x:lower"
+    )
+    assert_allclose(overall(result, "x", "value_a n_a"), [1, 48])
+
+
+def test_text_after_many_numbers_in_meta_is_refused(tmp_path):
+    store = _stored(tmp_path / "store", [[2.5] * 1202, [*range(1200), "slow", [1]]])
+    with pytest.raises(rd.InputError, match=r"'x' of 'after' holds text such as '\[1\]'"):
+        store.compare("before", "after", measures="x:lower")

@@ -1,8 +1,9 @@
 """A user's other columns, which the format keeps in `meta`, as typed columns."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -55,6 +56,22 @@ def find_clock(episodes: str) -> dict[str, Kept]:
     with cursor() as connection:
         timed = connection.sql(f"SELECT 1 FROM {episodes} WHERE wall_time > 0 LIMIT 1").fetchall()
     return {"wall_time": Kept(type="DOUBLE", column="wall_time")} if timed else {}
+
+
+def numbers_in_meta(episodes: str, names: Sequence[str]) -> list[tuple[str, str]] | None:
+    """SQL for each of these as a number and as text, if the first episodes show that `meta` has them all.
+
+    That spares finding every key and its type, and the numbers share one parse of each episode's JSON.
+    """
+    if len({name.lower() for name in names}) < len(names):  # the fields of a struct have no case
+        return None
+    parsed = f"from_json(meta, {literal(json.dumps(dict.fromkeys(names, 'DOUBLE')))})"
+    numbers = [f"struct_extract({parsed}, {literal(name)})" for name in names]
+    counts = ", ".join(f"count({number})" for number in numbers)
+    with cursor() as connection:
+        seen = connection.sql(f"SELECT {counts} FROM (SELECT meta FROM {episodes} LIMIT 1000)").fetchall()[0]
+    texts = (kept_value(name, Kept(type="VARCHAR")) for name in names)
+    return list(zip(numbers, texts, strict=True)) if all(seen) else None
 
 
 def json_pointer(name: str) -> str:

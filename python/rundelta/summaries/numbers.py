@@ -15,7 +15,8 @@ from rundelta.base.threads import side_by_side
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.ragged import entries
 from rundelta.store.engine import cursor, query, register
-from rundelta.store.run import Source
+from rundelta.store.kept import numbers_in_meta
+from rundelta.store.run import Run, Source
 from rundelta.summaries.clusters import Totals, numbered
 from rundelta.summaries.counts import Arm, Bools, Counts, Floats, Ints
 from rundelta.summaries.events import Event
@@ -210,19 +211,45 @@ def _by_sorting(study: Study, columns: Sequence[str]) -> LaidOut:
 
 def read_batches(study: Study, run: Source, columns: Sequence[str]) -> Generator[pl.DataFrame]:
     """`condition`, `key`, `kept_0` and so on, and any `cluster`, of the episodes that did not error."""
-    kept = [measured_column(run, name) for name in columns]
-    selected = [f"{_as_number(run, name, f'kept_{at}')} AS kept_{at}" for at, name in enumerate(kept)]
+    kept, found = _spelled(run, columns)
+    both = "{1}::DOUBLE AS number_{0}, if(number_{0} IS NULL, trim({2}::VARCHAR), NULL) AS text_{0}"
+    numbers = ", ".join(both.format(at, *spelled) for at, spelled in enumerate(found))
+    selected = [query("summaries/as_number", at=at) for at in range(len(columns))]
     if study.cluster:
         selected.append(f"kept_{len(kept)}::VARCHAR AS cluster")
         kept.append(study.cluster)
+    texts, strays = [f"stray_{at}" for at in range(len(columns))], []
     with cursor() as connection:
         text = query(
             "summaries/numbers",
             columns=", ".join(selected),
+            numbers=numbers,
             episodes=run.relation(connection, kept),
             conditions=register(connection, study.counts.conditions[["config_hash"]].with_row_index()),
         )
-        yield from map(pl.DataFrame, connection.sql(text).to_arrow_reader(_BATCH))
+        for batch in map(pl.DataFrame, connection.sql(text).to_arrow_reader(_BATCH)):
+            strays += [(at, stray) for at, name in enumerate(texts) if (stray := batch[name].min())]
+            yield batch.drop(texts)
+    if strays:
+        at, stray = min(strays)
+        raise InputError(
+            f"{columns[at]!r} of {run.name!r} holds text such as {stray!r:.40}, so it cannot be measured: "
+            "name a column of numbers"
+        )
+
+
+def _spelled(run: Source, columns: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """The kept columns to read, and SQL for each measure's plain numbers and for the text of its other values."""
+    stated = run.manifest.own.kept or {}
+    if isinstance(run, Run) and not any(stated[name].column for name in columns if name in stated):
+        with cursor() as connection:
+            if found := numbers_in_meta(run.relation(connection), columns):
+                return [], found
+    kept = [measured_column(run, name) for name in columns]
+    return kept, [
+        (f"kept_{at}", "NULL") if run.kept[name] in NUMERIC else ("NULL", f"kept_{at}")
+        for at, name in enumerate(kept)
+    ]
 
 
 def measured_column(run: Source, name: str) -> str:
@@ -233,18 +260,3 @@ def measured_column(run: Source, name: str) -> str:
         way_out = f"its columns of numbers are {numeric}" if numeric else "it kept no column of numbers"
         raise InputError(f"{run.name!r} has no column {name!r} to measure: {way_out}")
     return alike[0]
-
-
-def _as_number(run: Source, name: str, column: str) -> str:
-    """SQL for a column's values. Text may be numbers that were kept in their own spelling, such as 0.50."""
-    if run.kept[name] in NUMERIC:
-        return f"{column}::DOUBLE"
-    with cursor() as connection:
-        text = query("summaries/not_numbers", episodes=run.relation(connection, [name]))
-        if (found := connection.sql(text).fetchall()[0][0]) is not None:
-            raise InputError(
-                f"{name!r} of {run.name!r} holds text such as {found!r:.40}, so it cannot be measured: "
-                "name a column of numbers"
-            )
-    text = f"lower(trim({column}::VARCHAR))"
-    return f"CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE try_cast({text} AS DOUBLE) END"
