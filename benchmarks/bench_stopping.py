@@ -1,6 +1,6 @@
 """The episodes that stopping early saves on real rates, and its error rates: the tables of docs/stopping.md.
 
-It takes about five minutes. For the last table, set STEP to a checkout of TRI-ML/sequentialized_barnard_tests.
+It takes about ten minutes. For the last table, set STEP to a checkout of TRI-ML/sequentialized_barnard_tests.
 """
 
 import os
@@ -24,7 +24,7 @@ FIXED = 20  # rounds, in which an unchanged system clears the margin 19 times in
 ROUNDS = ceil(FIXED * budget_inflation())
 OVERALL_SHARE = 0.025  # of q, which the overall test splits with the conditions
 CHANGES = {"unchanged": 0, "loss of two margins": -2, "gain of one": 1, "loss of one": -1}
-PAIRED_RUNS, STORED_RUNS, WHOLE_RUNS = 20_000, 4000, 100
+PAIRED_RUNS, STORED_RUNS, WHOLE_RUNS = 20_000, 4000, 400
 
 # The trial at which STEP decides on each of its paper's data sets, as its own tests state: file, most trials, alpha.
 STEP_TRIALS = {

@@ -55,6 +55,7 @@ class UntilSettled:
         self._running, self._samples = task, {sample.id: sample for sample in samples}
         self._started: dict[tuple[Any, int], ActiveSample | None] = {}
         self._scores: dict[tuple[Any, int], dict[str, Any]] = {}
+        self._waiting: list[int] = []  # the epoch of each sample that is held back
         self._looked, self._verdict = 0, INCONCLUSIVE
         return "rundelta"
 
@@ -64,11 +65,14 @@ class UntilSettled:
         from inspect_ai.log._samples import sample_active
         from inspect_ai.util import EarlyStop
 
-        while self._verdict == INCONCLUSIVE and self._looked < epoch - 1:
-            await sleep(_POLL)
-            if self._verdict == INCONCLUSIVE and self._looked < epoch - 1 and self._all_ended():
-                self._look()
-                await sleep(_POLL)  # in which the samples of the next epoch start
+        self._waiting.append(epoch)
+        try:
+            while self._waits(epoch):
+                await sleep(_POLL)
+                if self._waits(min(self._waiting)) and self._all_ended():
+                    self._look()
+        finally:
+            self._waiting.remove(epoch)
         if epoch > self._looked and self._verdict != INCONCLUSIVE:
             return EarlyStop(id=id, epoch=epoch, reason=f"the check {self._verdict} at epoch {self._looked}")
         self._started[id, epoch] = sample_active()
@@ -83,6 +87,9 @@ class UntilSettled:
             self._look()
         self._running = None
         return {RULE: self._rule, "verdict": self._verdict, "epochs": self._looked}
+
+    def _waits(self, epoch: int) -> bool:
+        return self._verdict == INCONCLUSIVE and self._looked < epoch - 1
 
     def _all_ended(self) -> bool:
         """Only running samples are waited for: one that is queued for a retry may need a waiting one's place."""

@@ -58,11 +58,13 @@ def baseline(tmp_path_factory):
         yield evaluate(tmp_path_factory.mktemp("baseline")).location
 
 
-@pytest.mark.parametrize(("wrong", "margin", "verdict"), [(0, 0.4, "passed"), (4, 0.1, "failed")])
-def test_it_stops_where_a_later_check_of_the_log_settles(baseline, tmp_path, wrong, margin, verdict):
-    log = evaluate(tmp_path / "logs", wrong, UntilSettled(baseline, margin=margin), max_samples=20)
+@pytest.mark.parametrize(
+    ("wrong", "margin", "verdict", "epochs"), [(0, 0.25, "passed", 3), (3, 0.1, "failed", 2)]
+)
+def test_it_stops_where_a_later_check_of_the_log_settles(baseline, tmp_path, wrong, margin, verdict, epochs):
+    log = evaluate(tmp_path / "logs", wrong, UntilSettled(baseline, margin=margin), max_samples=40)
     said = log.results.early_stopping.metadata
-    assert (log.status, said["verdict"]) == ("success", verdict)
+    assert (log.status, said["verdict"], said["epochs"]) == ("success", verdict, epochs)
     assert len(log.samples) == said["epochs"] * SAMPLES < SAMPLES * EPOCHS
     assert log.eval.metadata["rundelta_stopping"] == {"budget": 40, "rounds": 5}
     result = rd.check(baseline, log.location, margin=margin)
