@@ -96,3 +96,71 @@ def test_the_turns_of_a_conversation_are_not_so_many_trials():
 def test_a_plan_starts_from_a_run_that_always_passes():
     run = pl.DataFrame({"task": range(200), "outcome": True})
     assert "is caught" in str(rd.plan(run, run, success=True, change=0.05))
+
+
+def test_a_table_of_counts_is_not_read_as_episodes():
+    def grouped(passes):
+        return {
+            "task": np.repeat(range(200), 2),
+            "outcome": [True, False] * 200,
+            "count": [passes, 100 - passes] * 200,
+        }
+
+    with pytest.raises(rd.InputError, match="--count count"):
+        rd.check(grouped(90), grouped(50), success=True)
+    assert rd.check(grouped(90), grouped(50), success=True, count="count").verdict == "failed"
+
+
+def test_what_was_drawn_for_each_episode_is_named():
+    def run(seed):
+        rng = np.random.default_rng(seed)
+        drawn = {"terrain": rng.choice(["ice", "sand"], 300), "friction": rng.random(300)}
+        return drawn | {"duration_s": rng.random(300), "outcome": rng.random(300) < 0.8}
+
+    assert "before each episode: --bin friction --axis terrain" in str(
+        rd.compare(run(0), run(1), success=True)
+    )
+
+
+def test_files_named_for_conditions_are_an_axis_and_numbered_ones_are_runs(tmp_path):
+    def check(*names):
+        for side, broken in ("a", 0), ("b", 30):
+            (folder := tmp_path / names[0] / side).mkdir(parents=True)
+            for name in names:
+                run = trials(tasks=2, each=100, rate=1).rename({"trial": "seed"})
+                passed = (pl.col("seed") >= broken) | (name != names[0])
+                run.with_columns(outcome=passed).write_csv(folder / f"{name}.csv")
+        return rd.check(folder.with_name("a"), folder, success=True)
+
+    assert check("stairs", "flat", "sand").findings["label"][0] == "source_file is stairs.csv"
+    assert "source_file" not in check("run1", "run2", "run3").cells.columns
+
+
+def test_values_in_another_case_do_not_hide_an_axis():
+    before = trials(tasks=4, each=100).with_columns(terrain="t" + pl.col("task").cast(pl.String)).drop("task")
+    with pytest.raises(rd.InputError, match="no condition in common"):
+        rd.check(before, before.with_columns(pl.col("terrain").str.to_uppercase()), success="pass")
+
+
+def test_a_column_of_whole_runs_is_a_cluster():
+    def runs(passes):
+        run, trial = np.indices((len(passes), 200)).reshape(2, -1)
+        return {"run_id": run, "outcome": trial < np.array(passes)[run]}
+
+    result = rd.compare(runs([124, 162, 140, 150, 144]), runs([110, 148, 120, 136, 126]), success=True)
+    assert (result.verdict, "--cluster run_id" in str(result)) == ("too small to tell", True)
+
+
+def attempt(task, seed, rate):
+    return bool(np.random.default_rng(seed).random() < rate)
+
+
+def test_an_extension_takes_the_place_of_the_run_that_it_extends(tmp_path):
+    store = rd.Store(tmp_path)
+    store.sweep(attempt, {"task": [1, 2]}, name="old", replicates=50, success=True, parameters={"rate": 0.9})
+    store.sweep(attempt, name="new", pair_with="old", parameters={"rate": 0.5})
+    for name, sides in ("new", ("old", "new+")), ("old", ("old+", "new+")):
+        store.sweep(attempt, extend=name, replicates=60, name=f"{name}+")
+        assert (store.check().names, store.check().verdict) == (sides, "failed")
+    with pytest.raises(rd.StoreError, match="extends the other side"):
+        store.check("new", "new+")

@@ -309,7 +309,7 @@ def _shared(runs: list[Run]) -> dict[str, str]:
     return {
         source: f"its episodes are part of {run.name!r}"
         for run in runs
-        for source in [(run.manifest.own.model_extra or {}).get("extends"), *run.manifest.own.merged_from]
+        for source in [run.manifest.own.extends, *run.manifest.own.merged_from]
         if source in ids
     }
 

@@ -77,7 +77,7 @@ def doubts(
             yield Doubt(Cause.BLANKS, rows.start)
     if spread is not None and (disagree := spread.pooled & (spread.disagreement < CLEARLY)).any():
         yield Doubt(Cause.RUNS_DISAGREE, int(disagree.argmax()))
-    if stricter and stricter.failed:
+    if stricter and (stricter.failed or (stricter.loss_seen > stricter.margins).any()):
         yield Doubt(Cause.ERRORS)
     if (shifted := gate.failing(untested_change(gate.levels)[:, None])).any():
         yield Doubt(Cause.UNTESTED_CHANGE, int(shifted.argmax()))

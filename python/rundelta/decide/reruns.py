@@ -182,10 +182,9 @@ def _refuse_stale(first: Analysis, rerun: Analysis) -> None:
     """The episodes that chose a lead would confirm it."""
     old, new = first.study, rerun.study
     ids = {run.id for run in first.stored_runs}
-    if any(
-        run.id in ids or (run.manifest.own.model_extra or {}).get("extends") in ids
-        for run in rerun.stored_runs
-    ) or all(map(np.array_equal, (*old.counts.a, *old.counts.b), (*new.counts.a, *new.counts.b))):
+    if any(run.id in ids or run.manifest.own.extends in ids for run in rerun.stored_runs) or all(
+        map(np.array_equal, (*old.counts.a, *old.counts.b), (*new.counts.a, *new.counts.b))
+    ):
         raise InputError("the reruns hold the episodes that chose the leads: run fresh ones of both systems")
     if old.keys is not None and new.keys is not None:
         repeated = old.keys.to_series().is_in(new.keys.to_series().implode()).any()

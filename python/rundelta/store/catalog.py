@@ -111,6 +111,17 @@ class Catalog:
         names = (name for run in self.runs for name in (run.id, run.name, run.manifest.name))
         return reference in names or reference in self.unreadable or bool(_POSITION.fullmatch(reference))
 
+    @property
+    def standing(self) -> list[Run]:
+        """The complete runs whose episodes no other holds, oldest first. An extension takes its source's place."""
+        complete = [run for run in self.runs if run.manifest.status == "complete"]
+        places, held = dict[str | None, int](), set[str | None]()
+        for place, run in enumerate(self.runs):
+            places[run.id] = places.get(run.manifest.own.extends, place)
+        for run in complete:
+            held.update([run.manifest.own.extends, *run.manifest.own.merged_from])
+        return sorted((run for run in complete if run.id not in held), key=lambda run: places[run.id])
+
     def _by_position(self, reference: str) -> list[Run]:
         if not (position := _POSITION.fullmatch(reference)):
             return []
@@ -119,10 +130,7 @@ class Catalog:
             raise StoreError(f"cannot tell which run is {reference}, so name it instead: {problem}")
         if position[1]:
             return self.runs[int(position[1]) - 1 :][:1]
-        shards = {shard for run in self.runs for shard in run.manifest.own.merged_from}
-        complete = [
-            run for run in self.runs[::-1] if run.manifest.status == "complete" and run.id not in shards
-        ]
+        complete = self.standing[::-1]
         if len(complete) <= (back := int(reference == "previous")):
             raise StoreError(
                 f"{self.root} has too few complete runs to have a {reference}: add one, or name a run"

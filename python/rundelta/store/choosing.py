@@ -41,6 +41,10 @@ def find_side(catalog: Catalog, side: Side, other: Sequence[Run] = ()) -> list[R
         for problem in list(catalog.unreadable.values())[:1]:
             raise StoreError(f"cannot tell which runs are {side}, so list them instead: {problem}")
         found = _described(catalog, side, other)
+    if not found and isinstance(side, str) and _matching(catalog, side):
+        raise InputError(
+            f"{side!r} names no complete run: finish them, or join shards with rundelta runs merge"
+        )
     if not 0 < len(found) <= MOST_RUNS:
         raise InputError(
             f"{side!r} names {len(found):,} complete runs of {catalog.root}: name from 1 to {MOST_RUNS:,}"
@@ -59,17 +63,14 @@ def find_sides(catalog: Catalog, before: Side, after: Side) -> tuple[list[Run], 
                 f"{shared[0]!r} is itself the latest run: name the run before it too, as BEFORE AFTER"
             )
         raise StoreError(f"both sides name {listing(shared)}: name different runs")
+    for one, other in (first, second), (second, first):
+        for run in (run for run in one if run.manifest.own.extends in {run.id for run in other}):
+            raise StoreError(f"{run.name!r} extends the other side, and holds its episodes: name another run")
     return first, second
 
 
 def _described(catalog: Catalog, side: str, other: Sequence[Run]) -> list[Run]:
-    """A run that another extends has no episodes of its own."""
-    extended = {(run.manifest.own.model_extra or {}).get("extends") for run in catalog.runs}
-    usable = (
-        {run.id for run in catalog.runs if run.manifest.status == "complete"}
-        - extended
-        - {run.id for run in other}
-    )
+    usable = {run.id for run in catalog.standing} - {run.id for run in other}
     if last := _LAST.fullmatch(side):
         end = catalog.runs.index(other[0]) if other else None
         alike = (run for run in catalog.runs[:end] if not other or _same_axes(run, other[0]))

@@ -75,6 +75,7 @@ class OwnSettings(_Open):
     stopping: Stopping | None = None
     inventory: bool = False  # the run has a parts.json
     tags: dict[str, str] = Field(default_factory=dict)
+    extends: str | None = Field(None, exclude_if=lambda run: run is None)  # whose episodes it began with
     merged_from: list[str] = Field(default_factory=list)  # the ids of its shards
 
 

@@ -1,6 +1,7 @@
 """From the runs that a user names to a study: their design, their counts, and what else the settings ask for."""
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ import polars as pl
 from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
-from rundelta.base.settings import Settings
+from rundelta.base.settings import Settings, as_words
 from rundelta.stats.clusters import LEAST_FREEDOM
 from rundelta.store.run import Source
 from rundelta.summaries.design import Design, arrange, near_misses, with_twins
@@ -55,6 +56,14 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
     design, study = under(settings, bins := dict(settings.bins or {}))
     if settings.bins is None and _mostly_apart(study):
         design, study = under(settings, bins := None)
+    if (
+        settings.axes is None
+        and not any(run.manifest.axis_types for run in runs)
+        and _files_are_conditions(design.sources)
+    ):
+        design, study = under(replace(settings, axes=[*study.axis_types, SOURCE_FILE]), bins)
+        said = f"Inferred from the columns and the files' names: {' '.join(as_words({'axes': [*study.axis_types]}))}"
+        design = replace(design, notes=(said, *design.notes))
     if finer := [name for name in settings.slice_by if _varies_within_conditions(design.sources, name)]:
         design, study = under(replace(settings, axes=[*study.axis_types, *finer]), bins)
         design = replace(design, notes=(*design.notes, f"Made {listing(finer)} an axis too, to slice by it."))
@@ -175,3 +184,14 @@ def _files_repeat(run: Source) -> bool:
     found = _values(run, SOURCE_FILE)
     files = found["value"].n_unique()
     return files > 1 and found.height > max(files / 2, 1) * found["config_hash"].n_unique()
+
+
+def _files_are_conditions(runs: Sequence[Source]) -> bool:
+    """Files that repeat the same cases are runs if they are numbered, and conditions if both sides name them alike."""
+    if not (
+        all(run.manifest.backend == "import" and SOURCE_FILE in run.kept for run in runs)
+        and _files_repeat(runs[0])
+    ):
+        return False
+    first, *others = ({*_values(run, SOURCE_FILE)["value"]} for run in runs)
+    return len({re.sub(r"\d+", "", name) for name in first}) > 1 and all(first & other for other in others)

@@ -1,6 +1,5 @@
 """The design of a comparison: its conditions, pairs and clusters, as the user names them or the runs show them."""
 
-import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from rundelta.store.run import Source
 from rundelta.store.schema import axis_label
 from rundelta.summaries.bins import Bins, Ranges, bin_counts, sampled_axes, usual_count
 from rundelta.summaries.filters import Filter, Where
-from rundelta.summaries.inference import case_columns, names_things
+from rundelta.summaries.inference import case_columns
 from rundelta.summaries.keys import Keys, Pairing, is_seed, is_training_seed, paired_by, pairing_by, unpaired
 from rundelta.summaries.near_misses import NearMisses, near_misses, with_twins
 from rundelta.summaries.regrouping import (
@@ -24,12 +23,10 @@ from rundelta.summaries.regrouping import (
     Regrouped,
     column_names,
     conditions_alike,
-    count_values,
 )
+from rundelta.summaries.unused import refuse_counts, shared_luck, unused_notes
 
 __all__ = ["Design", "NearMisses", "arrange", "near_misses", "with_twins"]
-
-_PART = re.compile(r"(turn|judge|rater|grader|annotator|criterion)( (id|idx|index|name|model|no|number))?")
 
 
 @dataclass(frozen=True)
@@ -84,6 +81,10 @@ def arrange(
             f"The runs share hardly any values of {' or '.join(sampled)}, so those are cut into ranges."
         )
 
+    if unused := [name for name in free if name not in names]:
+        refuse_counts(arranged[0], unused)
+        notes += unused_notes(arranged[0], unused)
+
     pairing = Pairing()
     if candidate and (pair_by or not (pair_by is False or any(own.unpaired for own in runs.owns))):
         # A key that was given to the readers without axes has waited until now to be checked.
@@ -96,7 +97,7 @@ def arrange(
         arranged = [unpaired(source, place) for place, source in enumerate(arranged)]
     if not cluster and not pairing.key:
         trained = (name for name in seeds if is_training_seed(name) and Keys.of(arranged, name).recur)
-        cluster = next(trained, pairing.cluster) or _case_in_parts(runs.sources[0], free, names)
+        cluster = next(trained, pairing.cluster) or shared_luck(arranged[0], free, names)
         inferred |= {"cluster": cluster} if cluster else {}
     if cluster:  # it may be an axis, which only a regrouped run gives as a kept column
         arranged = [run if cluster in run.kept else Regrouped.of(run, {}, {}) for run in arranged]
@@ -106,14 +107,6 @@ def arrange(
     return Design(
         tuple(arranged), (*said, *notes, *pairing.notes), inferred, order, cluster, pairing.one_seed, unshared
     )
-
-
-def _case_in_parts(run: Source, columns: Sequence[str], axes: Sequence[str]) -> str | None:
-    """The turns of one conversation share their luck, as do the judges of one answer."""
-    parts = [name for name in columns if _PART.fullmatch(words(name))]
-    cases = [name for name in axes if names_things(name) and name not in parts]
-    in_parts = cases and any(count_values(run, ["kept_0 AS value"], [name]).height > 1 for name in parts)
-    return cases[-1] if in_parts else None
 
 
 class _Runs:

@@ -58,6 +58,11 @@ def names_things(name: str) -> bool:
     return names_cases(name) or bool(_ID.fullmatch(words(name)))
 
 
+def may_be_set(name: str) -> bool:
+    """Whether a column is called like nothing that an episode produces, counts or is known by."""
+    return not (_NEVER.fullmatch(words(name)) or _SUSPECT.fullmatch(words(name)) or names_things(name))
+
+
 @dataclass(frozen=True)
 class _Cells:
     """A partition of the rows of all the runs."""
@@ -304,7 +309,8 @@ def _comparable(value: str, kinds: set[str]) -> str:
     is_list = " OR ".join(
         f"starts_with({text}, {literal(start)})" for start in ("[]", '["', "['")
     )  # tags overlap
-    return f"CASE WHEN {is_list} THEN NULL WHEN strlen({text}) > 64 THEN hash({text}) ELSE hash(trim({text})) END"
+    short = f"lower(trim({text}))"
+    return f"CASE WHEN {is_list} THEN NULL WHEN strlen({text}) > 64 THEN hash({text}) ELSE hash({short}) END"
 
 
 def _encode(column: pl.Series) -> tuple[Ints, pl.Series]:

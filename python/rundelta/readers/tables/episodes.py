@@ -81,9 +81,9 @@ class RunBuilder:
         self.times = Times(self.columns.time, self.columns.horizon, longest)
 
     def episodes(self, batch: Batch) -> Iterator[Episodes]:
+        if not (self.columns.error or self.outcomes.inferred or self.source.harness):
+            self.outcomes.find_errors(batch, take=not self.has_outcomes)
         if not self.has_outcomes:
-            if self.outcomes.columns.error is None and not self.source.harness:
-                self.outcomes.find_errors(batch)
             batch = batch.with_column("outcome", pl.repeat(DONE, len(batch), eager=True))
         if name := self.columns.cluster:
             batch.forbid(blank(batch[name]), name, "so the episode is in no cluster: fill it in")

@@ -37,7 +37,7 @@ class Outcomes:
     highest: float = -math.inf
     inferred: list[str] = field(default_factory=list)  # notes
 
-    def find_errors(self, batch: Batch) -> None:
+    def find_errors(self, batch: Batch, take: bool) -> None:
         """A failed request still has a latency, and without outcomes only such a column says that it failed."""
         for name in batch.frame.columns:
             if (
@@ -49,8 +49,12 @@ class Outcomes:
                 if len(texts) and (
                     words(name) != "error" or texts.cast(pl.Float64, strict=False).has_nulls()
                 ):
-                    self.columns = replace(self.columns, error=name)
-                    self.inferred = [f"Took the rows that have {name!r} as errored, as with --error."]
+                    self.columns = replace(self.columns, error=name) if take else self.columns
+                    self.inferred = [
+                        f"Took the rows that have {name!r} as errored, as with --error."
+                        if take
+                        else f"Rows that have {name!r} count by their outcome; --error takes them as errored."
+                    ]
                     return
 
     def read(self, batch: Batch) -> Coded:

@@ -316,7 +316,7 @@ def _writing(
 def _take_over(segment: Segment) -> pl.DataFrame:
     """Copy what is missing of the run that this one extends, if any. Gives the episodes then stored."""
     run, notes = segment.run, own_notes(segment.run)
-    if "extends" not in notes or notes.get("taken_over"):
+    if not notes.get("extends") or notes.get("taken_over"):
         return segment.stored
     source = Catalog.read(run.root).find(notes["extends"])
     with cursor() as connection:

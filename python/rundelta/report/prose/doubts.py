@@ -7,7 +7,7 @@ from rundelta.base.text import counted
 from rundelta.decide import caveats
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.doubts import Cause, Doubt
-from rundelta.decide.gate import Gate
+from rundelta.decide.gate import FAILED, Gate
 from rundelta.decide.verdict import growth_to_settle, overall_bounds, supported_margin
 from rundelta.report.prose.events import unit_of
 from rundelta.store.schema import axis_label, condition_label
@@ -50,7 +50,8 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
         case Cause.LOST_PARTS:
             return f"the run {analysis.names[about]} has lost parts: restore those that rundelta verify names"
         case Cause.ERRORS:
-            cause = f"the check fails if errors count as failures ({errored(analysis)})"
+            fails = analysis.other_errors and analysis.other_errors.verdict == FAILED
+            cause = f"the check {'fails' if fails else 'cannot pass'} if errors count as failures ({errored(analysis)})"
             return f"{cause}: fix the errors, and rerun those episodes"
         case Cause.UNTESTED_CHANGE:
             return f"the incidence of {analysis.events[about].title} moved the wrong way: {BY_SHARE}"
