@@ -157,6 +157,7 @@ def both(tmp_path):
     ],
 )
 def test_one_file_holds_both_sides(cli, both, typed):
+    cli("import", "wide.csv", "--outcome", "old", "--success", "1")  # a stored `latest` is no second side
     output = cli("check", *typed.split(), "--success", "1", "--pair-by", "id", code=4).output
     assert "old → new" in output
     assert "p 1e-7" in output

@@ -112,13 +112,14 @@ def compare(
     """
     from rundelta.api.result import analysis_of
     from rundelta.base.settings import as_words
+    from rundelta.readers.columns import names_two_sides
     from rundelta.report.prose.commands import Commands
     from rundelta.store.buckets import bucket_url
     from rundelta.store.catalog import Catalog
 
     options, verb = given(options), "check" if options.get("fail_on") else "compare"
     runs, sides = rd.Store(store), (before or "previous", after or "latest")
-    if are_files(sides, runs):
+    if (before and not after and names_two_sides(options)) or are_files(sides, runs):
         if sides == ("-", "-"):
             raise InputError("standard input can be read only once: give the other side as a file")
         result, named = getattr(rd, verb)(sides[0], after, **options), [sides[0], *filter(None, [after])]
