@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import rundelta as rd
+from rundelta.api.result import content_of
 from rundelta.store.events import append_event
 from tests.artifacts.stores import as_proves, edit_json, reseal, snapshot
 
@@ -29,6 +30,17 @@ def run(store):
     folder = store.root / store.runs()["run_id"][0]
     edit_json(folder / "manifest.json", lambda keys: keys["environment"]["rundelta"].pop("inventory"))
     return folder
+
+
+def test_a_result_of_sampled_axes_is_recomputed_as_its_writer_read_them(tmp_path, monkeypatch):
+    store = rd.Store(tmp_path)
+    for name, shift in ("a", 0.25), ("b", 0.5):
+        x = [*(n + shift for n in range(100)), *[-1.0] * 20]
+        store.add({"x": x, "outcome": [True, False] * 60}, name, axes="x", success=True)
+    saved = content_of(store.compare(bins={}).save())
+    monkeypatch.setattr("rundelta.artifacts.verify.__version__", "9.9.0")
+    monkeypatch.setattr(type(saved), "asked", lambda *_: {})
+    assert store.verify(recompute=True).is_empty()
 
 
 def test_a_sound_store_passes_and_is_left_alone(store, cli):

@@ -63,6 +63,18 @@ def test_only_the_failures_that_an_earlier_import_assigned_are_information(tmp_p
         )
 
 
+def test_a_logs_way_to_fail_can_be_named_on_a_day_when_it_does_not_occur(tmp_path):
+    log, store = tmp_path / "report.json", rd.Store(tmp_path / "runs")
+    log.write_text('{"resolved_ids": ["acme__app-1"], "unresolved_ids": ["acme__app-2"], "error_ids": []}')
+    store.add(log, "a", failures="empty_patch")
+    store.add(log, "b")
+    store.add(log, "c")
+    for result in rd.compare(log, log, failures="empty_patch"), store.compare(failures="empty_patch"):
+        assert dict(result.overall["event", "events_b"].rows()) == {"empty_patch": 0, "resolved": 1}
+    with pytest.raises(rd.InputError, match="empty_pach"):
+        store.compare(failures="empty_pach")
+
+
 def test_a_new_way_to_fail_is_named():
     result = rd.check(run(ok=60, timeout=40), run(ok=60, collided=40), success="ok")
     assert result.passed

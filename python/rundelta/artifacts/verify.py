@@ -167,7 +167,8 @@ def _others(saved: Saved, sides: Sides) -> Iterator[tuple[str, str]]:
         "axes": list(saved.outline.axis_types),
         "events": [event.spelled for event in saved.events if event != ERRORED or errors == "drop"],
     }
-    settings = Settings.of(saved.asked(sides[0][0]) | dict.fromkeys(LAYERED) | same_test)
+    as_stored = {"bins": {}}  # neither Prove nor 0.1 cuts an axis into ranges unasked
+    settings = Settings.of(as_stored | saved.asked(sides[0][0]) | dict.fromkeys(LAYERED) | same_test)
     fresh = orjson.loads(document.to_json(compare(sides, saved.names, settings), full=False))
     due = {key: fresh[key] for key in ("comparison_verdict", "by_event")}
     if not saved.descriptor.rundelta:

@@ -77,14 +77,25 @@ class Choice(NamedTuple):
         return tuple(dict.fromkeys(label for event in self.all_events for label in event.labels))
 
 
-# Version 0.1 declared the ways to fail that it told apart in a log, as if the user had.
-_ASSIGNED = {
-    "import:Inspect": {"incorrect", "partial", "no_answer"},
-    "import:lm-eval": {"incorrect"},
-    "import:SWE-bench": {"unresolved", "empty_patch"},
-    "import:Terminal-Bench": {"unresolved", "agent_timeout"},
-    **{f"import:{harness}": {"fail"} for harness in ("promptfoo", "tau-bench", "tau2-bench")},
+_WAYS_TO_FAIL = {
+    "Inspect": {"incorrect", "partial", "no_answer"},
+    "SWE-bench": {"unresolved", "empty_patch"},
+    "Terminal-Bench": {"unresolved", "agent_timeout"},
+    "JUnit": {"fail", "error", "flaky"},
+    "EvalPlus": {"fail", "fail_plus", "timeout"},
+    "LeRobot": {"failure"},
+    **{harness: {"incorrect"} for harness in ("lm-eval", "HELM", "BFCL")},
+    **{harness: {"fail"} for harness in ("promptfoo", "DeepEval", "tau-bench", "tau2-bench")},
 }
+
+
+def ways_to_fail(*harnesses: str | None) -> set[str]:
+    """The labels that these harnesses' logs can have, so naming one is no slip on a day when none occurs."""
+    return {label for harness in filter(None, harnesses) for label in _WAYS_TO_FAIL.get(harness, ())}
+
+
+def _harness(manifest: Manifest) -> str | None:
+    return manifest.backend.removeprefix("import:") if is_log(manifest) else None
 
 
 def is_log(manifest: Manifest) -> bool:
@@ -100,6 +111,7 @@ def choose(settings: Settings, manifests: Sequence[Manifest], outcomes: Callable
     recorded = [event for run in declared for event in _with_kinds(run.failures, run.successes)]
     kinds = _kinds([*recorded, *asked, *named])
     known = {event.name for event in recorded}.union(*(run.outcomes for run in declared))
+    known |= ways_to_fail(*map(_harness, manifests))
     must_occur = tuple(event.name for event in [*named, *asked] if event.name not in known)
     names = list(dict.fromkeys(event.name for event in named or [*recorded, *asked]))
     if len(names) > MOST_EVENTS:
@@ -128,8 +140,9 @@ def choose(settings: Settings, manifests: Sequence[Manifest], outcomes: Callable
 
 
 def _users_own(manifest: Manifest) -> Declared:
+    """Version 0.1 declared the ways to fail that it told apart in a log, as if the user had."""
     declared = manifest.declared or Declared()
-    assigned = _ASSIGNED.get(manifest.backend, set()).difference(declared.successes)
+    assigned = ways_to_fail(_harness(manifest)).difference(declared.successes)
     version = str((manifest.model_extra or {}).get("produced_by", {}).get("version"))
     if assigned and assigned == set(declared.failures) and version.startswith("0.1."):
         return declared.model_copy(update={"failures": []})

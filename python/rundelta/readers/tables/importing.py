@@ -27,6 +27,7 @@ from rundelta.store.manifest import Kept, Manifest
 from rundelta.store.parts import part_name, read_parts
 from rundelta.store.run import Run
 from rundelta.store.writer import new_run
+from rundelta.summaries.events import ways_to_fail
 from rundelta.summaries.storing import summarise
 
 if TYPE_CHECKING:
@@ -181,7 +182,8 @@ def add(
             if all([draft.settle() for draft in drafts]):  # noqa: C419 (every draft must settle)
                 break
         seen = {label for draft in drafts for label in draft.run.outcomes.counts}
-        require_seen(columns, seen, vocabulary.labels.earlier.values(), inputs[0].origin, alone=True)
+        known = {*vocabulary.labels.earlier.values(), *ways_to_fail(*(one.harness for one in inputs))}
+        require_seen(columns, seen, known, inputs[0].origin, alone=True)
         for draft in drafts:
             draft.require_unique_keys()
             if name is not None:

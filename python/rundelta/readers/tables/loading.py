@@ -26,6 +26,7 @@ from rundelta.readers.tables.outcomes import mark_notes, require_passes
 from rundelta.readers.tables.runs import read_runs, read_two
 from rundelta.store.engine import query, register
 from rundelta.store.manifest import Manifest
+from rundelta.summaries.events import ways_to_fail
 
 _WHOLE = 2**26  # rows of a frame that are read at once
 _PIECE = 2**20  # rows that one of DuckDB's threads scans at a time
@@ -269,6 +270,7 @@ def _only(found: list[_Held]) -> _Held:
 def _require_labels(columns: Columns, *runs: RunBuilder) -> None:
     seen = {label for run in runs for label in run.outcomes.counts}
     origin = " or ".join(dict.fromkeys(run.source.origin for run in runs))
-    require_seen(columns, seen, [], origin, alone=len(runs) == 1)
+    known = ways_to_fail(*(run.source.harness for run in runs))
+    require_seen(columns, seen, known, origin, alone=len(runs) == 1)
     if len(runs) > 1:
         require_passes(origin, *(run.outcomes for run in runs))
