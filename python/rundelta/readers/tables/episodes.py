@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -139,14 +139,10 @@ class RunBuilder:
             connection.execute("SET memory_limit = '400MB'")
             repeats = connection.sql(query("readers/repeated_key", episodes=episodes(connection))).fetchall()
         for config_hash, key in repeats:
-            self.refuse_repeat(self.conditions.table.filter(config_hash=config_hash)["config"][0], key)
-
-    def refuse_repeat(self, config: str, key: object) -> NoReturn:
-        """For a key whose two rows were in different batches."""
-        raise InputError(
-            f"{self.source.origin} has the {self.columns.pair_by!r} key {key} twice "
-            f"in {condition_label(config)}: {REPEATED_KEY}"
-        )
+            where = condition_label(self.conditions.table.filter(config_hash=config_hash)["config"][0])
+            raise InputError(
+                f"{self.source.origin} has the {self.columns.pair_by!r} key {key} twice in {where}: {REPEATED_KEY}"
+            )
 
     def settle(self) -> None:
         """Share what only the whole run shows."""

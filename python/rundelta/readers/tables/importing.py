@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from duckdb import DuckDBPyConnection
+
 from rundelta.base.errors import InputError, StoreError
 from rundelta.readers.columns import Columns, is_finite
 from rundelta.readers.files.table import BATCH_ROWS
@@ -21,7 +23,7 @@ from rundelta.readers.tables.inputs import open_inputs
 from rundelta.readers.tables.parts import Written, kept_columns, write_part
 from rundelta.readers.tables.runs import read_runs
 from rundelta.store.catalog import Catalog, require_free
-from rundelta.store.engine import connect, cursor, query, refusals
+from rundelta.store.engine import cursor, query
 from rundelta.store.locks import naming
 from rundelta.store.manifest import Kept, Manifest
 from rundelta.store.parts import part_name, read_parts
@@ -119,23 +121,12 @@ class _Draft:
         if self.manifest(threshold).model_dump(exclude=aside) != run.manifest.model_dump(exclude=aside):
             return False
         with cursor() as connection:
-            both = self._episodes(), run.relation(connection)
+            both = self.relation(connection), run.relation(connection)
             ours, theirs = (connection.sql(query("verify/content", episodes=one)).fetchall() for one in both)
         return ours == theirs
 
-    def _episodes(self) -> str:
+    def relation(self, connection: DuckDBPyConnection) -> str:
         return read_parts([glob.escape(str(part)) for part in self.parts])
-
-    def require_unique_keys(self) -> None:
-        if not self.run.replicates.may_repeat:
-            return
-        with connect() as connection, refusals():
-            connection.execute("SET memory_limit = '400MB'")
-            repeats = connection.sql(query("readers/repeated_key", episodes=self._episodes())).fetchall()
-        for config_hash, key in repeats:
-            self.run.refuse_repeat(
-                self.run.conditions.table.filter(config_hash=config_hash)["config"][0], key
-            )
 
     def manifest(self, threshold: float | None) -> Manifest:
         manifest = self.run.manifest(threshold).model_copy(update={"run_id": self.id})
@@ -185,7 +176,7 @@ def add(
         known = {*vocabulary.labels.earlier.values(), *ways_to_fail(*(one.harness for one in inputs))}
         require_seen(columns, seen, known, inputs[0].origin, alone=True)
         for draft in drafts:
-            draft.require_unique_keys()
+            draft.run.require_unique_keys(draft.relation)
             if name is not None:
                 draft.run.name = name if len(drafts) == 1 else f"{name}/{draft.run.name}"
         runs = _publish(root, drafts, threshold, {paths: done.result() for paths, done in captures.items()})
