@@ -7,7 +7,7 @@ Only counters do, such as the number of a trial: those are told by their names a
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -257,17 +257,24 @@ def _agrees(column: _Column, conditions: _Cells, finer: _Cells, pairs: _Cells, f
 
 def _without_strangers(sources: Sequence[Source], names: list[str]) -> list[str]:
     """Spare the reading of columns with many values and hardly any in common, such as times and transcripts."""
-    sketches = ", ".join(query("design/sketch", value=value) for value in _values(sources, names))
-    with cursor() as connection:
-        relations = (with_columns(source, connection, names) for source in sources)
-        found = [connection.sql(f"SELECT {sketches} FROM {one}").fetchall()[0] for one in relations]
-
-    def is_stranger(place: int) -> bool:
-        samples = [set(own[place] or ()) for own in found]
-        least = min(map(len, samples))
-        return least >= _SAMPLE and len(samples[0].intersection(*samples)) < least / 5
-
-    return [name for place, name in enumerate(names) if names_things(name) or not is_stranger(place)]
+    samples = {name: list[set[int]]() for name in names if not names_things(name)}
+    for source in sources:
+        if not (asked := list(samples)):
+            return names
+        sketches = ", ".join(query("design/sketch", value=value) for value in _values(sources, asked))
+        with cursor() as connection:
+            found = connection.sql(
+                f"SELECT {sketches} FROM {with_columns(source, connection, asked)}"
+            ).fetchall()
+        samples = {
+            name: [*samples[name], set(sample)]
+            for name, sample in zip(asked, found[0], strict=True)
+            if len(sample or ()) >= _SAMPLE
+        }
+    strangers = {
+        name for name, own in samples.items() if len(set.intersection(*own)) < min(map(len, own)) / 5
+    }
+    return [name for name in names if name not in strangers]
 
 
 def _values(sources: Sequence[Source], names: list[str]) -> list[str]:
@@ -279,19 +286,23 @@ def _read(sources: Sequence[Source], names: list[str]) -> tuple[_Cells, _Cells, 
     """All the rows as one cell, split by outcome, and split by each column. None if a run is empty."""
     types = [{column_type(source, name) for source in sources} for name in names]
     values = [f"{value} AS value_{place}" for place, value in enumerate(_values(sources, names))]
-    frames = [count_values(source, ["outcome", *values], names) for source in sources]
+    frames = [count_values(source, ["hash(outcome) AS ending", *values], names) for source in sources]
     if not all(map(len, frames)):
         return None
     rows = pl.concat(frames)
     run = np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])
     whole = _Cells(np.zeros_like(run), run, rows["episodes"].to_numpy(), len(frames), np.zeros(1, np.int64))
+
+    def split(codes: Ints, values: pl.Series) -> _Cells:
+        return replace(whole, codes=codes, parents=np.zeros(len(values), np.int64))
+
     columns = []
     for place, (name, kinds) in enumerate(zip(names, types, strict=True)):
         codes, found = _encode(rows[f"value_{place}"])
         numbers = found.drop_nulls().to_numpy()
         is_count = kinds <= {"BIGINT", "DOUBLE"} and len(numbers) > 0 and _has_no_gap(numbers)
-        columns.append(_Column(name, whole.split(codes), "VARCHAR" in kinds, is_count))
-    return whole, whole.split(_encode(rows["outcome"])[0]), columns
+        columns.append(_Column(name, split(codes, found), "VARCHAR" in kinds, is_count))
+    return whole, split(*_encode(rows["ending"])), columns
 
 
 def _has_no_gap(numbers: NDArray[np.float64]) -> bool:

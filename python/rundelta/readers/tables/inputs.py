@@ -48,11 +48,12 @@ def open_inputs(source: Any, columns: Columns, origin: str, size: int, *, apart:
     for path in given:
         if path != STDIN and not path.exists():
             raise InputError(f"there is no file {path}: check the path")
-    from rundelta.readers.harness.inputs import log_inputs  # a frame need not pay for the import
-
     paths = [_spooled(sys.stdin) if path == STDIN else path for path in given]
-    if logs := log_inputs(paths, columns, size):
-        return logs
+    if not all(path.suffix.lower() in (".csv", ".tsv", ".parquet") and path.is_file() for path in paths):
+        from rundelta.readers.harness.inputs import log_inputs  # a plain table need not pay for the import
+
+        if logs := log_inputs(paths, columns, size):
+            return logs
     piped = {path for path, typed in zip(paths, given, strict=True) if typed == STDIN}
     if not apart:
         return [_from_files(paths, columns, _run_name(paths[0]), piped)]

@@ -21,7 +21,7 @@ from rundelta.store.schema import EPISODES
 
 _DICTIONARY = ["run_id", "config_hash", "config", "outcome", "horizon", "error", "wall_time", "backend_meta"]
 _NOT_FINITE = r"(?i)^([-+]?inf(inity)?|nan)$"
-_MAYBE_TYPED = rf"(?i)^(-?[0-9]|true$|false$)|{_NOT_FINITE}|{MISSING.pattern}"
+_MAYBE_TYPED = rf"(?i)^(-?[0-9][0-9.e-]*|true|false)$|{_NOT_FINITE}|{MISSING.pattern}"
 
 # What one batch shows of a column. It has no value at all, or only words for none, such as `NA`.
 Seen = KeptType | Literal["empty", "missing"]
