@@ -6,18 +6,43 @@ import tempfile
 from operator import attrgetter
 
 import duckdb
+import numpy as np
+import polars as pl
 
 import rundelta as rd
 from benchmarks import workloads
 from benchmarks.timing import best_of, print_table
 
 LIBRARIES = "import click, duckdb, numpy, orjson, polars, pyarrow, pydantic.main, rich.text, scipy.special"
+EVALCI = """import sys, evalci, pandas
+before, after = (pandas.read_csv(path).set_index("id") for path in sys.argv[1:])
+print(evalci.compare(before["outcome"] == "pass", after["outcome"].reindex(before.index) == "pass"))"""
 
 
 def process(*arguments):
     return best_of(
         lambda: subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True), 7
     )
+
+
+def first_command():
+    """Two files of 500 cases, with the design inferred."""
+    rng, cases = np.random.default_rng(0), range(500)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = f"{folder}/before.csv", f"{folder}/after.csv"
+        for path, rate in zip(paths, (0.8, 0.75), strict=True):
+            columns = {
+                "id": [f"q{case}" for case in cases],
+                "category": [f"topic {case % 5}" for case in cases],
+                "outcome": np.where(rng.random(len(cases)) < rate, "pass", "fail"),
+                "cost_usd": rng.lognormal(-4, 0.5, len(cases)).round(5),
+            }
+            pl.DataFrame(columns).write_csv(path)
+        script = process("-c", EVALCI, *paths)
+        for verb, *options in ["diff"], ["diff", "--measure", "cost_usd:lower"], ["check", "--margin", "0.2"]:
+            seconds = process("-m", "rundelta", verb, *paths, "--success", "pass", *options)
+            task = f"{' '.join([verb, *options])}, two 500-row files"
+            yield task, seconds, "pandas and evalci", seconds / script, "" if options else "≤ 0.5"
 
 
 def commands():
@@ -90,5 +115,5 @@ def comparing(compare, *runs, **options):
 if __name__ == "__main__":
     print_table(
         ["task", "s", "beside", "ratio", "goal"],
-        (row for part in (commands, queries, frames) for row in part()),
+        (row for part in (first_command, commands, queries, frames) for row in part()),
     )

@@ -9,8 +9,8 @@ SELECT
     count(outcome) AS n,
     count_if(COLUMNS('^event_'))::BIGINT,
     -- Over replicates 0 to rows - 1, each once, every hash cancels but the first and the last.
-    bit_xor(xor(hash(replicate_index - 1), hash(replicate_index)))
-        <> xor(hash(-1::BIGINT), hash(rows - 1)) AS may_repeat
+    bit_xor(xor(hash(replicate_index - 1), hash(replicate_index))) <> xor(hash(-1::BIGINT), hash(rows - 1))
+        AND (rows > 1 OR count(replicate_index) = 0) AS may_repeat
 FROM (SELECT *, {{events}} FROM {{episodes}})
 GROUP BY config_hash
 ORDER BY config_hash

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 import polars as pl
@@ -10,14 +10,13 @@ import polars as pl
 from rundelta.base.canonical import digest
 from rundelta.base.errors import InputError, StoreError
 from rundelta.base.text import counted
-from rundelta.evidence.changes import Change, list_changes
-from rundelta.evidence.documents import Document, document_bytes
-from rundelta.evidence.facts import list_facts
 from rundelta.report.picking import in_turns
 from rundelta.store.catalog import Catalog
 from rundelta.store.engine import literal, query
-from rundelta.store.evidence import read_attempts
 from rundelta.store.run import EVIDENCE, Run, fetch
+
+if TYPE_CHECKING:  # the models are slow to import, and most runs have no evidence
+    from rundelta.evidence.documents import Document
 
 MOST_CHANGES = 5
 
@@ -29,6 +28,9 @@ def _view(catalog: Catalog) -> str:
 
 
 def _described(run: Run) -> Iterator[dict[str, Any]]:
+    from rundelta.evidence.documents import document_bytes
+    from rundelta.evidence.facts import list_facts
+
     try:
         found = _documents(run)
     except StoreError as error:
@@ -39,7 +41,9 @@ def _described(run: Run) -> Iterator[dict[str, Any]]:
         yield named | {"facts": list_facts(document)}
 
 
-def _documents(run: Run) -> list[tuple[int, str, Document]]:
+def _documents(run: Run) -> list[tuple[int, str, "Document"]]:
+    from rundelta.store.evidence import read_attempts
+
     return [
         (attempt.number, kind, document)
         for attempt in read_attempts(run.folder)
@@ -50,6 +54,8 @@ def _documents(run: Run) -> list[tuple[int, str, Document]]:
 
 def changes(runs: Sequence[Run]) -> pl.DataFrame:
     """A row per fact of either run. Without runs, everything is unknown."""
+    from rundelta.evidence.changes import Change, list_changes
+
     if len(runs) > 2:
         raise InputError("what else changed is told between two runs: compare one run of each group")
     before, after = [[document for *_, document in _documents(run)] for run in runs] or ([], [])
@@ -68,6 +74,8 @@ def what_else_changed(runs: Sequence[Run]) -> list[tuple[str, str]]:
 
 def change_lines(frame: pl.DataFrame) -> list[tuple[str, str]]:
     """The frame in a few labelled lines. Each kind of fact gets its turn, so that many packages hide no input."""
+    from rundelta.evidence.changes import Change
+
     changed = frame.filter(status="changed")
     shown = changed.filter(in_turns("kind") <= MOST_CHANGES)
     lines = [str(Change(*row)) for row in shown.rows()]
