@@ -13,7 +13,6 @@ from benchmarks import baseline, workloads
 from benchmarks.timing import fresh, print_table
 from rundelta import Store
 
-GOALS = {"small": 1, "medium": 3, "wide": 5, "deep": 20}
 TOLERANCES = {
     "p": 1e-6,
     "q": 1e-6,
@@ -50,48 +49,43 @@ def agreement(mine, theirs):
     for name, tolerance in TOLERANCES.items():
         a, b = (both[column].cast(pl.Float64).to_numpy() for column in (name, f"{name}_theirs"))
         differing |= ~np.isclose(a, b, rtol=0, atol=tolerance, equal_nan=True)
-    return f"{both.height - differing.sum():,} of {mine.height:,}"
+    return f"{both.height - differing.sum():,} of {theirs.height:,}"
 
 
 def measure(name, paired):
     root, repeats = workloads.store(name, paired), {"small": 7, "huge": 1}.get(name, 3)
-    mine = fresh(ours, root, repeats=repeats, keep=our_answers)
-    bare = fresh(floor, root, repeats=repeats).seconds
-    design = f"{name}, {'paired' if paired else 'unpaired'}"
+    cold = fresh(ours, root, repeats=repeats, keep=our_answers)
+    warm = fresh(ours, workloads.summarised(root), repeats=repeats)
+    bare = fresh(floor, root, repeats=min(repeats, 2)).seconds
+    row = f"{name}, {'paired' if paired else 'unpaired'}", cold.seconds, warm.seconds
     if name == "huge":
-        wide = fresh(ours, workloads.store("wide", paired)).seconds
-        return (
-            design,
-            mine.seconds,
-            "",
-            f"{mine.seconds / wide:.1f}× wide",
-            "≤ 12× wide",
-            mine.seconds / bare,
-            mine.peak_mb,
-            "",
-        )
-    theirs = fresh(
-        baseline.compare,
-        root,
-        repeats=1 if name in ("wide", "deep", "200x5000", "lopsided") else repeats,
-        keep=their_answers,
-    )
-    speed, goal = theirs.seconds / mine.seconds, GOALS.get(name, 2)
+        return *row, "", "", "", cold.seconds / bare, cold.peak_mb, ""
+    is_slow = name in ("wide", "deep", "200x5000", "lopsided")
+    theirs = fresh(baseline.compare, root, repeats=1 if is_slow else repeats, keep=their_answers)
+    speeds = theirs.seconds / cold.seconds, theirs.seconds / warm.seconds
     return (
-        design,
-        mine.seconds,
+        *row,
         theirs.seconds,
-        speed,
-        goal,
-        mine.seconds / bare,
-        mine.peak_mb,
-        agreement(mine.value, theirs.value),
+        *speeds,
+        cold.seconds / bare,
+        cold.peak_mb,
+        agreement(cold.value, theirs.value),
     )
 
 
 if __name__ == "__main__":
     print_table(
-        ["workload", "ours, s", "baseline, s", "speed-up", "goal", "× floor", "peak MB", "cells that agree"],
+        [
+            "workload",
+            "cold, s",
+            "summarised, s",
+            "baseline, s",
+            "cold ×",
+            "summarised ×",
+            "× floor",
+            "peak MB",
+            "agree",
+        ],
         (
             measure(name, paired)
             for name in sys.argv[1:] or workloads.WORKLOADS | workloads.UNTUNED

@@ -5,6 +5,7 @@ A known share of conditions gets more timeouts in `after`, and some episodes err
 
 import hashlib
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -97,6 +98,16 @@ def store(name, paired=True):
         write(stage, (WORKLOADS | UNTUNED)[name], paired=paired)
         stage.rename(root)
     return root
+
+
+def summarised(root):
+    """The same store after `rundelta compact`."""
+    from rundelta import Store
+
+    if not (copy := root.with_name(f"{root.name}-summarised")).exists():
+        shutil.copytree(root, copy, copy_function=os.link)
+    Store(copy).compact()
+    return copy
 
 
 def write(root, shape, *, paired=True, changed=0.05, effect=0.7, seed=0):

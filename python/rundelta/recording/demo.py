@@ -19,7 +19,14 @@ _SALT = "demo"  # so that the result is the same everywhere
 
 
 def agent(task: str, tool_failure_rate: float, seed: int, retries: int = 0) -> dict[str, Any]:
-    """One episode. Retrying rescues most tasks, but a payment that seemed to fail may have gone through."""
+    """One episode, which is paid for by the second. A person must finish what it gives up."""
+    episode = _attempt(task, tool_failure_rate, seed, retries)
+    cost = 0.01 * episode["seconds"] + (0.6 if episode["outcome"] == "gave_up" else 0.05)
+    return episode | {"cost_usd": round(cost, 3)}
+
+
+def _attempt(task: str, tool_failure_rate: float, seed: int, retries: int) -> dict[str, Any]:
+    """Retrying rescues most tasks, but a payment that seemed to fail may have gone through."""
     luck, seconds = random.Random(seed), 0.0
     if luck.random() < 0.08:
         return {"outcome": "wrong_answer", "seconds": round(luck.uniform(2, 20), 1)}
@@ -38,7 +45,7 @@ def agent(task: str, tool_failure_rate: float, seed: int, retries: int = 0) -> d
     return {"outcome": "solved", "seconds": round(seconds, 1)}
 
 
-def write_demo(root: Path) -> tuple[Run, Run]:
+def write_demo(root: Path, until_settled: bool = False) -> tuple[Run, Run]:
     """The runs `before` and `after`. Those of an earlier demo are used again, and finished if need be."""
     for run in stored_runs(root):
         if run.name in ("before", "after") and run.manifest.target_id != target_id(agent):
@@ -54,12 +61,11 @@ def write_demo(root: Path) -> tuple[Run, Run]:
         parameters={"retries": 0},
         salt=_SALT,
         failures=["gave_up", "paid_twice", "wrong_answer"],
+        measures="cost_usd:lower",
         time="seconds",
         horizon=_HORIZON,
         resume=True,
         quiet=True,
     )
-    after = sweep(
-        root, agent, name="after", parameters={"retries": 2}, pair_with=before, resume=True, quiet=True
-    )
-    return before, after
+    options: dict[str, Any] = {"resume": True, "quiet": True, "until_settled": until_settled}
+    return before, sweep(root, agent, name="after", parameters={"retries": 2}, pair_with=before, **options)

@@ -58,7 +58,8 @@ def _event_clauses(analysis: Analysis) -> list[str]:
     told = order if len(order) <= MOST_EVENTS else order[: max(loud, 1)]
     places = [_where(analysis, event) for event in told]
     clauses = [  # a place that the event before had too goes without saying
-        _overall(analysis, event) + place * (not place.startswith(", across") or place not in places[:at])
+        _overall(analysis, event)
+        + place * (place not in places[:at] or ", but" in place or place.startswith(", and"))
         for at, (event, place) in enumerate(zip(told, places, strict=True))
     ]
     if rest := order[len(told) :]:
