@@ -1,11 +1,10 @@
 """The keyword options, as editors and type checkers see them. docs/python.md and docs/tables.md explain each."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-Label = str | bool | float
-Labels = Label | Iterable[Label] | None
-Names = str | Iterable[str] | None
+from rundelta.base.column_names import Label, Labels, Names
+
 Sizes = float | str | Mapping[str, float | str] | None
 
 

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import polars as pl
 
-from rundelta.api.options import ColumnOptions, Design, Labels, Names
+from rundelta.api.options import ColumnOptions, Design
 from rundelta.api.tables import one_source, split_options
+from rundelta.base.column_names import Labels, Names
 from rundelta.base.errors import InputError, listing, require_known
 from rundelta.base.forks import NeedsThreads, require_threads
 from rundelta.base.settings import Settings
+from rundelta.base.text import first_few
 from rundelta.store.catalog import Catalog
-from rundelta.store.choosing import Side as Runs
-from rundelta.store.choosing import find_side
+from rundelta.store.choosing import Runs, find_side, members_note
 from rundelta.store.locks import undisturbed
 from rundelta.store.run import Run
 from rundelta.summaries.comparing import Side
@@ -154,10 +155,7 @@ def rank_stored(
             name = name or (side if isinstance(side, str) and len(members) > 1 else None)
             name = name or members[0].name + f" and {len(members) - 1} more" * (len(members) > 1)
             sides.append(Side([Summary(run) for run in members], name))
-            if len(members) > 1 and name != ",".join(run.name for run in members):
-                notes.append(
-                    f"{name} is {', '.join(run.name for run in members[:12])}{', …' * (len(members) > 12)}."
-                )
+            notes += members_note(name, members)
         uses = Counter(run.name for side in sides for run in (member.run for member in side.members))
         if twice := [name for name, count in uses.items() if count > 1]:
             raise InputError(f"{listing(twice)} would be ranked twice: name each run once")
@@ -201,6 +199,6 @@ def _notes(runs: Sequence[Loaded]) -> list[str]:
         for note in dict.fromkeys(run.notes):
             having.setdefault(note, []).append(run.name)
     return [
-        note if len(names) == len(runs) else f"{', '.join(names[:3])}{', …' * (len(names) > 3)}: {note}"
+        note if len(names) == len(runs) else f"{first_few(names, 3)}: {note}"
         for note, names in having.items()
     ]

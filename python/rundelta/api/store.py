@@ -22,8 +22,7 @@ from rundelta.base.urls import with_urls
 from rundelta.report.content import Fresh
 from rundelta.store import buckets, housekeeping
 from rundelta.store.catalog import Catalog, locate
-from rundelta.store.choosing import Reference, find_sides
-from rundelta.store.choosing import Side as Runs
+from rundelta.store.choosing import Reference, Runs, find_sides, members_note
 from rundelta.store.lazy import scan_episodes
 from rundelta.store.locks import undisturbed
 from rundelta.store.run import Run, fetch
@@ -229,11 +228,7 @@ class Store(NeedsThreads):
                 raise StoreError(f"{skipped}: finish it, or name the two runs to check")
             fetch([*first, *second], episodes=False)
             study = study_of(_side(first, before), _side(second, after), settings)
-            notes = [
-                f"{name} is {', '.join(run.name for run in runs[:12])}{', …' * (len(runs) > 12)}."
-                for name, runs in zip(study.names, (first, second), strict=True)
-                if len(runs) > 1 and name != ",".join(run.name for run in runs)
-            ]
+            notes = members_note(study.names[0], first) + members_note(study.names[1], second)
             return Result(Fresh(replace(study, notes=(*notes, *study.notes)), settings))
 
 

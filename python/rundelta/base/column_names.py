@@ -1,4 +1,4 @@
-"""Columns as users name them."""
+"""Columns and labels as users name them."""
 
 import re
 import unicodedata
@@ -8,6 +8,8 @@ from typing import Any
 
 from rundelta.base.canonical import digest
 
+Label = str | bool | float
+Labels = Label | Iterable[Label] | None
 Names = str | Iterable[str] | None
 
 SAME_TWICE = "Both sides are the same run, so nothing can differ."

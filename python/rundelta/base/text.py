@@ -1,7 +1,7 @@
 """Small pieces of prose that messages and reports share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rundelta.base.urls import with_urls
 
@@ -16,3 +16,8 @@ def printable(text: object, spell: Callable[[str], str] = ascii) -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """`1 run`, `1,200 runs`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def first_few(texts: Sequence[str], most: int) -> str:
+    """`a, b, …`."""
+    return ", ".join(texts[:most]) + ", …" * (len(texts) > most)

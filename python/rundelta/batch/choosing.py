@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from rundelta.store.catalog import Catalog
+from rundelta.store.choosing import Reference
 from rundelta.store.run import Run
-
-Reference = str | Run
 
 
 def chosen_runs(catalog: Catalog, named: Sequence[Reference] | None) -> tuple[list[Run], dict[str, str]]:

@@ -18,13 +18,13 @@ from rundelta.base.errors import InputError, RundeltaError, StoreError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.progress import progress
 from rundelta.base.settings import Settings, as_words
-from rundelta.batch.choosing import Reference, chosen_runs
+from rundelta.batch.choosing import chosen_runs
 from rundelta.batch.series import BASELINE, NOT_COMPARED, REFUSED, Columns, Series, Turn
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
 from rundelta.decide.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
-from rundelta.store.choosing import find_side, is_group
+from rundelta.store.choosing import Reference, find_side, is_group
 from rundelta.store.run import Run
 from rundelta.summaries.comparing import SOURCE_FILE, Side, refuse_filter_on, study_of
 from rundelta.summaries.design import arrange

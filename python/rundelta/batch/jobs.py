@@ -8,8 +8,9 @@ from rundelta.artifacts.identity import Sides
 from rundelta.artifacts.reading import Saved, artifact_folders, find_folder
 from rundelta.base.errors import InputError, RundeltaError, StoreError
 from rundelta.base.settings import Settings
-from rundelta.batch.choosing import Reference, chosen_runs
+from rundelta.batch.choosing import chosen_runs
 from rundelta.store.catalog import Catalog
+from rundelta.store.choosing import Reference
 from rundelta.store.run import Run
 
 

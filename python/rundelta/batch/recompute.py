@@ -16,10 +16,10 @@ from rundelta.base.errors import InputError, StoreError, first_line, hides_inter
 from rundelta.base.progress import progress
 from rundelta.base.settings import Settings
 from rundelta.batch import executors, jobs
-from rundelta.batch.choosing import Reference
 from rundelta.batch.jobs import Job, Unfit
 from rundelta.batch.work import FAILED, REFUSED, UP_TO_DATE, Ending, work
 from rundelta.store.catalog import Catalog
+from rundelta.store.choosing import Reference
 from rundelta.store.descriptor import register_writer
 
 COLUMNS = dict.fromkeys(

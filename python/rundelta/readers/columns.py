@@ -1,19 +1,16 @@
 """The options that say what a table's columns mean."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from inspect import signature
 from itertools import combinations, product
 from typing import Any, Literal, Self
 
-from rundelta.base.column_names import Names, listed
+from rundelta.base.column_names import Label, Labels, Names, listed
 from rundelta.base.errors import InputError, listing, require_known
 from rundelta.base.measure_names import parse_measures
-
-Label = str | bool | float
-Labels = Label | Iterable[Label] | None
 
 _SIDED = "outcome", "sheet", "encoding"  # and each key of `choose`: options that take a value for each side
 

@@ -6,7 +6,6 @@ import polars as pl
 from rundelta.base.column_names import salt as salt
 from rundelta.readers.cells import Batch, Ints, encode
 from rundelta.readers.hashes import key_hashes
-from rundelta.stats.arrays.columns import order_of
 
 
 def pair_keys(batch: Batch, name: str) -> tuple[Ints, bool]:
@@ -68,7 +67,8 @@ class Replicates:
         """Number the episodes of each condition from 0."""
         self._grow(conditions)
         sizes = np.bincount(condition, minlength=conditions)
-        order = order_of(condition)
+        # NumPy sorts a short enough type by radix.
+        order = condition.astype(np.min_scalar_type(int(condition.max(initial=0)))).argsort(kind="stable")
         index = np.empty(len(condition), np.int64)
         index[order] = np.arange(len(condition)) + np.repeat(self.next + sizes - sizes.cumsum(), sizes)
         self.next += sizes

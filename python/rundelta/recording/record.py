@@ -12,6 +12,7 @@ from typing import Any, Never, TypedDict
 
 import polars as pl
 
+from rundelta.base.column_names import Labels, Names
 from rundelta.base.errors import InputError, StoreError, listing, require_known
 from rundelta.base.forks import NeedsThreads
 from rundelta.base.secrets import secrets_in, without_secrets
@@ -20,7 +21,7 @@ from rundelta.evidence.fields import UNKNOWN
 from rundelta.evidence.settings import outline
 from rundelta.evidence.watched import Files
 from rundelta.readers import pairing
-from rundelta.readers.columns import Labels, Names, options_of
+from rundelta.readers.columns import options_of
 from rundelta.readers.conditions import Axis
 from rundelta.readers.files import open_frame, reading
 from rundelta.readers.files.records import plain

@@ -17,10 +17,9 @@ from rundelta.evidence.settings import safe
 from rundelta.readers.tables.importing import require_free, stored_runs
 from rundelta.store.appender import Segment
 from rundelta.store.catalog import Catalog
+from rundelta.store.choosing import Reference
 from rundelta.store.evidence import read_attempts
 from rundelta.store.run import Run
-
-Reference = str | Run
 
 
 def own_notes(run: Run | None) -> dict[str, Any]:

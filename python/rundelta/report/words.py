@@ -119,7 +119,7 @@ def kept_apart(
     return [numbered.get(text, found[text]) for text in texts]
 
 
-def shortened(texts: Sequence[str], most: int) -> list[str]:
+def shortened_apart(texts: Sequence[str], most: int) -> list[str]:
     """To about `most` characters, and printable."""
     half = most // 2
     return kept_apart(

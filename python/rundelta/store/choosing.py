@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from rundelta.base.errors import InputError, StoreError, listing
+from rundelta.base.text import first_few
 from rundelta.store.catalog import Catalog
 from rundelta.store.run import Run
 
 Reference = str | Run
-Side = Reference | Sequence[Reference]
+Runs = Reference | Sequence[Reference]
 
 MOST_RUNS = 1_000  # on one side
 _LAST = re.compile(r"last:([1-9][0-9]{0,5})")
 _TAG = re.compile(r"tag:([^=]+)(?:=(.*))?")
 
 
-def is_group(catalog: Catalog, side: Side) -> bool:
+def is_group(catalog: Catalog, side: Runs) -> bool:
     """A run's own name wins over any other reading."""
     if not isinstance(side, str):
         return not isinstance(side, Run)
@@ -26,7 +27,7 @@ def is_group(catalog: Catalog, side: Side) -> bool:
     return bool(is_list or _LAST.fullmatch(side) or _TAG.fullmatch(side) or _matching(catalog, side))
 
 
-def find_side(catalog: Catalog, side: Side, other: Sequence[Run] = ()) -> list[Run]:
+def find_side(catalog: Catalog, side: Runs, other: Sequence[Run] = ()) -> list[Run]:
     """Oldest first. A pattern, a tag or `last:7` takes complete runs only, and none of the `other` side's."""
     if isinstance(side, Run) or (isinstance(side, str) and not is_group(catalog, side)):
         return [catalog.find(side)]
@@ -52,7 +53,7 @@ def find_side(catalog: Catalog, side: Side, other: Sequence[Run] = ()) -> list[R
     return found
 
 
-def find_sides(catalog: Catalog, before: Side, after: Side) -> tuple[list[Run], list[Run]]:
+def find_sides(catalog: Catalog, before: Runs, after: Runs) -> tuple[list[Run], list[Run]]:
     second = find_side(catalog, after)
     first = find_side(catalog, before, second)
     shared = [run.name for run in first if run.id in {one.id for one in second}]
@@ -67,6 +68,12 @@ def find_sides(catalog: Catalog, before: Side, after: Side) -> tuple[list[Run], 
         for run in (run for run in one if run.manifest.own.extends in {run.id for run in other}):
             raise StoreError(f"{run.name!r} extends the other side, and holds its episodes: name another run")
     return first, second
+
+
+def members_note(name: str, runs: Sequence[Run]) -> list[str]:
+    """Which runs a group has, unless its name lists them."""
+    names = [run.name for run in runs]
+    return [f"{name} is {first_few(names, 12)}."] if len(names) > 1 and name != ",".join(names) else []
 
 
 def _described(catalog: Catalog, side: str, other: Sequence[Run]) -> list[Run]:

@@ -24,7 +24,7 @@ _REFUSED = {
 }
 
 
-class Groups(NamedTuple):
+class Grouping(NamedTuple):
     key: str
     labels: list[str]
     member: Ints  # each condition's group
@@ -40,7 +40,7 @@ class Groups(NamedTuple):
         return frame.group_by("group").agg("cells").sort("group")["cells"]
 
 
-def choose_groups(analysis: Analysis) -> tuple[Groups, Part]:
+def choose_groups(analysis: Analysis) -> tuple[Grouping, Part]:
     """The groups, and the report's account of them."""
     configs = json.loads(f"[{analysis.counts.conditions['config'].str.join(',').item()}]")
     ladder, refused = _ladder(analysis, configs), []
@@ -79,17 +79,17 @@ def _next_rung(rest: list[tuple[str, str]]) -> str:
     return rung if rung in later else following[rung]
 
 
-def _groups(analysis: Analysis, key: str, values: list[str]) -> Groups:
+def _groups(analysis: Analysis, key: str, values: list[str]) -> Grouping:
     labels = sorted(set(values))
     if all(_NUMERAL.fullmatch(label) and isfinite(float(label)) for label in labels):
         labels.sort(key=float)
     numbers = {label: number for number, label in enumerate(labels)}
     member = np.array([numbers[value] for value in values])
     (events_a, n_a, _, n_b), settings = analysis.outcomes.shares, analysis.settings
-    return Groups(key, labels, member, group_mde(events_a, n_a, n_b, member, settings.q, settings.power))
+    return Grouping(key, labels, member, group_mde(events_a, n_a, n_b, member, settings.q, settings.power))
 
 
-def _refusal(analysis: Analysis, groups: Groups) -> dict[str, Any] | None:
+def _refusal(analysis: Analysis, groups: Grouping) -> dict[str, Any] | None:
     size, most = len(groups.labels), analysis.settings.max_group_mde
     if len({groups.key in axes for axes in _declared(analysis)}) > 1:
         return {"reason": "not_shared", "detail": "only one of the runs has this axis"}
@@ -109,7 +109,7 @@ def _refusal(analysis: Analysis, groups: Groups) -> dict[str, Any] | None:
     }
 
 
-def _account(analysis: Analysis, groups: Groups, rung: str, refused: list[dict[str, Any]]) -> Part:
+def _account(analysis: Analysis, groups: Grouping, rung: str, refused: list[dict[str, Any]]) -> Part:
     settings, sizes = analysis.settings, groups.total(None)
     hashes = groups.listed(analysis.counts.conditions["config_hash"]).to_list()
     return Part(

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from rundelta import stats
-from rundelta.artifacts.layered.grouping import Groups, choose_groups
+from rundelta.artifacts.layered.grouping import Grouping, choose_groups
 from rundelta.artifacts.part import Part, require_outcomes
 from rundelta.base.arrays import numbers
 from rundelta.base.canonical import canonical_json, digest
@@ -169,7 +169,7 @@ def _unit_rows(analysis: Analysis, units: Units) -> pl.DataFrame:
     return analysis.formal_cells.select("config", "config_hash", "event", **counts)
 
 
-def _fault_lines(analysis: Analysis, units: Units, groups: Groups, tested: Tested, root: Part) -> Part:
+def _fault_lines(analysis: Analysis, units: Units, groups: Grouping, tested: Tested, root: Part) -> Part:
     q, size = analysis.settings.q, len(groups.labels)
     reason = "root_not_rejected" if not root.rejects else "one_group" if size == 1 else None
     if reason:
@@ -190,7 +190,7 @@ def _fault_lines(analysis: Analysis, units: Units, groups: Groups, tested: Teste
     )
 
 
-def _group_rows(analysis: Analysis, units: Units, groups: Groups, tested: Tested) -> pl.DataFrame:
+def _group_rows(analysis: Analysis, units: Units, groups: Grouping, tested: Tested) -> pl.DataFrame:
     def by_event(table: Floats) -> pl.Series:
         columns = {event.name: row for event, row in zip(analysis.outcomes.events, table, strict=True)}
         return pl.DataFrame(columns, nan_to_null=True).to_struct()
@@ -237,7 +237,7 @@ def _agreement(analysis: Analysis) -> str:
     return digest(f'["poisson-prove.agreement/1",[{cells.select(row.str.join(",")).item()}]]')
 
 
-def leaves(analysis: Analysis, groups: Groups, root: Part, fault_lines: Part) -> Part:
+def leaves(analysis: Analysis, groups: Grouping, root: Part, fault_lines: Part) -> Part:
     """Within each group that changed, which cells did."""
     opened = fault_lines.rejected_groups if len(groups.labels) > 1 else groups.labels
     reasons = {
@@ -259,7 +259,7 @@ def leaves(analysis: Analysis, groups: Groups, root: Part, fault_lines: Part) ->
     )
 
 
-def _families(analysis: Analysis, groups: Groups, opened: list[str]) -> pl.DataFrame:
+def _families(analysis: Analysis, groups: Grouping, opened: list[str]) -> pl.DataFrame:
     number = pl.concat([pl.Series(groups.member)] * len(analysis.outcomes.events))
     cells = (
         analysis.formal_cells.select(

@@ -16,6 +16,7 @@ from typing import Any, Never, TypedDict
 
 import polars as pl
 
+from rundelta.base.column_names import Labels, Names
 from rundelta.base.errors import InputError, RundeltaError, listing, require_known
 from rundelta.base.progress import progress
 from rundelta.base.secrets import secrets_in
@@ -25,7 +26,7 @@ from rundelta.evidence import Capture
 from rundelta.evidence.records import MAX_RECORDS
 from rundelta.evidence.subjects import bound_arguments, closure_settings, plain_defaults
 from rundelta.evidence.watched import Files
-from rundelta.readers.columns import Labels, Names, options_of
+from rundelta.readers.columns import options_of
 from rundelta.recording.declarations import MixedOutcomesError, Spellings, positive
 from rundelta.recording.episodes import EpisodeReader
 from rundelta.recording.resuming import (

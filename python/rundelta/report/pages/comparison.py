@@ -16,7 +16,7 @@ from rundelta.report.pages.conditions import LONGEST_VALUE, Table, conditions_ta
 from rundelta.report.pages.lines import Line, leading_lines
 from rundelta.report.pages.templating import render
 from rundelta.report.picking import BAD_NEWS, FLAGGED, POOLED_ENDS, bad_news_first, most_telling
-from rundelta.report.words import Row, shortened
+from rundelta.report.words import Row, shortened_apart
 from rundelta.store.schema import condition_label
 from rundelta.summaries.events import Event
 
@@ -61,7 +61,7 @@ def _page(result: Content, changed: Sequence[tuple[str, str]], place: dict[str, 
         chart for chart in incidence_charts(result) if chart.data["before"][-1] or chart.data["after"][-1]
     ]
     subjects = by_interest(result)
-    names = shortened([subject.event.title for subject in subjects], LONGEST_VALUE)
+    names = shortened_apart([subject.event.title for subject in subjects], LONGEST_VALUE)
     titles = {subject.event.name: name for subject, name in zip(subjects, names, strict=True)}
     panels = [
         _panel(subject, titles[subject.event.name], curves, rank < MOST_DRAWN)
@@ -100,7 +100,7 @@ def _details(result: Content) -> tuple[list[Line], list[Line]]:
 def _findings(result: Content, titles: dict[str, str]) -> list[Row]:
     rows = result.findings.with_columns(**POOLED_ENDS, counted=True).to_dicts()
     of_outcomes = {event.name for event in result.events if event.labels}
-    for row, label in zip(rows, shortened([row["label"] for row in rows], 2000), strict=True):
+    for row, label in zip(rows, shortened_apart([row["label"] for row in rows], 2000), strict=True):
         flipped = row["event"] in of_outcomes
         row["label"], row["about"] = (
             label,
@@ -164,7 +164,7 @@ def _slices(subject: Subject) -> list[Row]:
         ~pl.col("label").is_in(subject.finding_slices["label"].to_list()), maintain_order=True
     )
     texts = (
-        pl.Series(name, shortened(slices[name].fill_null("null").to_list(), LONGEST_VALUE), pl.String)
+        pl.Series(name, shortened_apart(slices[name].fill_null("null").to_list(), LONGEST_VALUE), pl.String)
         for name in ("axis", "value")
     )
     return slices.with_columns(texts).to_dicts()
@@ -188,6 +188,6 @@ def _charts(subject: Subject) -> dict[str, Chart]:
 def _left_out(result: Content) -> Rows:
     rows = result.coverage.filter(~pl.col("comparable"))
     keys, configs, causes = rows.head(MOST_LEFT_OUT)["config_hash", "config", "cause"]
-    labels = shortened([*map(condition_label, configs)], 300)
+    labels = shortened_apart([*map(condition_label, configs)], 300)
     whys = (_CAUSES.get(cause, "not comparable").format(*result.names) for cause in causes)
     return Rows([*zip(keys, labels, whys, strict=True)], rows.height)

@@ -10,7 +10,7 @@ from rundelta.report.charts.subject import as_text, axis_keys, binned, labelled_
 from rundelta.report.content import Content, episodes_command
 from rundelta.report.picking import BAD_NEWS, FLAGGED, bad_news_first, most_telling
 from rundelta.report.prose.details import MOST_NAMED
-from rundelta.report.words import Row, limit, measures, relative, shared_start, shortened, word
+from rundelta.report.words import Row, limit, measures, relative, shared_start, shortened_apart, word
 from rundelta.summaries.events import ERRORED, Event
 from rundelta.summaries.filters import condition_filter
 
@@ -68,7 +68,9 @@ def conditions_table(result: Content, events: list[Event], drawn: list[str]) -> 
         ]
         for event, rows in by_event.items()
     }
-    headings = [" · ".join(shortened([*axes.values()], 30)) or "Condition"] if merged else [*axes.values()]
+    headings = (
+        [" · ".join(shortened_apart([*axes.values()], 30)) or "Condition"] if merged else [*axes.values()]
+    )
     text = orjson.dumps(document).decode().replace("<", "\\u003c")
     return Table(headings, len(places), result.cells.height // len(events), flagged_out, plain, text)
 
@@ -103,7 +105,7 @@ def _labels(conditions: pl.DataFrame, axes: dict[str, str]) -> list[tuple[str, .
     if not axes:
         return [("all episodes",)] * conditions.height
     values = conditions.select(as_text(key, conditions.schema).fill_null("–") for key in axes)
-    return [*zip(*(shortened(column.to_list(), LONGEST_VALUE) for column in values), strict=True)]
+    return [*zip(*(shortened_apart(column.to_list(), LONGEST_VALUE) for column in values), strict=True)]
 
 
 def _in_order(cells: pl.DataFrame, event: Event, axes: dict[str, str]) -> list[Row]:

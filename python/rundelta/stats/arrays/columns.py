@@ -39,11 +39,6 @@ def keep(rows: Array, *arrays: Array) -> list[Array]:
     return [array.take(rows, axis=-1, mode="clip") for array in arrays]  # clipping is quicker than checking
 
 
-def order_of(counts: Array) -> Array:
-    """A stable argsort of counts, which NumPy does by radix in a short enough type."""
-    return counts.astype(np.min_scalar_type(int(counts.max(initial=0)))).argsort(kind="stable")
-
-
 def blocks(heights: Array, cells: int = CELLS) -> Iterator[Array]:
     """The indices of problems, in groups of like height that each fill about one block."""
     if len(heights) * heights.max(initial=0) <= cells:
