@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rundelta.base.array_types import Ints
 from rundelta.base.column_names import name_key as name_key
 from rundelta.base.errors import InputError
 
 Mask = NDArray[np.bool_]
-Ints = NDArray[np.int64]
 
 # How R, pandas, databases and spreadsheets write that a cell has no value.
 MISSING = re.compile(r"(?i)^(nan|na|n/a|null|<na>|#n/a|#(div/0|value|ref|num|null)!|#name\?)$")

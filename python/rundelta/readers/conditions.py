@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Ints
 from rundelta.base.axis_values import Axis, config_texts
-from rundelta.readers.cells import Coded, Ints
+from rundelta.readers.cells import Coded
 from rundelta.readers.hashes import config_hashes
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.store.manifest import AxisType

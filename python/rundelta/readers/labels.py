@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.columns import Columns, listed
+from rundelta.readers.columns import Columns
 
 MOST_LABELS = 1_000
 BINARY = {"true": "1", "false": "0"}

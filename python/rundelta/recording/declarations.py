@@ -7,8 +7,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
+from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError
-from rundelta.readers.columns import Columns, listed
+from rundelta.readers.columns import Columns
 from rundelta.readers.files.records import plain
 from rundelta.readers.labels import MOST_LABELS, Labels, declared_labels, require_one_meaning, tidy
 from rundelta.readers.tables.importing import stored_runs, stored_vocabulary

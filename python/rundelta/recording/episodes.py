@@ -18,11 +18,11 @@ import orjson
 import polars as pl
 from pydantic import BaseModel
 
+from rundelta.base.axis_values import Axis
 from rundelta.base.errors import InputError, first_line, listing
 from rundelta.base.secrets import HIDDEN, fields_of, is_record, is_secret, scrubbed
 from rundelta.readers.cells import Batch, Coded
 from rundelta.readers.columns import Columns
-from rundelta.readers.conditions import Axis
 from rundelta.readers.files.records import plain
 from rundelta.readers.labels import Labels
 from rundelta.readers.tables.outcomes import Outcomes, error_texts

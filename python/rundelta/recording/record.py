@@ -12,6 +12,7 @@ from typing import Any, Never, TypedDict
 
 import polars as pl
 
+from rundelta.base.axis_values import Axis
 from rundelta.base.column_names import Labels, Names
 from rundelta.base.errors import InputError, StoreError, listing, require_known
 from rundelta.base.forks import NeedsThreads
@@ -22,14 +23,12 @@ from rundelta.evidence.settings import outline
 from rundelta.evidence.watched import Files
 from rundelta.readers import pairing
 from rundelta.readers.columns import options_of
-from rundelta.readers.conditions import Axis
 from rundelta.readers.files import open_frame, reading
 from rundelta.readers.files.records import plain
 from rundelta.readers.files.table import BATCH_ROWS
 from rundelta.recording.declarations import Declarations, Spellings, named_parameters, positive
 from rundelta.recording.episodes import EpisodeReader, axis_json, pair_key
 from rundelta.recording.resuming import (
-    Reference,
     caution,
     edits,
     own_notes,
@@ -41,6 +40,7 @@ from rundelta.recording.resuming import (
 from rundelta.recording.sweeping.pool import leave_if_starting_worker
 from rundelta.store.appender import Segment, resuming, starting, stored_episodes
 from rundelta.store.catalog import Catalog
+from rundelta.store.choosing import Reference
 from rundelta.store.evidence import read_attempts
 from rundelta.store.flusher import Row
 from rundelta.store.manifest import Manifest

@@ -14,9 +14,9 @@ from rundelta.base.errors import InputError
 from rundelta.base.text import printable
 from rundelta.evidence import Capture, list_changes
 from rundelta.evidence.settings import safe
-from rundelta.readers.tables.importing import require_free, stored_runs
+from rundelta.readers.tables.importing import stored_runs
 from rundelta.store.appender import Segment
-from rundelta.store.catalog import Catalog
+from rundelta.store.catalog import Catalog, require_free
 from rundelta.store.choosing import Reference
 from rundelta.store.evidence import read_attempts
 from rundelta.store.run import Run

@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rundelta.stats.arrays.arguments import Floats, kernel_settings
+from rundelta.base.array_types import Floats, Ints
+from rundelta.stats.arrays.arguments import kernel_settings
 from rundelta.stats.arrays.columns import blocks
-from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.exact import fisher, mcnemar_p_min, sign_test
 from rundelta.stats.hypergeometric import log_mass, table

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
+from rundelta.base.array_types import Array, Floats
 from rundelta.stats import hypergeometric
-from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, per_distinct
+from rundelta.stats.arrays.arguments import at_most, counts, per_distinct
 from rundelta.stats.arrays.columns import clip, keep
 from rundelta.stats.hypergeometric import STEP, TABULATED, log_mass
 

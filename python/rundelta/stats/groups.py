@@ -7,14 +7,10 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.stats.arrays.ragged import entries
 from rundelta.stats.arrays.segments import Segments, group_sums
-
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 
 _BATCH = 2**16  # episodes at a time
 

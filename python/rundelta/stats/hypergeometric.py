@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.base.array_types import Array, Floats
 from rundelta.stats.arrays.columns import accumulate, blocks, keep, total
 
 STEP = np.array([[-1.0], [-1], [1], [1]])

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, inner_share, per_distinct
+from rundelta.base.array_types import Array, Floats
+from rundelta.stats.arrays.arguments import at_most, counts, inner_share, per_distinct
 from rundelta.stats.arrays.columns import clip, keep
 from rundelta.stats.arrays.roots import Curves, find_root
 

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from rundelta.stats.arrays.arguments import Floats, inner_share, share
+from rundelta.base.array_types import Floats
+from rundelta.stats.arrays.arguments import inner_share, share
 from rundelta.stats.arrays.roots import find_root
 from rundelta.stats.intervals import quantile
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import InputError
-from rundelta.stats.arrays.arguments import Floats, share
+from rundelta.stats.arrays.arguments import share
 
 
 class Adjusted(NamedTuple):

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rundelta.base.array_types import Array, Floats
 from rundelta.stats import hypergeometric
-from rundelta.stats.arrays.arguments import Array, Floats, at_most, counts, per_distinct
+from rundelta.stats.arrays.arguments import at_most, counts, per_distinct
 from rundelta.stats.hypergeometric import log_mass
 
 

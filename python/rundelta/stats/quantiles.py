@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr
 
-from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.base.array_types import Array, Floats, Ints
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.ragged import pool, sort_within, take
 from rundelta.stats.arrays.roots import first_true
 from rundelta.stats.arrays.segments import Segments

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.base.array_types import Array, Floats
 from rundelta.stats.intervals import quantile
 
 FEW_KEYS = 30

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.base.array_types import Floats
 from rundelta.stats.intervals import quantile
 
 

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from rundelta import stats
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.base.array_types import Floats
 
 _SLOT_BITS = 18
 

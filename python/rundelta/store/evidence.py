@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 
 from rundelta.base.durable import write_file
 from rundelta.base.errors import StoreError
+from rundelta.evidence.bounds import MAX_DOCUMENT_BYTES
 from rundelta.evidence.documents import (
-    MAX_DOCUMENT_BYTES,
     ExperimentPlan,
     ExperimentRun,
     plan_bytes,

@@ -196,7 +196,7 @@ def _summary(bundle: "ResultsBundle") -> dict[str, Any]:
 
 
 def _caller_text(bundle: "ResultsBundle") -> str:
-    from rundelta.bundles.table import LAYOUT_KEY
+    from rundelta.bundles.rules import LAYOUT_KEY
 
     caller = {key: value for key, value in bundle.provenance.get("caller", {}).items() if key != LAYOUT_KEY}
     return json.dumps(caller, ensure_ascii=False) if caller else ""

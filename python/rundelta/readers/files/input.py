@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Ints
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import counted
-from rundelta.readers.cells import Batch, Ints, blank, text, throughout
+from rundelta.readers.cells import Batch, blank, text, throughout
 from rundelta.readers.columns import Columns
 from rundelta.readers.files import reading
 from rundelta.readers.files.table import SOURCE_FILE, Table, find_column

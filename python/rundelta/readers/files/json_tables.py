@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import name_key
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.records import as_text, columns_of
 from rundelta.readers.files.table import File, Table, batch_rows, named_among, suffix

@@ -10,9 +10,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from rundelta.base.array_types import Ints
+from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
-from rundelta.readers.cells import MISSING, Ints, Mask, blank, name_key, text, throughout
+from rundelta.readers.cells import MISSING, Mask, blank, text, throughout
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.table import File, Table, named_among
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
+from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import name_key
 from rundelta.readers.columns import Columns
 
 BATCH_ROWS = 250_000

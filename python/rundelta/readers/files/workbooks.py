@@ -13,8 +13,9 @@ from xml.parsers import expat
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Ints
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import Ints, Mask, blank
+from rundelta.readers.cells import Mask, blank
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.sheets import HEADER_WITHIN, Sheet, header_fit
 from rundelta.readers.files.table import File, Table, named_among

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError
 from rundelta.base.measure_names import parse_measures
-from rundelta.readers.columns import Columns, listed
+from rundelta.readers.columns import Columns
 from rundelta.readers.files import open_frame
 from rundelta.readers.files.input import Input
 from rundelta.readers.harness import Log, read_logs

@@ -30,7 +30,6 @@ from rundelta.readers.columns import options_of
 from rundelta.recording.declarations import MixedOutcomesError, Spellings, positive
 from rundelta.recording.episodes import EpisodeReader
 from rundelta.recording.resuming import (
-    Reference,
     caution,
     edits,
     own_notes,
@@ -54,6 +53,7 @@ from rundelta.recording.sweeping.runners import SEED, Finished, Runner, Target, 
 from rundelta.recording.sweeping.settling import Settling, settling_for
 from rundelta.store.appender import Segment, resuming, starting, stored_episodes
 from rundelta.store.catalog import Catalog
+from rundelta.store.choosing import Reference
 from rundelta.store.engine import cursor, query, register
 from rundelta.store.flusher import ROW
 from rundelta.store.run import Run

@@ -5,13 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from rundelta.base.array_types import Array, Floats
 from rundelta.base.errors import InputError
 from rundelta.stats.arrays.distinct import distinct
-
-Array = NDArray[Any]
-Floats = NDArray[np.float64]
 
 MOST_TRIALS = 10**9  # keeps a product of two margins inside int64
 LEAST_ALPHA = 1e-20

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.base.array_types import Array, Floats
 
 CELLS = 2**16  # in a block, so that it stays in the cache
 

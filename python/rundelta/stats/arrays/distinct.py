@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+from rundelta.base.array_types import Ints
 
 
 def distinct(*columns: NDArray[np.integer]) -> tuple[tuple[Ints, ...], Ints]:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Array, Floats, Ints
 from rundelta.stats.arrays.segments import Segments
 
 

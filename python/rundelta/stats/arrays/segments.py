@@ -5,8 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Array, Floats, Ints
 
 _BLOCK = 2**14  # entries at a time, so that a kernel's temporaries stay in the cache
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.base.array_types import Array, Floats
 from rundelta.stats.arrays.columns import accumulate, blocks, clip, total
 
 

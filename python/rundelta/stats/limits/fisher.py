@@ -10,16 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rundelta.stats.arrays.arguments import (
-    LEAST_ALPHA,
-    Array,
-    Floats,
-    at_most,
-    counts,
-    inner_share,
-    per_distinct,
-    share,
-)
+from rundelta.base.array_types import Array, Floats
+from rundelta.stats.arrays.arguments import LEAST_ALPHA, at_most, counts, inner_share, per_distinct, share
 from rundelta.stats.arrays.columns import blocks, clip, keep
 from rundelta.stats.limits import binomial, grid
 from rundelta.stats.limits.fisher_region import Edge, totals_that_matter

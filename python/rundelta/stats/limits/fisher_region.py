@@ -8,9 +8,9 @@ The problems of one design share the `Edge` of the region that is flagged as a r
 import numpy as np
 from scipy.special import ndtri
 
+from rundelta.base.array_types import Array, Floats
 from rundelta.base.errors import InputError
 from rundelta.stats import hypergeometric
-from rundelta.stats.arrays.arguments import Array, Floats
 from rundelta.stats.arrays.columns import CELLS, accumulate, clip
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.hypergeometric import log_mass

@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 from scipy.special import ndtri
 
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.base.array_types import Floats
 from rundelta.stats.arrays.columns import clip
 from rundelta.stats.arrays.roots import Curves
 

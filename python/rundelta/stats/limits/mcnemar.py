@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, gammaln, ndtri
 
+from rundelta.base.array_types import Array, Floats
 from rundelta.stats.arrays.arguments import (
     LEAST_ALPHA,
-    Array,
-    Floats,
     at_most,
     broadcast_shape,
     counts,

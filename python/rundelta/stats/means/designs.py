@@ -10,10 +10,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rundelta.base.array_types import Floats, Ints
 from rundelta.base.errors import InputError
 from rundelta.stats import recurring
-from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.ragged import pool, sort_within, take
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.groups import Groups

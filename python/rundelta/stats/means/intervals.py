@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.base.array_types import Floats
 
 _MANY = 2**12
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr
 
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.base.array_types import Floats
 from rundelta.stats.means.intervals import skewed_reach, student
 from rundelta.stats.means.permutation import least_p
 from rundelta.stats.means.tails import log_choose

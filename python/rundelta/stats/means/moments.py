@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.arrays.segments import Segments
 
 _BLOCK = 2**15  # values at a time, so that the passes over them stay in the cache

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.groups import Groups
 from rundelta.stats.means.tails import Strata, upper_tail

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, ndtr
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.base.array_types import Array, Floats, Ints
 from rundelta.stats.arrays.columns import keep
-from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.ragged import entries, take
 from rundelta.stats.arrays.segments import Segments
 

@@ -13,8 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Array, Floats, Ints
 
 _BATCH = 2**17  # conditions × draws at a time, so that the work stays in the cache
 _AHEAD = 32  # batches in memory at once

@@ -7,9 +7,9 @@ arms invert tabulated distributions with a guide table (Chen and Asau 1974), man
 import numpy as np
 from scipy.special import gammaln
 
+from rundelta.base.array_types import Array, Ints
 from rundelta.base.errors import InputError
-from rundelta.stats.arrays.arguments import MOST_TRIALS, Array
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.stats.arrays.arguments import MOST_TRIALS
 from rundelta.stats.arrays.segments import Segments
 
 _SLOT_BITS, _FINE_BITS = 10, 36  # a uniform's leading bits pick a slot; the rest are drawn only when needed

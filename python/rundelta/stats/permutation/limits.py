@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.limits.grid import STEP, STEPS, last_step
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Array, Ints
 from rundelta.stats.arrays.segments import Segments
 
 _MOST_BITS = 2048  # past this many pairs in a condition, a binomial draw for each kind is quicker

@@ -7,9 +7,10 @@ strata 0…G−1, all used and in any order, and results have one entry per grou
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings
+from rundelta.base.array_types import Array, Floats, Ints
+from rundelta.stats.arrays.arguments import kernel_settings
 from rundelta.stats.arrays.columns import clip, keep
-from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.roots import Curves
 from rundelta.stats.arrays.segments import Segments, group_sums
 from rundelta.stats.hypergeometric import log_mass, table

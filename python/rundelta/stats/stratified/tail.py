@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erfcx
 
-from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.distinct import Ints, distinct
+from rundelta.base.array_types import Floats, Ints
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.hypergeometric import step_up
 from rundelta.stats.stratified.tilt import Tilted, reach, support
 

@@ -10,9 +10,8 @@ from math import comb
 import numpy as np
 from numpy.typing import NDArray
 
-from rundelta.stats.arrays.arguments import Floats
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.arrays.columns import accumulate, blocks, clip
-from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.hypergeometric import log_mass, step_up, table
 
 

@@ -25,8 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.arrays.segments import Segments
 
 

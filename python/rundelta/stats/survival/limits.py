@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, ndtri
 
-from rundelta.stats.arrays.arguments import Array, Floats, kernel_settings, per_distinct
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Array, Floats, Ints
+from rundelta.stats.arrays.arguments import kernel_settings, per_distinct
 from rundelta.stats.arrays.roots import first_true
 from rundelta.stats.limits import grid
 from rundelta.stats.survival import Arm

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import erfc
 
-from rundelta.stats.arrays.arguments import Array, Floats
-from rundelta.stats.arrays.distinct import Ints
+from rundelta.base.array_types import Array, Floats, Ints
 from rundelta.stats.survival import Arm
 
 

@@ -8,9 +8,8 @@ from itertools import count
 
 import numpy as np
 
-from rundelta.stats.arrays.arguments import Array, Floats
+from rundelta.base.array_types import Array, Floats, Ints
 from rundelta.stats.arrays.columns import clip, keep
-from rundelta.stats.arrays.distinct import Ints
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.survival import Arm
 
