@@ -6,7 +6,7 @@ import pytest
 
 import rundelta as rd
 from rundelta.api.result import content_of
-from tests.pages.results import from_counts
+from tests.report.results import from_counts
 
 
 def run(**tasks):

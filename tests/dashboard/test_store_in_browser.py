@@ -1,7 +1,7 @@
 """A store's own pages in a real browser."""
 
 from rundelta import dashboard
-from tests.pages.serving import running
+from tests.dashboard.serving import running
 
 
 def test_a_turn_leads_to_its_comparison(page, store):

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from rundelta.dashboard.server import Server
-from tests.pages.results import add_run
-from tests.pages.serving import running
+from tests.dashboard.serving import running
+from tests.report.results import add_run
 from tests.waiting import PATIENCE
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.pages.results import RANGES, slipping
+from tests.report.results import RANGES, slipping
 from tests.waiting import PATIENCE, wait_until
 
 _PREFERENCES = {

@@ -13,7 +13,7 @@ from rundelta.report.charts import charts_of, history_chart
 from rundelta.report.charts.scale import Scale
 from rundelta.store.schema import condition_label
 from tests.artifacts.stores import as_proves
-from tests.pages.results import HOSTILE, RANGES, add_run, from_counts, hostile_store, plain_store, slipping
+from tests.report.results import HOSTILE, RANGES, add_run, from_counts, hostile_store, plain_store, slipping
 from tests.stores import episodes, failing, write_run
 
 KINDS = ("overall", "heatmap", "differences", "limits")

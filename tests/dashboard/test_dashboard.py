@@ -13,7 +13,7 @@ import rundelta as rd
 from rundelta import dashboard
 from rundelta.dashboard import history, runs
 from rundelta.store.events import append_event
-from tests.pages.results import add_run
+from tests.report.results import add_run
 from tests.stores import episodes, failing, snapshot, write_part, write_run
 
 
@@ -152,7 +152,7 @@ def test_a_refresh_that_fails_only_says_so_and_a_lost_state_is_rebuilt(store, ca
 def test_processes_refresh_together(store):
     ui = dashboard.build(store.root).parent
     code = (
-        "import pathlib, sys; from rundelta import dashboard; from tests.pages.results import add_run;"
+        "import pathlib, sys; from rundelta import dashboard; from tests.report.results import add_run;"
         "root = pathlib.Path(sys.argv[1]); add_run(root / '..' / 'new', sys.argv[2]).rename(root / sys.argv[2]);"
         "dashboard.refresh(root)"
     )

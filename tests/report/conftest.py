@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.pages.results import plain_store
+from tests.report.results import plain_store
 from tests.waiting import PATIENCE
 
 _OFFLINE = [

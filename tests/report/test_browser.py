@@ -10,7 +10,8 @@ import pytest
 
 import rundelta as rd
 from rundelta import dashboard
-from tests.pages.results import (
+from tests.dashboard.serving import running
+from tests.report.results import (
     HOSTILE,
     RANGES,
     add_run,
@@ -20,7 +21,6 @@ from tests.pages.results import (
     plain_store,
     slipping,
 )
-from tests.pages.serving import running
 
 CONDITIONS = "[data-table=conditions]:visible"
 _STRAY_TEXT = """() => [...document.querySelectorAll("svg.rd-chart text")].filter((text) => {

@@ -13,7 +13,7 @@ import pytest
 import rundelta as rd
 from benchmarks.simulation import World
 
-PAGE = (Path(__file__).parents[3] / "docs" / "ci.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs" / "ci.md").read_text()
 
 
 EVALUATE = """

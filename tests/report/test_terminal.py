@@ -6,7 +6,7 @@ import rundelta as rd
 from rundelta.api.result import content_of
 from rundelta.report.terminal import columns_that_fit, labelled
 from rundelta.report.text import report
-from tests.pages.results import from_counts, plain_store
+from tests.report.results import from_counts, plain_store
 
 LONG = "a task with a name that is much longer than its column"
 

@@ -1,0 +1,3 @@
+from tests.report.conftest import browser, page, store
+
+__all__ = ["browser", "page", "store"]
