@@ -18,6 +18,8 @@ import polars as pl
 from scipy.special import ndtri, stdtr
 
 import rundelta as rd
+import rundelta.api.store
+import rundelta.measures.mean
 from benchmarks import workloads
 from benchmarks.timing import fresh, print_table
 from rundelta.api.result import content_of
@@ -184,7 +186,7 @@ SIMULATIONS = {
 
 
 def with_numbers(name, paired, layout):
-    """A workload with a cost and a token count, in `meta` alone or, as we write them, in columns too."""
+    """A workload with a cost and a token count, in `meta` alone, in `columns` too, or `summarised` as well."""
     plain = workloads.store(name, paired)
     root = plain.with_name(f"{plain.name}-{layout}")
     if root.exists():
@@ -207,6 +209,8 @@ def with_numbers(name, paired, layout):
         path.write_text(
             json.dumps(json.loads(path.read_text()) | {"environment": {"rundelta": {"kept": kept}}})
         )
+    if layout == "summarised":
+        rd.Store(stage).compact()
     return stage.rename(root)
 
 
@@ -224,7 +228,10 @@ def speed():
 
     print_table(
         ["workload", "numbers in", "outcomes, s", "with two means, s", "times (at most 2)", "peak MB"],
-        (row(*case) for case in product(["medium", "wide"], [True, False], ["columns", "meta"])),
+        (
+            row(*case)
+            for case in product(["medium", "wide"], [True, False], ["columns", "meta", "summarised"])
+        ),
     )
 
 

@@ -213,12 +213,16 @@ def read_batches(study: Study, run: Source, columns: Sequence[str]) -> Generator
     """`condition`, `key`, `kept_0` and so on, and any `cluster`, of the episodes that did not error."""
     kept, found = _spelled(run, columns)
     both = "{1}::DOUBLE AS number_{0}, if(number_{0} IS NULL, trim({2}::VARCHAR), NULL) AS text_{0}"
-    numbers = ", ".join(both.format(at, *spelled) for at, spelled in enumerate(found))
-    selected = [query("summaries/as_number", at=at) for at in range(len(columns))]
+    numbers = ", ".join(both.format(at, *one) for at, one in enumerate(found))
+    spelled = [at for at, (_, text) in enumerate(found) if text != "NULL"]
+    selected = [
+        query("summaries/as_number", at=at) if at in spelled else f"number_{at} AS kept_{at}"
+        for at in range(len(columns))
+    ]
     if study.cluster:
         selected.append(f"kept_{len(kept)}::VARCHAR AS cluster")
         kept.append(study.cluster)
-    texts, strays = [f"stray_{at}" for at in range(len(columns))], []
+    texts, strays = {f"stray_{at}": at for at in spelled}, []
     with cursor() as connection:
         text = query(
             "summaries/numbers",
@@ -228,7 +232,7 @@ def read_batches(study: Study, run: Source, columns: Sequence[str]) -> Generator
             conditions=register(connection, study.counts.conditions[["config_hash"]].with_row_index()),
         )
         for batch in map(pl.DataFrame, connection.sql(text).to_arrow_reader(_BATCH)):
-            strays += [(at, stray) for at, name in enumerate(texts) if (stray := batch[name].min())]
+            strays += [(at, stray) for name, at in texts.items() if (stray := batch[name].min())]
             yield batch.drop(texts)
     if strays:
         at, stray = min(strays)
