@@ -9,7 +9,11 @@ from rundelta.base.version import __version__
 
 if TYPE_CHECKING:
     from rundelta import bundles, evidence, expr, stats
-    from rundelta.api import Ranking, Result, Store, check, compare, compare_counts, plan, rank
+    from rundelta.api.plan import plan
+    from rundelta.api.rank import Ranking, rank
+    from rundelta.api.result import Result
+    from rundelta.api.store import Store
+    from rundelta.api.tables import check, compare, compare_counts
 
 __all__ = [
     "InputError",
@@ -31,15 +35,19 @@ __all__ = [
 ]
 
 _MODULES = ("bundles", "evidence", "expr", "stats")
+_API = {
+    **{"plan": "plan", "rank": "rank", "Ranking": "rank", "Result": "result", "Store": "store"},
+    **dict.fromkeys(("check", "compare", "compare_counts"), "tables"),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Load the engines on first use, so that `import rundelta` and `--help` cost nothing."""
     if name in _MODULES:
         return import_module(f"rundelta.{name}")
-    if name in __all__:
+    if name in _API:
         require_threads()
-        return getattr(import_module("rundelta.api"), name)
+        return getattr(import_module(f"rundelta.api.{_API[name]}"), name)
     raise AttributeError(f"module 'rundelta' has no attribute {name!r}")
 
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from pydantic_core import to_json
 
-from rundelta.api import Result, check
 from rundelta.api.options import FailOn, TableOptions
+from rundelta.api.result import Result
+from rundelta.api.tables import check
 from rundelta.base.errors import InputError
 from rundelta.decide.gate import INCONCLUSIVE
 from rundelta.readers.harness.inspect_ai import RULE

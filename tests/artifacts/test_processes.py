@@ -10,7 +10,7 @@ from tests.waiting import PATIENCE
 PRELUDE = """
 import os, signal, sys
 import rundelta as rd
-import rundelta.artifacts.saving as saving, rundelta.store.descriptor as descriptor, rundelta.api, pyarrow.parquet
+import rundelta.artifacts.saving as saving, rundelta.store.descriptor as descriptor, rundelta.api.store, pyarrow.parquet
 from rundelta.api.result import content_of
 
 store = rd.Store(sys.argv[1])

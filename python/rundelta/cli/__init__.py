@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import os
 import sys
 import traceback
 import warnings
@@ -84,8 +85,9 @@ class Commands(click.Group):
     def __call__(self, *args: Any, **options: Any) -> Any:
         outlast_readers()
         if not args and _BRIEF.intersection(sys.argv[1:2]):
-            gc.set_threshold(100_000)
+            gc.set_threshold(1_000_000)
             atexit.register(gc.freeze)
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin
         return super().__call__(*args, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

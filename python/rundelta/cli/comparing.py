@@ -25,7 +25,7 @@ from rundelta.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from rundelta.api import Result
+    from rundelta.api.result import Result
 
 two_runs = together(
     click.argument("before", required=False),

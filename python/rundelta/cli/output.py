@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
     from rich.text import Text
 
-    from rundelta.api import Result
+    from rundelta.api.result import Result
 
 WIDEST = 120
 

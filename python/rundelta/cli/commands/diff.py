@@ -10,7 +10,7 @@ from rundelta.cli.helping import Sectioned
 from rundelta.cli.options import layered_options
 
 if TYPE_CHECKING:
-    from rundelta.api import Result
+    from rundelta.api.result import Result
 
 
 @click.command("diff", cls=Sectioned)
