@@ -11,7 +11,7 @@ from rundelta.base.settings import Settings
 from rundelta.report.content import Fresh
 from rundelta.summaries.counts import Arm, Counts
 from rundelta.summaries.events import Choice, Event
-from rundelta.summaries.pairs import Masks, Side
+from rundelta.summaries.pairs import Blocks, Masks
 from rundelta.summaries.study import Study
 
 EVENTS = Event("pass", "success"), Event("crash", "failure"), Event("timeout", "failure")
@@ -143,7 +143,7 @@ class World:
             padded[..., : self.replicates] = flags
             return np.packbits(padded, axis=-1, bitorder="little").view("<u8").reshape(*flags.shape[:-2], -1)
 
-        a, b = (Side(ran, ran, events) for ran, events in zip(bits(self.present), bits(hits), strict=True))
+        a, b = (Blocks(ran, ran, events) for ran, events in zip(bits(self.present), bits(hits), strict=True))
         return Masks(self.conditions, *np.divmod(np.arange(self.conditions * blocks), blocks), a, b)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from rundelta.api.options import FailOn, SettingOptions, TableOptions
 from rundelta.api.result import Result
+from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.errors import InputError, require_known
 from rundelta.base.forks import require_threads
 from rundelta.base.settings import Settings
@@ -17,7 +18,7 @@ from rundelta.base.threads import side_by_side
 from rundelta.report.content import Fresh
 from rundelta.store.engine import shared_database
 from rundelta.store.run import Source
-from rundelta.summaries.comparing import SOURCE_FILE, Side, study_of
+from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.study import Study
 from rundelta.summaries.table import count_columns, count_table
 

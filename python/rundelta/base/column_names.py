@@ -12,6 +12,7 @@ Label = str | bool | float
 Labels = Label | Iterable[Label] | None
 Names = str | Iterable[str] | None
 
+SOURCE_FILE = "source_file"  # the column that tells apart the files of one source
 SAME_TWICE = "Both sides are the same run, so nothing can differ."
 REPEATED_KEY = "add the axis that tells them apart, or leave out --pair-by"
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rundelta.base.column_names import listed, name_key
+from rundelta.base.column_names import SOURCE_FILE, listed, name_key
 from rundelta.base.errors import InputError, RundeltaError, StoreError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.progress import progress
@@ -26,7 +26,7 @@ from rundelta.decide.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
 from rundelta.store.choosing import Reference, find_side, is_group
 from rundelta.store.run import Run
-from rundelta.summaries.comparing import SOURCE_FILE, Side, refuse_filter_on, study_of
+from rundelta.summaries.comparing import Side, refuse_filter_on, study_of
 from rundelta.summaries.design import arrange
 from rundelta.summaries.early_logs import by_ids
 from rundelta.summaries.events import is_log

@@ -98,10 +98,10 @@ def _commands(run: Run) -> dict[str, str | None]:
     """That list its errors, and that go on with it."""
     errors = f"SELECT error, count(*) FROM episodes WHERE run_id = {literal(run.id)} AND outcome IS NULL GROUP BY ALL"
     quoted = f'"{errors}"' if _PLAIN_ID.fullmatch(run.id) else shlex.quote(errors)
-    notes, resume = run.manifest.own.model_extra or {}, None
-    if notes.get("written_by") == "record":
+    writer, resume = run.manifest.own.written_by, None
+    if writer == "record":
         resume = f"store.record({run.name!r}, ..., resume=True)"
-    elif notes.get("written_by") == "sweep":
+    elif writer == "sweep":
         resume = f"rundelta sweep MODULE:FUNCTION --resume {shlex.quote(run.name)}"
     return {"errors": f"rundelta sql {quoted}", "resume": resume}
 

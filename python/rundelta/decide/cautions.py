@@ -5,9 +5,9 @@ from functools import partial
 from statistics import NormalDist
 from typing import ClassVar, Protocol
 
+from rundelta.base.array_types import Floats
 from rundelta.measures.measure import Interval, Measure
 from rundelta.stats.groups import Groups
-from rundelta.summaries.counts import Floats
 
 At = Callable[[float], Interval]  # an interval, from its level
 normal_score = NormalDist().inv_cdf

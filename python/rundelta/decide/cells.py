@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.decide.cautions import Caution, cautious_interval, cautious_p
 from rundelta.measures.measure import Interval, Limits, Measure, Scores, Test
 from rundelta.stats.groups import Groups
-from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.events import Event, direction
 
 UNTESTED = Test(np.array(np.nan), np.array(0.0), np.array(1.0))

@@ -4,6 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.errors import InputError
 from rundelta.decide.cautions import At, normal_score
 from rundelta.measures.measure import Interval, Measure
@@ -11,7 +12,6 @@ from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
 from rundelta.stats.clusters import Spread, deflated, dispersion, spread
 from rundelta.stats.groups import Groups
-from rundelta.summaries.counts import Bools, Floats, Ints
 
 MOST_WORK = 2 * 10**8  # clusters times tests
 _AT_ONCE = 2**20

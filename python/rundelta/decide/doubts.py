@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from rundelta.base.array_types import Floats
 from rundelta.decide import caveats
 from rundelta.decide.gate import Gate
 from rundelta.decide.levels import Levels
@@ -11,7 +12,6 @@ from rundelta.decide.looks import Looks
 from rundelta.decide.verdict import loss_if_missing, untested_change
 from rundelta.stats.clusters import Spread
 from rundelta.store.run import Run, Source
-from rundelta.summaries.counts import Floats
 from rundelta.summaries.study import Study
 
 CLEARLY = 0.01
@@ -41,7 +41,7 @@ class Doubt(NamedTuple):
 
 
 def _is_shard(run: Source) -> bool:
-    return bool((run.manifest.own.model_extra or {}).get("shard"))
+    return bool(run.manifest.own.shard)
 
 
 def gaps(study: Study, levels: Levels, margins: Floats, looks: Looks | None) -> Iterator[Doubt]:

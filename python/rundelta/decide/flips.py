@@ -5,13 +5,13 @@ from functools import cached_property, partial
 
 import polars as pl
 
+from rundelta.base.array_types import Bools, Ints
 from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.decide.analysis import Analysis
 from rundelta.measures.rate import McNemar, Rate
 from rundelta.store.axes import column_names
 from rundelta.store.schema import axis_label
-from rundelta.summaries.counts import Bools, Ints
 from rundelta.summaries.episodes import kept_names, side_by_side
 from rundelta.summaries.filters import Filter, Where
 from rundelta.summaries.summary import ends_in, is_weighted

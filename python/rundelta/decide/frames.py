@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rundelta.base.array_types import Bools, Floats
 from rundelta.base.arrays import labelled, numbers
 from rundelta.base.threads import side_by_side
 from rundelta.decide.cells import Cells
@@ -19,7 +20,7 @@ from rundelta.stats.groups import Groups
 from rundelta.stats.limits.grid import last_step
 from rundelta.stats.stratified import sample_test
 from rundelta.store.schema import condition_label
-from rundelta.summaries.counts import Bools, Counts, Floats
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.events import Event
 from rundelta.summaries.filters import condition_filter
 

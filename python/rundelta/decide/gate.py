@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
+from rundelta.base.array_types import Bools, Floats
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import Settings
 from rundelta.decide.cells import Cells
 from rundelta.decide.levels import Levels, Pooled
 from rundelta.decide.rule import Rule
 from rundelta.decide.verdict import overall_bounds, worst_bounds
-from rundelta.summaries.counts import Bools, Counts, Floats
+from rundelta.summaries.counts import Counts
 
 PASSED, FAILED, INCONCLUSIVE = "passed", "failed", "inconclusive"
 EXIT_CODES = {PASSED: 0, FAILED: 4, INCONCLUSIVE: 5}

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats
 from rundelta.decide.cautions import cautious_interval, cautious_p
 from rundelta.decide.cells import UNTESTED, Cells, spread
 from rundelta.decide.slices import Slices
@@ -16,7 +17,7 @@ from rundelta.measures.measure import Interval, Measure, Test
 from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
 from rundelta.stats.multiplicity import weighted_holm
-from rundelta.summaries.counts import Bools, Counts, Floats
+from rundelta.summaries.counts import Counts
 
 LEVEL = 0.95  # of overall and slice intervals
 SMALL_SHARE = 0.2  # of q, for conditions so small that only their margins let any count

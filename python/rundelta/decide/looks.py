@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import InputError
 from rundelta.base.settings import Settings
 from rundelta.decide.cautions import At, normal_score
@@ -15,7 +16,6 @@ from rundelta.measures.measure import Interval, Measure
 from rundelta.stats.groups import Groups
 from rundelta.stats.looks import Budgeted, Early, Look, OpenEnded, information_share
 from rundelta.store.run import Source
-from rundelta.summaries.counts import Floats
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import Summary
 
@@ -136,7 +136,7 @@ def stops(budget: int, rounds: int) -> list[int]:
 
 
 def _in_first_round(run: Source) -> bool:
-    conditions = ((run.manifest.environment.model_extra or {}).get("sweep") or {}).get("configs") or ()
+    conditions = run.manifest.sweep.get("configs") or ()
     return _is_partial(run) and bool(conditions) and _episodes(run) < len(conditions)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats
 from rundelta.base.errors import InputError
 from rundelta.decide.clusters import Clusters
 from rundelta.measures.standings import Batch, Standing, standings
 from rundelta.stats.clusters import LEAST_FREEDOM, Spread
-from rundelta.summaries.counts import Bools, Floats
 from rundelta.summaries.entrants import Entrants
 
 

@@ -8,6 +8,7 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import whole_between
 from rundelta.decide.analysis import Analysis
@@ -16,7 +17,6 @@ from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import FAILED, INCONCLUSIVE, PASSED, Gate
 from rundelta.decide.levels import LEVEL
 from rundelta.stats.arrays.arguments import MOST_TRIALS
-from rundelta.summaries.counts import Bools, Floats, Ints
 
 CONFIRMED, CLEARED, OPEN = "confirmed", "cleared", "open"
 REPLICATES = "replicates"  # the column that a sweep reads

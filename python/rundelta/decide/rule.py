@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import DEFAULT_MARGIN, Settings, Size, Sizes
 from rundelta.decide.levels import Levels
-from rundelta.summaries.counts import Floats
 from rundelta.summaries.events import Event
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.groups import Groups
 from rundelta.store.engine import plain_identifier
-from rundelta.summaries.counts import Floats, Ints
 from rundelta.summaries.inference import names_things
 
 SCHEMA = {"axis": pl.String, "value": pl.String, "conditions": pl.Int64}

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, betaln, stdtr, stdtrit
 
+from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.clusters import LEAST_FREEDOM
 from rundelta.stats.groups import Groups
-from rundelta.summaries.counts import Floats, Ints
 
 MOST_POOLED = LEAST_FREEDOM + 1  # runs, that leave their spread too little freedom once there is a turn
 # A few runs with several turns hardly show their spread. A turn may then rest on its being no wider than this share

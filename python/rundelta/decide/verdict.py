@@ -4,10 +4,10 @@ from math import inf
 
 import numpy as np
 
+from rundelta.base.array_types import Floats
 from rundelta.decide.cautions import normal_score
 from rundelta.decide.cells import NO_CHANGE, TOO_SMALL, one_word, words_of
 from rundelta.decide.levels import Levels
-from rundelta.summaries.counts import Floats
 from rundelta.summaries.events import ERRORED
 from rundelta.summaries.pairs import Z_95
 

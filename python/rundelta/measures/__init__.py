@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from rundelta.base.array_types import Bools
 from rundelta.base.errors import InputError
 from rundelta.base.measure_names import MeasureName
 from rundelta.base.settings import Settings
 from rundelta.measures.measure import Measure
 from rundelta.measures.rate import Fisher, McNemar, Rate
-from rundelta.summaries.counts import Bools, Counts
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.events import Event
 from rundelta.summaries.study import Study, require_timed
 

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from rundelta.base.array_types import Floats
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.number import Change, Number
 from rundelta.stats import means
 from rundelta.stats.groups import Groups
 from rundelta.summaries.clusters import Totals
-from rundelta.summaries.counts import Floats
 
 
 class Mean(Number):

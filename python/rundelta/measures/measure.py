@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
 from rundelta.summaries.clusters import Totals
-from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.events import Event
 
 Interval = tuple[Floats, Floats]

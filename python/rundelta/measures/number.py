@@ -4,10 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
+from rundelta.base.array_types import Bools, Floats
 from rundelta.measures.measure import Columns, Interval, Measure
 from rundelta.stats import means, quantiles
 from rundelta.stats.groups import Groups
-from rundelta.summaries.counts import Bools, Floats
 from rundelta.summaries.events import Event
 from rundelta.summaries.numbers import Numbers
 

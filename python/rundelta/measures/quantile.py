@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.number import Change, Number
 from rundelta.stats import means, stratified
@@ -12,7 +13,6 @@ from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
 from rundelta.stats.quantiles import Quantiles
 from rundelta.summaries.clusters import Totals
-from rundelta.summaries.counts import Bools, Floats
 from rundelta.summaries.events import Event
 from rundelta.summaries.numbers import Numbers
 

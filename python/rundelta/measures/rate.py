@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rundelta import stats
+from rundelta.base.array_types import Floats, Ints
 from rundelta.base.arrays import labelled
 from rundelta.measures.measure import Columns, Interval, Limits, Measure, Scores, Test
 from rundelta.stats import stratified
@@ -15,7 +16,7 @@ from rundelta.stats.groups import Groups
 from rundelta.stats.relative import relative_interval
 from rundelta.stats.survival import Incidence, incidence
 from rundelta.summaries.clusters import Totals, outcome_totals
-from rundelta.summaries.counts import Counts, Floats, Ints
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.pairs import Pairs
 from rundelta.summaries.study import Study
 from rundelta.summaries.times import LifeTable, life_table

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.errors import InputError
 from rundelta.base.measure_names import MeasureName
 from rundelta.measures import of_column
@@ -25,11 +26,11 @@ from rundelta.stats.means.intervals import Estimate, interval
 from rundelta.stats.means.moments import moments
 from rundelta.stats.quantiles import Quantiles
 from rundelta.summaries.clusters import Totals, joined
-from rundelta.summaries.counts import Arm, Bools, Counts, Floats, Ints
+from rundelta.summaries.counts import Arm, Counts
 from rundelta.summaries.entrants import Entrants, Matched
 from rundelta.summaries.events import Event
 from rundelta.summaries.numbers import Numbers, Slots
-from rundelta.summaries.pairs import Masks, Side
+from rundelta.summaries.pairs import Blocks, Masks
 
 LEVEL = 0.95
 _AT_ONCE = 2**18  # conditions, blocks or values of the pairs in one batch
@@ -158,7 +159,7 @@ class Outcome(Standing):
         conditions = len(self.weights) if self.entrants.study.cluster else 1
         present, ended, events = matched.bits
         a, b = (
-            Side(present[at].ravel(), ended[at].ravel(), events[self.own, at].reshape(1, -1))
+            Blocks(present[at].ravel(), ended[at].ravel(), events[self.own, at].reshape(1, -1))
             for at in (np.searchsorted(matched.members, runs) for runs in (before, after))
         )
         condition = _end_to_end(matched.condition * (conditions > 1), conditions, len(before))
@@ -268,7 +269,7 @@ def _as_pairs(entrants: Entrants) -> Matched:
         spare = [(0, 0)] * (counts.ndim - 1) + [(0, blocks * 64 - counts.shape[-1])]
         return np.packbits(np.pad(counts > 0, spare), axis=-1).view(np.uint64)
 
-    bits = Side(packed(arms.rows), packed(arms.n), packed(arms.events))
+    bits = Blocks(packed(arms.rows), packed(arms.n), packed(arms.events))
     return Matched(
         entrants.study, np.arange(len(arms.n)), np.zeros(blocks, np.int64), np.arange(blocks), bits
     )

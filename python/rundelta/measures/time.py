@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from rundelta import stats
+from rundelta.base.array_types import Floats, Ints
 from rundelta.base.arrays import labelled
 from rundelta.measures.measure import Columns, Limits, Scores, Test
 from rundelta.measures.rate import Fisher
@@ -14,7 +15,7 @@ from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
 from rundelta.stats.survival import logrank
 from rundelta.stats.survival.limits import logrank_mde
-from rundelta.summaries.counts import Counts, Floats, Ints
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.study import Study
 from rundelta.summaries.times import outcomes_by_condition
 

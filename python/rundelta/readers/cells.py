@@ -12,11 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rundelta.base.array_types import Ints
-from rundelta.base.column_names import name_key as name_key
+from rundelta.base.array_types import Bools, Ints
 from rundelta.base.errors import InputError
-
-Mask = NDArray[np.bool_]
 
 # How R, pandas, databases and spreadsheets write that a cell has no value.
 MISSING = re.compile(r"(?i)^(nan|na|n/a|null|<na>|#n/a|#(div/0|value|ref|num|null)!|#name\?)$")
@@ -77,7 +74,7 @@ def padded(column: pl.Series) -> list[str]:
     )
 
 
-def blank(column: pl.Series) -> Mask:
+def blank(column: pl.Series) -> Bools:
     """The cells that `text` makes null, found without spelling the others."""
     column = nameless(column)
     if column.dtype == pl.String:
@@ -93,7 +90,7 @@ def blank(column: pl.Series) -> Mask:
     return (column if _is_primitive(column.dtype) else text(column)).is_null().to_numpy()
 
 
-def throughout(columns: Iterable[pl.Series], test: Callable[[pl.Series], Mask]) -> Mask:
+def throughout(columns: Iterable[pl.Series], test: Callable[[pl.Series], Bools]) -> Bools:
     """The rows whose every cell passes a test. A column is taken only while some row still can."""
     rest = iter(columns)
     mask = test(next(rest)).copy()
@@ -138,7 +135,7 @@ class Coded:
         values, codes = encode(column)
         return cls(values.to_list(), codes)
 
-    def where(self, wanted: set[str | None]) -> Mask:
+    def where(self, wanted: set[str | None]) -> Bools:
         return np.array([value in wanted for value in self.values], np.bool_)[self.codes]
 
 
@@ -178,7 +175,7 @@ class Batch:
     def __getitem__(self, name: str) -> pl.Series:
         return nameless(self.frame[name])
 
-    def keep(self, mask: Mask) -> Self:
+    def keep(self, mask: Bools) -> Self:
         if mask.all():
             return self
         return replace(self, frame=self.frame.filter(pl.Series(mask)), rows=self.rows[mask])
@@ -186,7 +183,7 @@ class Batch:
     def with_column(self, name: str, cells: pl.Series) -> Self:
         return replace(self, frame=pl.DataFrame(self.frame.to_dict() | {name: cells}))
 
-    def without(self, name: str, unwanted: Mask) -> Self:
+    def without(self, name: str, unwanted: Bools) -> Self:
         """The same rows, with some cells of one column made blank."""
         return self.with_column(name, pl.select(pl.when(pl.Series(~unwanted)).then(self[name])).to_series())
 
@@ -205,7 +202,7 @@ class Batch:
             self.forbid(wrong, name, "which is not a plain number: write it like 1234.5, or leave it blank")
         return numbers.to_numpy()
 
-    def forbid(self, wrong: Mask, name: str, why: str) -> None:
+    def forbid(self, wrong: Bools, name: str, why: str) -> None:
         if wrong.any():
             self.refuse(int(wrong.argmax()), name, why)
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.array_types import Ints
-from rundelta.base.column_names import salt as salt
 from rundelta.readers.cells import Batch, encode
 from rundelta.readers.hashes import key_hashes
 

@@ -13,7 +13,7 @@ from typing import Any, Never, TypedDict
 import polars as pl
 
 from rundelta.base.axis_values import Axis
-from rundelta.base.column_names import Labels, Names
+from rundelta.base.column_names import Labels, Names, salt
 from rundelta.base.errors import InputError, StoreError, listing, require_known
 from rundelta.base.forks import NeedsThreads
 from rundelta.base.secrets import secrets_in, without_secrets
@@ -21,7 +21,6 @@ from rundelta.evidence import Capture
 from rundelta.evidence.fields import UNKNOWN
 from rundelta.evidence.settings import outline
 from rundelta.evidence.watched import Files
-from rundelta.readers import pairing
 from rundelta.readers.columns import options_of
 from rundelta.readers.files import open_frame, reading
 from rundelta.readers.files.records import plain
@@ -323,8 +322,8 @@ def _first_parameters(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _manifest(name: str | None, declarations: Declarations, notes: dict[str, Any]) -> Manifest:
     pair_by = declarations.columns.key
-    salt = {"run_salt": pairing.salt(pair_by)} if pair_by else {}
+    salted = {"run_salt": salt(pair_by)} if pair_by else {}
     axis_types = dict.fromkeys(declarations.axes, "continuous")  # until an episode shows otherwise
     return declarations.manifest(
-        name, notes | {"written_by": "record"}, target_id=_TARGET, axis_types=axis_types, **salt
+        name, notes | {"written_by": "record"}, target_id=_TARGET, axis_types=axis_types, **salted
     )

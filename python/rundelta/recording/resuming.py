@@ -45,7 +45,7 @@ def run_to_resume(
 
 
 def require_written_by(run: Run | None, by: str) -> None:
-    if run and own_notes(run).get("written_by") != by:
+    if run and run.manifest.own.written_by != by:
         raise InputError(
             f"run {run.name!r} was not made by rundelta's {by}, which cannot add to it: start a new run"
         )

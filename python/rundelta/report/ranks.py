@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from rich.text import Text
 
+from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.numbers import joined, p_value
 from rundelta.base.text import counted
 from rundelta.decide.ranks import Ranks
@@ -18,7 +19,6 @@ from rundelta.report.terminal import aligned, labelled, wrapped
 from rundelta.report.words import Row
 from rundelta.store.run import Run
 from rundelta.store.schema import condition_label
-from rundelta.summaries.comparing import SOURCE_FILE
 from rundelta.summaries.sides import RUN
 
 

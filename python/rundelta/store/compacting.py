@@ -63,13 +63,8 @@ def merge_parts(run: Run) -> None:
 
     Not in a bucket, which cannot swap two folders, or wait for the readers on other machines.
     """
-    produced_by = (run.manifest.model_extra or {}).get("produced_by")
-    if (
-        run.manifest.status != "complete"
-        or buckets.is_mirrored(run.root)
-        or not isinstance(produced_by, dict)
-        or produced_by.get("tool") != TOOL
-    ):
+    is_ours = (run.manifest.producer or {}).get("tool") == TOOL
+    if run.manifest.status != "complete" or buckets.is_mirrored(run.root) or not is_ours:
         return
     with holding(run.folder):
         run = run.afresh()

@@ -22,6 +22,10 @@ Moment = Annotated[
 ]
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class _Open(BaseModel):
     """Keeps the keys that other tools and later versions add."""
 
@@ -42,16 +46,14 @@ class Kept(_Open):
     """One of a user's other columns."""
 
     type: KeptType
-    column: str | None = Field(None, exclude_if=lambda name: name is None)  # in the parts; else only `meta`
+    column: str | None = Field(None, exclude_if=_is_none)  # in the parts; else only `meta`
 
 
 class Stopping(_Open):
     """The rule of a run that may end before its budget, by which every comparison of it must go."""
 
     budget: int = Field(gt=0)  # episodes
-    rounds: int = Field(
-        gt=0, le=1_000_000
-    )  # of equal size, at whose ends it may stop; 1 if it may at any moment
+    rounds: int = Field(gt=0, le=1_000_000)  # equal ones, at whose ends it may stop; 1 if at any moment
 
 
 class OwnSettings(_Open):
@@ -75,12 +77,16 @@ class OwnSettings(_Open):
     stopping: Stopping | None = None
     inventory: bool = False  # the run has a parts.json
     tags: dict[str, str] = Field(default_factory=dict)
-    extends: str | None = Field(None, exclude_if=lambda run: run is None)  # whose episodes it began with
+    extends: str | None = Field(None, exclude_if=_is_none)  # whose episodes it began with
     merged_from: list[str] = Field(default_factory=list)  # the ids of its shards
+    written_by: str | None = Field(None, exclude_if=_is_none)  # "record" or "sweep"
+    shard: list[int] | None = Field(None, exclude_if=_is_none)  # its number, and how many there are
+    shard_episodes: int | None = Field(None, exclude_if=_is_none)
+    spellings: dict[str, list[str]] | None = Field(None, exclude_if=_is_none)  # by column, of possible ids
 
 
 class Environment(_Open):
-    max_mde_accepted: float | None = Field(None, exclude_if=lambda value: value is None)
+    max_mde_accepted: float | None = Field(None, exclude_if=_is_none)
     resumes: list[dict[str, Any]] = Field(default_factory=list, exclude_if=lambda resumes: not resumes)
     rundelta: OwnSettings = Field(
         default_factory=OwnSettings, exclude_if=lambda own: not own.model_fields_set
@@ -100,7 +106,7 @@ class Manifest(_Open):
     schema_version: int = SCHEMA_VERSION
     retain_traces_for: list[str] | None = None
     declared: Declared | None = None
-    name: str | None = Field(None, exclude_if=lambda name: name is None)
+    name: str | None = Field(None, exclude_if=_is_none)
 
     @model_validator(mode="after")
     def _known_version(self) -> Self:
@@ -134,6 +140,17 @@ class Manifest(_Open):
     @property
     def own(self) -> OwnSettings:
         return self.environment.rundelta
+
+    @property
+    def sweep(self) -> dict[str, Any]:
+        """The format's record of a sweep as it was planned, whichever tool ran it."""
+        return (self.environment.model_extra or {}).get("sweep") or {}
+
+    @property
+    def producer(self) -> dict[str, Any] | None:
+        """The `tool` and `version` of `produced_by`, which other tools leave out or spell otherwise."""
+        found = (self.model_extra or {}).get("produced_by")
+        return found if isinstance(found, dict) else None
 
     def to_json(self) -> str:
         return _spelled(self.model_dump(mode="json"))

@@ -69,11 +69,10 @@ def _find(root: Path, shard: Shard) -> list[Run]:
 
 
 def _identity(manifest: Manifest) -> dict[str, Any]:
-    sweep = (manifest.environment.model_extra or {}).get("sweep") or {}
     return {
         **manifest.model_dump(include={"target_id", "t_unit", "declared"}),
         "axes": sorted(manifest.axis_types),
-        "replicates": sweep.get("replicates"),
+        "replicates": manifest.sweep.get("replicates"),
         **manifest.own.model_dump(exclude=_OF_ONE_RUN),
         "salt": manifest.run_salt,
     }
@@ -83,7 +82,7 @@ def _require_one_experiment(runs: list[Run]) -> None:
     first = _identity(runs[0].manifest)
     for run in runs:
         # A sweep's shard stays partial, so that no reader takes it for the whole.
-        planned = (run.manifest.own.model_extra or {}).get("shard_episodes")
+        planned = run.manifest.own.shard_episodes
         if run.lost_parts or not (run.manifest.status == "complete" or run.count_episodes() == planned):
             raise StoreError(f"run {run.name!r} is not whole: resume it to its end, then merge")
         if run.manifest.own.inventory and (faults := part_faults(run.folder, every_byte=True)):
@@ -98,7 +97,7 @@ def _require_one_experiment(runs: list[Run]) -> None:
 
 
 def _require_every_shard(runs: list[Run]) -> None:
-    shards = [(run.manifest.own.model_extra or {}).get("shard") for run in runs]
+    shards = [run.manifest.own.shard for run in runs]
     if not any(shards):
         return
     if not all(shards) or len({total for _, total in filter(None, shards)}) > 1:

@@ -14,7 +14,7 @@ from rundelta.base.column_names import listed
 from rundelta.base.errors import InputError
 from rundelta.store.run import Source
 from rundelta.summaries.inference import names_things
-from rundelta.summaries.regrouping import Groups
+from rundelta.summaries.regrouping import Combinations
 
 Bins = str | Sequence[str] | Mapping[str, int | None] | None
 
@@ -46,7 +46,7 @@ def sampled_axes(sources: Sequence[Source]) -> list[str]:
     axes = [name for name in kinds[0] if all(own.get(name) == "continuous" for own in kinds)]
     if not axes or len(sources) < 2:
         return []
-    tables = [Groups.of(source, axes) for source in sources]
+    tables = [Combinations.of(source, axes) for source in sources]
 
     def are_shared(names: list[str]) -> bool:
         # At 32 bits, since numbers that differ only by rounding are matched later.

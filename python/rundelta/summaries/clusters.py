@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.store.engine import cursor, literal, query
-from rundelta.summaries.counts import Bools, Counts, Floats, Ints
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.events import ERRORED
 from rundelta.summaries.sides import RUN
 from rundelta.summaries.study import Study

@@ -10,22 +10,21 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rundelta.base.column_names import name_key
+from rundelta.base.column_names import SOURCE_FILE, name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.settings import Settings, as_words
 from rundelta.stats.clusters import LEAST_FREEDOM
 from rundelta.store.run import Source
-from rundelta.summaries.design import Design, arrange, near_misses, with_twins
+from rundelta.summaries.design import Design, arrange
 from rundelta.summaries.early_logs import NOTE, by_ids
 from rundelta.summaries.filters import Filter
 from rundelta.summaries.lining_up import line_up
+from rundelta.summaries.near_misses import near_misses, with_twins
 from rundelta.summaries.regrouping import column_names, count_values
 from rundelta.summaries.sides import RUN, GroupSummary
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import Summary
-
-SOURCE_FILE = "source_file"  # kept by the readers where a run has several
 
 
 class Side(NamedTuple):

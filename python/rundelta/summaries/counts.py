@@ -6,14 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from rundelta.base.array_types import Bools, Ints
 from rundelta.summaries.events import ERRORED, Event
 from rundelta.summaries.pairs import Pairs
-
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
 
 
 class Arm(NamedTuple):

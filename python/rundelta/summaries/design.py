@@ -19,7 +19,7 @@ from rundelta.summaries.inference import case_columns
 from rundelta.summaries.keys import Keys, Pairing, is_seed, is_training_seed, paired_by, pairing_by, unpaired
 from rundelta.summaries.near_misses import NearMisses, near_misses, with_twins
 from rundelta.summaries.regrouping import (
-    Groups,
+    Combinations,
     Regrouped,
     column_names,
     conditions_alike,
@@ -114,7 +114,7 @@ class _Runs:
 
     def __init__(self, sources: Sequence[Source], ignore: Collection[str]) -> None:
         self.sources, self.owns = list(sources), [source.manifest.own for source in sources]
-        outcomes = ["outcome", *filter(None, (getattr(own, "outcome", None) for own in self.owns))]
+        outcomes = ["outcome", *filter(None, (own.outcome for own in self.owns))]
         measured = [measure.column for own in self.owns for measure in parse_measures(own.measures)]
         self._outcomes = set(map(name_key, outcomes + measured))
         self._ignored = self._outcomes | set(map(name_key, ignore))
@@ -198,7 +198,7 @@ def _regroup(
     if axes is None and not filters:
         return sources, {}
     names = listed([*(axes or []), *(name for one in filters for name in one.columns.values())])
-    tables = [_filtered(source, Groups.of(source, names), filters) for source in sources]
+    tables = [_filtered(source, Combinations.of(source, names), filters) for source in sources]
     if axes is None:
         return [
             Regrouped.of(source, {}, {}, groups=table) for source, table in zip(sources, tables, strict=True)
@@ -226,7 +226,7 @@ def _regroup(
     return arranged, ranges
 
 
-def _filtered(source: Source, groups: Groups, filters: list[Filter]) -> Groups:
+def _filtered(source: Source, groups: Combinations, filters: list[Filter]) -> Combinations:
     for one in filters:
         groups = groups.only(one.passes(groups.__getitem__))
         if groups.table.is_empty():
@@ -236,7 +236,7 @@ def _filtered(source: Source, groups: Groups, filters: list[Filter]) -> Groups:
     return groups
 
 
-def _ranges(tables: list[Groups], name: str, count: int) -> Ranges:
+def _ranges(tables: list[Combinations], name: str, count: int) -> Ranges:
     values = [table[name] for table in tables]
     numbers = pl.concat(column.cast(pl.Float64, strict=False) for column in values)
     if numbers.null_count() > sum(column.null_count() for column in values):
@@ -253,9 +253,9 @@ def _spelled_apart(sources: Sequence[Source]) -> bool:
     return stored and any(own != ids[0] for own in ids)
 
 
-def _as_typed(source: Source, table: Groups, name: str) -> pl.Series:
+def _as_typed(source: Source, table: Combinations, name: str) -> pl.Series:
     """An axis's values as its table spelled them."""
-    spellings = getattr(source.manifest.own, "spellings", {}).get(name)
+    spellings = (source.manifest.own.spellings or {}).get(name)
     if not spellings or (name not in table.axes and not table[name].dtype.is_float()):
         return table[name]
     cells = table[name].cast(pl.String).str.strip_suffix(".0")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from rundelta.store.run import Source
-from rundelta.summaries.regrouping import Groups, Regrouped, conditions_alike
+from rundelta.summaries.regrouping import Combinations, Regrouped, conditions_alike
 
 _CASE_AXES = {"import:Inspect": "sample", "import:lm-eval": "doc_id"}
 NOTE = "Matched cases by id, as a run imported by 0.1 has no more: import its log again to match by content."
@@ -24,7 +24,7 @@ def by_ids(sources: Sequence[Source]) -> list[Source] | None:
         {name: "sample_id" if new and name == axis else name for name in source.manifest.axis_types}
         for source, new in zip(sources, is_new, strict=True)
     ]
-    tables = [Groups.of(one, list(own.values())) for one, own in zip(sources, columns, strict=True)]
+    tables = [Combinations.of(one, list(own.values())) for one, own in zip(sources, columns, strict=True)]
     frames = [
         pl.DataFrame({name: table[column] for name, column in own.items()})
         for table, own in zip(tables, columns, strict=True)

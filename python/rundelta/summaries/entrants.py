@@ -9,19 +9,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Bools, Floats, Ints
+from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import Settings
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
 from rundelta.summaries.clusters import Totals, numbered, totals_of
-from rundelta.summaries.comparing import SOURCE_FILE, Side, cluster_of, measures_of, summaries_of
-from rundelta.summaries.counts import Arm, Bools, Floats, Ints
+from rundelta.summaries.comparing import Side, cluster_of, measures_of, summaries_of
+from rundelta.summaries.counts import Arm
 from rundelta.summaries.design import Design, arrange
 from rundelta.summaries.early_logs import NOTE, by_ids
 from rundelta.summaries.events import Choice, Event, choose
 from rundelta.summaries.lining_up import line_up
 from rundelta.summaries.numbers import LARGEST, Slots, read_batches
-from rundelta.summaries.pairs import Side as Bits
+from rundelta.summaries.pairs import Blocks
 from rundelta.summaries.regrouping import count_values
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import Summary
@@ -36,7 +38,7 @@ class Matched(NamedTuple):
     members: Ints
     condition: Ints
     block: Ints
-    bits: Bits  # with an axis of members before that of blocks
+    bits: Blocks  # with an axis of members before that of blocks
 
     def counts(self, bits: np.ndarray, conditions: int) -> Ints:
         """Per condition, in place of the last axis."""
@@ -84,10 +86,6 @@ class Entrants:
     @property
     def summaries(self) -> list[Summary]:
         return [study.summaries[1] for study in self.studies]
-
-    @property
-    def all_pair(self) -> bool:
-        return any(len(one.members) == len(self.names) for one in self.matched)
 
     @cached_property
     def totals(self) -> list[Totals] | None:
@@ -315,7 +313,7 @@ def _matched(
         present, ended, by_label = masks.b if at else masks.a
         places.append((masks.condition, masks.block))
         ranked = _by_event(study, by_label, events, (present & ~ended) * fail)
-        sides.append(Bits(present, present if fail else ended, ranked))
+        sides.append(Blocks(present, present if fail else ended, ranked))
     (condition, block), place = distinct(*(np.concatenate(column) for column in zip(*places, strict=True)))
     member = np.repeat(np.arange(len(members)), [len(side.present) for side in sides])
     bits = []
@@ -326,7 +324,11 @@ def _matched(
     if not shared.any():
         return None
     return Matched(
-        studies[members[1]], np.array(members), condition, block, Bits._make(whole & shared for whole in bits)
+        studies[members[1]],
+        np.array(members),
+        condition,
+        block,
+        Blocks._make(whole & shared for whole in bits),
     )
 
 

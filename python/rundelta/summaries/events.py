@@ -143,7 +143,7 @@ def _users_own(manifest: Manifest) -> Declared:
     """Version 0.1 declared the ways to fail that it told apart in a log, as if the user had."""
     declared = manifest.declared or Declared()
     assigned = ways_to_fail(_harness(manifest)).difference(declared.successes)
-    version = str((manifest.model_extra or {}).get("produced_by", {}).get("version"))
+    version = str((manifest.producer or {}).get("version"))
     if assigned and assigned == set(declared.failures) and version.startswith("0.1."):
         return declared.model_copy(update={"failures": []})
     return declared

@@ -15,13 +15,12 @@ import polars as pl
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rundelta.base.array_types import Ints
 from rundelta.base.column_names import words
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.store.engine import cursor, literal, query
 from rundelta.store.run import Source
 from rundelta.summaries.regrouping import column_type, count_values, with_columns
-
-Ints = NDArray[np.int64]
 
 _CASES = (
     "task|case|test|testcase|instance|question|problem|prompt|scenario|scene|item|example|doc|document|query|"

@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import Settings
 from rundelta.base.threads import side_by_side
@@ -16,9 +17,9 @@ from rundelta.store.axes import shared_axes
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.store.schema import condition_label
-from rundelta.summaries.counts import Arm, Counts, Floats
+from rundelta.summaries.counts import Arm, Counts
 from rundelta.summaries.events import Choice, Event, choose, is_log
-from rundelta.summaries.pairs import Masks, Pairs, Side
+from rundelta.summaries.pairs import Blocks, Masks, Pairs
 from rundelta.summaries.study import Cut, Study, require_timed
 from rundelta.summaries.summary import CUT, Summary, Tally, event_columns, tally
 
@@ -135,7 +136,7 @@ def _pairs(
     suspects = condition[before["seeds"].to_numpy() != after["seeds"].to_numpy()]
     if len(suspects) and not _seeds_match(runs, counts.conditions[suspects, ["config_hash"]]):
         return None
-    a, b = (Side(*_integers(blocks, ("present", "ended")), by_event(blocks)) for blocks in (before, after))
+    a, b = (Blocks(*_integers(blocks, ("present", "ended")), by_event(blocks)) for blocks in (before, after))
     return Masks(size, condition, before["block"].to_numpy(), a, b).pairs()
 
 

@@ -5,13 +5,13 @@ from functools import partial
 
 import polars as pl
 
-from rundelta.base.column_names import name_key
+from rundelta.base.column_names import name_key, words
 from rundelta.base.secrets import is_secret
 from rundelta.base.threads import side_by_side
 from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.summaries.events import is_log
-from rundelta.summaries.inference import names_things, words
+from rundelta.summaries.inference import names_things
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import is_weighted
 

@@ -11,7 +11,7 @@ import polars as pl
 from rundelta.base.text import counted
 from rundelta.store.run import Source
 from rundelta.store.schema import axis_label
-from rundelta.summaries.regrouping import Groups, Regrouped
+from rundelta.summaries.regrouping import Combinations, Regrouped
 
 Conditions = dict[str, dict[str, Any]]  # each one's values, by its hash
 _TWINS = {"old_hash": pl.String, "config_hash": pl.String, "config": pl.String}
@@ -63,7 +63,7 @@ def near_misses(before: pl.DataFrame, after: pl.DataFrame) -> NearMisses:
 def with_twins(after: Source, conditions: pl.DataFrame, twins: pl.DataFrame) -> Source:
     """The after run, with its `conditions` that have a twin spelled as the before run spells them."""
     same = conditions.select("config_hash", "config", old_hash="config_hash").join(twins, "old_hash", "anti")
-    groups = Groups([], list(after.manifest.axis_types), pl.concat([twins, same.select(*_TWINS)]))
+    groups = Combinations([], list(after.manifest.axis_types), pl.concat([twins, same.select(*_TWINS)]))
     return Regrouped.of(after, {}, {}, groups=groups)
 
 

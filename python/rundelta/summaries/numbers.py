@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rundelta import stats
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.threads import side_by_side
@@ -18,7 +19,7 @@ from rundelta.store.engine import cursor, query, register
 from rundelta.store.kept import numbers_in_meta
 from rundelta.store.run import Run, Source
 from rundelta.summaries.clusters import Totals, numbered
-from rundelta.summaries.counts import Arm, Bools, Counts, Floats, Ints
+from rundelta.summaries.counts import Arm, Counts
 from rundelta.summaries.events import Event
 from rundelta.summaries.pairs import Masks
 from rundelta.summaries.study import Study

@@ -8,20 +8,20 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rundelta.base.array_types import Ints
 from rundelta.base.errors import InputError
 from rundelta.stats import recurring
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
 from rundelta.stats.groups import Groups
 
-Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
 
 _AT_ONCE = 2**16  # bits unpacked, which then stay in the cache
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
-class Side(NamedTuple):
+class Blocks(NamedTuple):
     """One run's episodes in each block of 64 replicates."""
 
     present: Bits
@@ -36,8 +36,8 @@ class Masks:
     size: int  # how many conditions there are
     condition: Ints
     block: Ints  # of 64 replicates, or of 64 of the study's keys
-    a: Side
-    b: Side
+    a: Blocks
+    b: Blocks
 
     @classmethod
     def of(cls, size: int, condition: Ints, key: Ints, a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Self:
@@ -45,7 +45,7 @@ class Masks:
         first = np.flatnonzero(np.diff(condition, prepend=-1) | np.diff(key >> 6, prepend=-1))
         bit = np.uint64(1) << (key & 63).astype(np.uint64)
         present, has_a, has_b = (np.bitwise_or.reduceat(bit * had, first) for had in (True, a, b))
-        sides = Side(present, present, has_a[None]), Side(present, present, has_b[None])
+        sides = Blocks(present, present, has_a[None]), Blocks(present, present, has_b[None])
         return cls(size, condition[first], key[first] >> 6, *sides)
 
     @cached_property
@@ -112,7 +112,9 @@ class Pairs:
         )
         if (masks := self.masks) is not None:
             rows = keep[masks.condition]
-            a, b = (Side(*(np.compress(rows, bits, axis=-1) for bits in side)) for side in (masks.a, masks.b))
+            a, b = (
+                Blocks(*(np.compress(rows, bits, axis=-1) for bits in side)) for side in (masks.a, masks.b)
+            )
             masks = Masks(
                 int(keep.sum()), (keep.cumsum() - 1)[masks.condition[rows]], masks.block[rows], a, b
             )
@@ -129,9 +131,9 @@ class Pairs:
         if self.masks is None:
             raise InputError("counts do not say which episodes errored: count them as an event instead")
 
-        def fail(side: Side) -> Side:
+        def fail(side: Blocks) -> Blocks:
             events = np.pad(side.events, [(0, int(place == len(side.events))), (0, 0)])
             events[place] |= side.present & ~side.ended
-            return Side(side.present, side.present, events)
+            return Blocks(side.present, side.present, events)
 
         return replace(self.masks, a=fail(self.masks.a), b=fail(self.masks.b)).pairs()

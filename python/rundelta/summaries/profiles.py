@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import RundeltaError
 from rundelta.base.measure_names import MeasureName
 from rundelta.base.progress import progress
@@ -16,7 +17,6 @@ from rundelta.store.engine import cursor, query
 from rundelta.store.parts import read_parts
 from rundelta.store.run import Run, Source
 from rundelta.store.summaries import read_summary
-from rundelta.summaries.counts import Floats
 from rundelta.summaries.numbers import measured_column
 from rundelta.summaries.pairs import Z_95
 from rundelta.summaries.summary import Summary, event_columns

@@ -95,7 +95,7 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 
 @dataclass(frozen=True)
-class Groups:
+class Combinations:
     """The combinations of values that one run has in some columns."""
 
     names: list[str]  # those that are no axis, whose values the table has as kept_0, kept_1...
@@ -138,7 +138,7 @@ class Regrouped:
 
     origin: Source
     manifest: Manifest
-    groups: Groups | None = None  # the episodes that are kept, and their conditions if those are new
+    groups: Combinations | None = None  # the episodes that are kept, and their conditions if those are new
     key: str | None = None  # a new pairing key
     merges: bool = field(default=False, kw_only=True)  # whether several old conditions may become one
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import InputError
 from rundelta.base.measure_names import MeasureName
 from rundelta.base.text import counted
 from rundelta.store.manifest import AxisType
 from rundelta.store.run import Source
-from rundelta.summaries.counts import Counts, Floats
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.events import Choice
 from rundelta.summaries.sides import origin
 from rundelta.summaries.summary import Summary

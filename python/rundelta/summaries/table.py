@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Ints
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import Settings
 from rundelta.stats.arrays.arguments import MOST_TRIALS
 from rundelta.store.manifest import AxisType
 from rundelta.store.schema import condition_label
-from rundelta.summaries.counts import Arm, Counts, Ints
+from rundelta.summaries.counts import Arm, Counts
 from rundelta.summaries.events import choose
 from rundelta.summaries.pairs import Pairs
 from rundelta.summaries.study import Study

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Floats, Ints
 from rundelta.base.arrays import labelled
 from rundelta.base.errors import StoreError
 from rundelta.stats import survival
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import Segments
 from rundelta.store.engine import cursor, literal, query
-from rundelta.summaries.counts import Counts, Floats, Ints
+from rundelta.summaries.counts import Counts
 from rundelta.summaries.events import Event
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import CUT, ends_in, episodes, weight_of

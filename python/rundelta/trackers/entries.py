@@ -60,9 +60,8 @@ def of_run(run: Run) -> Entry:
     }
     params = {name: value for name, value in sorted(params.items()) if value is not None}
     params |= {f"parameter.{name}": value for name, value in parameters.items()}
-    produced_by = (manifest.model_extra or {}).get("produced_by")
     facts = {
-        "tool": produced_by.get("tool", TOOL) if isinstance(produced_by, dict) else "poisson-prove",
+        "tool": "poisson-prove" if manifest.producer is None else manifest.producer.get("tool", TOOL),
         "run_id": run.id,
         "status": manifest.status,
         "episodes": run.count_episodes(),

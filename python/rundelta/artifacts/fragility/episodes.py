@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from rundelta.artifacts.fragility.space import Flips
+from rundelta.base.array_types import Ints
 from rundelta.measures.rate import Rate
-from rundelta.summaries.counts import Ints
 from rundelta.summaries.events import ERRORED
 from rundelta.summaries.pairs import Bits, Masks, Pairs
 from rundelta.summaries.summary import CUT, Tally, is_weighted, tally

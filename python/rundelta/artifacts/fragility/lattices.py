@@ -7,12 +7,12 @@ import numpy as np
 from rundelta import stats
 from rundelta.artifacts.fragility.episodes import free_episodes, free_in_pairs
 from rundelta.artifacts.fragility.space import Flips, Space, score
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.decide.cells import Cells, limit_at_threshold
 from rundelta.measures.measure import Limits
 from rundelta.measures.rate import McNemar, Rate
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import Segments
-from rundelta.summaries.counts import Bools, Floats, Ints
 
 
 class Lattice(Space):

@@ -7,10 +7,10 @@ import numpy as np
 
 from rundelta.artifacts.fragility.lattices import Lattice
 from rundelta.artifacts.fragility.space import OUT_OF_REACH, Flips, Space
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.decide.cells import Cells
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.multiplicity import holm
-from rundelta.summaries.counts import Bools, Floats, Ints
 
 MOST_HELPERS = 3
 _MOST_NEAR = 64

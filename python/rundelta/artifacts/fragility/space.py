@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.decide.cells import Cells
-from rundelta.summaries.counts import Bools, Floats, Ints
 
 MOST_FLIPS = 400
 OUT_OF_REACH = 10**9

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from rundelta.artifacts.fragility.space import MOST_FLIPS, Flips, Space, score
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.decide.cells import Cells
 from rundelta.measures.time import LogRank
 from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.survival import logrank
-from rundelta.summaries.counts import Bools, Floats, Ints
 
 _MOST_TRIED = 200
 

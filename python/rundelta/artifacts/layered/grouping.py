@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from rundelta.artifacts.part import Part
+from rundelta.base.array_types import Floats, Ints
 from rundelta.base.errors import InputError, listing
 from rundelta.decide.analysis import Analysis
 from rundelta.stats.permutation.limits import group_mde
-from rundelta.summaries.counts import Floats, Ints
 
 WHOLE_GRID = "whole_grid"
 _TASK_KEYS = ("task_family", "task_id", "task")

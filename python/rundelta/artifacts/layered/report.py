@@ -9,6 +9,7 @@ import polars as pl
 from rundelta import stats
 from rundelta.artifacts.layered.grouping import Grouping, choose_groups
 from rundelta.artifacts.part import Part, require_outcomes
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.arrays import numbers
 from rundelta.base.canonical import canonical_json, digest
 from rundelta.base.threads import side_by_side
@@ -18,7 +19,6 @@ from rundelta.stats.permutation import Null, Tested, permutation_test
 from rundelta.stats.permutation.labels import ArmLabels
 from rundelta.stats.permutation.pairs import Kinds, PairSwaps
 from rundelta.store.engine import literal
-from rundelta.summaries.counts import Bools, Floats, Ints
 from rundelta.summaries.pairs import Masks, Pairs
 from rundelta.summaries.times import both_runs, other_outcomes
 

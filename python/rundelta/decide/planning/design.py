@@ -6,17 +6,18 @@ from math import sqrt
 
 import numpy as np
 
+from rundelta.base.array_types import Floats
 from rundelta.base.errors import InputError
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.planning.noise import Noise, NumberNoise, RateNoise
-from rundelta.decide.verdict import Z_95
 from rundelta.measures.mean import Mean
 from rundelta.measures.measure import Measure
 from rundelta.measures.number import Number
 from rundelta.measures.quantile import Quantile
 from rundelta.measures.rate import Rate
 from rundelta.stats.groups import Groups
-from rundelta.summaries.counts import Counts, Floats
+from rundelta.summaries.counts import Counts
+from rundelta.summaries.pairs import Z_95
 
 Noises = Iterator[tuple[Noise, Noise]]  # of each event: overall, and in its hardest condition
 

@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from rundelta.base.array_types import Ints
+from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import counted
 from rundelta.readers.cells import Batch, blank, text, throughout
 from rundelta.readers.columns import Columns
 from rundelta.readers.files import reading
-from rundelta.readers.files.table import SOURCE_FILE, Table, find_column
+from rundelta.readers.files.table import Table, find_column
 from rundelta.store.manifest import Stopping
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rundelta.base.array_types import Ints
+from rundelta.base.array_types import Bools, Ints
 from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
-from rundelta.readers.cells import MISSING, Mask, blank, text, throughout
+from rundelta.readers.cells import MISSING, blank, text, throughout
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.table import File, Table, named_among
 
@@ -88,17 +88,17 @@ class Sheet:
     def refusal(self, row: int, why: str) -> InputError:
         return InputError(f"{self.file.origin}, row {row:,}: {why}")
 
-    def _empty(self, cells: _Cells) -> Mask:
+    def _empty(self, cells: _Cells) -> Bools:
         """In a lone column an empty row may be an episode with no outcome, which the folder's name can show."""
         return throughout(cells.columns(), blank) & (len(self.names) > 1)
 
-    def _headers(self, cells: _Cells) -> Mask:
+    def _headers(self, cells: _Cells) -> Bools:
         """Joining files end to end repeats their header. In a lone column, its name may be a label."""
         found = np.zeros(len(cells.rows), np.bool_)
         if len(self.names) == 1:
             return found
 
-        def is_name(column: pl.Series) -> Mask:
+        def is_name(column: pl.Series) -> Bools:
             keys = column.fill_null("").str.to_lowercase().str.replace_all(r'[\s_\-"\ufeff]', "")
             return keys.is_in(self.keys).to_numpy()
 
@@ -115,7 +115,7 @@ class Sheet:
         self.skipped["repeated header"] += int(found.sum())
         return found
 
-    def _comments(self, cells: _Cells) -> Mask:
+    def _comments(self, cells: _Cells) -> Bools:
         """Only the user can tell a comment from an id like `#12` or a Markdown prompt."""
         first, prefix = cells.column(0), self.columns.comment
         if prefix:

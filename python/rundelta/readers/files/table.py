@@ -14,7 +14,6 @@ from rundelta.readers.columns import Columns
 
 BATCH_ROWS = 250_000
 BATCH_BYTES = 32 * 2**20
-SOURCE_FILE = "source_file"  # the column that tells apart the files of one source
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 

@@ -13,9 +13,9 @@ from xml.parsers import expat
 import numpy as np
 import polars as pl
 
-from rundelta.base.array_types import Ints
+from rundelta.base.array_types import Bools, Ints
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import Mask, blank
+from rundelta.readers.cells import blank
 from rundelta.readers.columns import Columns
 from rundelta.readers.files.sheets import HEADER_WITHIN, Sheet, header_fit
 from rundelta.readers.files.table import File, Table, named_among
@@ -154,7 +154,7 @@ def _cells(book: "ExcelReader", name: str, merged: list[str]) -> pl.DataFrame:
     return pl.DataFrame({str(at): flat.slice(at * len(cells), len(cells)) for at in used})
 
 
-def _filled_down(merged: list[str], left: int, width: int, empty: Mask) -> Ints:
+def _filled_down(merged: list[str], left: int, width: int, empty: Bools) -> Ints:
     """For each cell, column by column, the one whose value it shows. A row that is otherwise empty stays so."""
     own = np.arange(width * len(empty)).reshape(width, -1)
     shown = own.copy()

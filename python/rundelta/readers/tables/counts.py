@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from rundelta.base.column_names import Names, listed
 from rundelta.base.errors import InputError, listing
 from rundelta.readers.cells import text
-from rundelta.readers.columns import Names, listed
 from rundelta.readers.conditions import Conditions
 from rundelta.readers.files import open_frame, reading
 from rundelta.store.manifest import AxisType

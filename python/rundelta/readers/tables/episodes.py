@@ -10,16 +10,17 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
-from rundelta.base.column_names import REPEATED_KEY
+from rundelta.base.array_types import Bools, Ints
+from rundelta.base.column_names import REPEATED_KEY, listed, salt
 from rundelta.base.errors import InputError
 from rundelta.base.text import counted
 from rundelta.readers import pairing
-from rundelta.readers.cells import Batch, Coded, Ints, Mask, arrow_dictionary, blank, padded, text
-from rundelta.readers.columns import Columns, listed
+from rundelta.readers.cells import Batch, Coded, arrow_dictionary, blank, padded, text
+from rundelta.readers.columns import Columns
 from rundelta.readers.conditions import Conditions
+from rundelta.readers.files.input import Input
 from rundelta.readers.files.table import BATCH_ROWS
 from rundelta.readers.labels import Labels
-from rundelta.readers.tables.inputs import Input
 from rundelta.readers.tables.outcomes import DONE, PASS, Outcomes
 from rundelta.readers.tables.times import Times
 from rundelta.store.engine import connect, query, refusals
@@ -195,7 +196,7 @@ class RunBuilder:
             status="complete",
             declared={"successes": successes, "failures": failures} if successes or failures else None,
             environment={"rundelta": own, "max_mde_accepted": threshold},
-            **({"run_salt": pairing.salt(columns.key)} if columns.key else {}),
+            **({"run_salt": salt(columns.key)} if columns.key else {}),
         )
 
     @property
@@ -223,7 +224,7 @@ def _expanded(weight: Ints) -> Iterator[tuple[Ints, None]]:
         yield ends.searchsorted(np.arange(start, min(start + BATCH_ROWS, ends[-1])), side="right"), None
 
 
-def _with_numbers(batch: Batch, name: str, errored: Mask) -> Batch:
+def _with_numbers(batch: Batch, name: str, errored: Bools) -> Batch:
     """A measure's column as numbers. An errored episode may have anything there."""
     if batch[name].dtype.is_numeric() or batch[name].dtype == pl.Boolean:
         return batch

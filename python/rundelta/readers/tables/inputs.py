@@ -11,13 +11,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
 
+from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.errors import InputError, listing
 from rundelta.base.text import counted
 from rundelta.readers.columns import Columns
 from rundelta.readers.files import open_file, open_frame, reading
 from rundelta.readers.files.folders import partition, require_each_once, table_files
 from rundelta.readers.files.input import Input
-from rundelta.readers.files.table import SOURCE_FILE, File, stem
+from rundelta.readers.files.table import File, stem
 from rundelta.store.buckets import bring, bucket_url
 
 STDIN = Path("-")

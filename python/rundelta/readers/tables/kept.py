@@ -6,7 +6,7 @@ from functools import cache
 import polars as pl
 
 from rundelta.readers.cells import nameless, text
-from rundelta.readers.tables.parts import _as_kept
+from rundelta.readers.tables.parts import as_kept
 
 Pieces = list[pl.DataFrame]  # a frame for each batch
 
@@ -54,7 +54,7 @@ def _joined(pieces: Pieces, name: str) -> pl.Series:
 
 def _for_sql(column: pl.Series) -> tuple[pl.Series, str]:
     """Typed as an import would store it."""
-    cells, kind = _as_kept(column)
+    cells, kind = as_kept(column)
     if kind == "empty":
         return pl.Series(dtype=pl.Float64).clear(len(cells)), "DOUBLE"
     if kind in ("BIGINT", "DOUBLE", "BOOLEAN"):

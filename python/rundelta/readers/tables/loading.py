@@ -13,10 +13,11 @@ import polars as pl
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from rundelta.base.column_names import SAME_TWICE
+from rundelta.base.array_types import Ints
+from rundelta.base.column_names import SAME_TWICE, listed, name_key
 from rundelta.base.errors import InputError, listing
-from rundelta.readers.cells import Ints, arrow_dictionary, name_key
-from rundelta.readers.columns import Columns, flag, for_each_side, listed, names_two_sides
+from rundelta.readers.cells import arrow_dictionary
+from rundelta.readers.columns import Columns, flag, for_each_side, names_two_sides
 from rundelta.readers.files.input import Input
 from rundelta.readers.labels import require_seen, tidy
 from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rundelta.base.column_names import words
+from rundelta.base.array_types import Bools, Ints
+from rundelta.base.column_names import listed, words
 from rundelta.base.errors import InputError
-from rundelta.readers.cells import MISSING, Batch, Coded, Ints, Mask, text
-from rundelta.readers.columns import Columns, listed
+from rundelta.readers.cells import MISSING, Batch, Coded, text
+from rundelta.readers.columns import Columns
 from rundelta.readers.labels import MOST_LABELS, Labels, declared_labels, label_key, tidy
 
 PASS, FAIL = "pass", "fail"
@@ -75,7 +76,7 @@ class Outcomes:
             self._require_label(batch, coded, value)
         return coded
 
-    def verdicts(self, batch: Batch, failed: Mask) -> Coded:
+    def verdicts(self, batch: Batch, failed: Bools) -> Coded:
         """For rows that are known to have passed or failed, unless they errored."""
         return Coded([PASS, FAIL, None], np.where(self._errored(batch), 2, failed).astype(np.int32))
 
@@ -109,7 +110,7 @@ class Outcomes:
             f"Read {typed!r} as {label!r}." for typed, label in self.spelled.items() if tidy(typed) != label
         ]
 
-    def _errored(self, batch: Batch) -> Mask:
+    def _errored(self, batch: Batch) -> Bools:
         if self.columns.error is None:
             return np.zeros(len(batch), np.bool_)
         return error_texts(batch, self.columns.error).is_not_null().to_numpy()

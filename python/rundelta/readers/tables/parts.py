@@ -124,7 +124,7 @@ def _kept(
     nothing, kept = pl.repeat(None, len(episodes.batch), eager=True).alias(""), {}
     for name in sorted(given.keys() | settled.keys()):
         column = given.get(name, nothing)
-        cells, kind = (text(column), "VARCHAR") if name == "case_id" else _as_kept(column)
+        cells, kind = (text(column), "VARCHAR") if name == "case_id" else as_kept(column)
         due = settled.get(name)
         if due and due.column and kind != due.type:
             cells, kind = (cells if kind in POLARS else nothing).cast(POLARS[due.type]), due.type
@@ -134,7 +134,7 @@ def _kept(
     return kept
 
 
-def _as_kept(column: pl.Series) -> tuple[pl.Series, Seen]:
+def as_kept(column: pl.Series) -> tuple[pl.Series, Seen]:
     cells = typed(column.cast(pl.String) if column.dtype == pl.Decimal else column)
     if cells.null_count() == len(cells):
         return cells, "empty"
@@ -158,7 +158,7 @@ def _from_text(cells: pl.Series) -> tuple[pl.Series, Seen]:
         return cells, "missing"
     if odd.any() and rest.dtype.is_numeric():
         return cells.set(absent & ~odd, None).cast(pl.Float64), "DOUBLE"
-    return (cells, "VARCHAR") if rest.dtype == pl.String or odd.any() else _as_kept(rest)
+    return (cells, "VARCHAR") if rest.dtype == pl.String or odd.any() else as_kept(rest)
 
 
 def _meta(kept: dict[str, pl.Series]) -> pl.Series:

@@ -8,14 +8,14 @@ from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
+from rundelta.base.column_names import listed, name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.secrets import is_secret, withheld
 from rundelta.base.threads import side_by_side
-from rundelta.readers.cells import Batch, Coded, name_key
-from rundelta.readers.columns import listed
+from rundelta.readers.cells import Batch, Coded
+from rundelta.readers.files.input import Input
 from rundelta.readers.labels import require_one_meaning, tidy
 from rundelta.readers.tables.episodes import Episodes, RunBuilder, Vocabulary
-from rundelta.readers.tables.inputs import Input
 
 MOST_RUNS = 1_000
 MOST_SECRETS = 64  # a column with more values is data, such as a `token` of text, and no setting

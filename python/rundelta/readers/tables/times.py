@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rundelta.readers.cells import Batch, Ints, Mask
+from rundelta.base.array_types import Bools, Ints
+from rundelta.readers.cells import Batch
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Times:
     untimed: int = 0
     least_stand_in: float = math.inf
 
-    def read(self, batch: Batch, ended: Mask, weight: Ints | None = None) -> pl.DataFrame | None:
+    def read(self, batch: Batch, ended: Bools, weight: Ints | None = None) -> pl.DataFrame | None:
         """`t`, `horizon` and `untimed` for each row, if the table has times."""
         name = self.column
         if name is None:
@@ -37,7 +38,7 @@ class Times:
         columns = {"t": np.where(untimed, horizon, t), "horizon": horizon, "untimed": untimed}
         return pl.DataFrame(columns, nan_to_null=True)
 
-    def _horizons(self, batch: Batch, ended: Mask) -> NDArray[np.float64] | float:
+    def _horizons(self, batch: Batch, ended: Bools) -> NDArray[np.float64] | float:
         if not isinstance(self.horizon, str):
             return float(self.horizon or self.longest or 1)
         horizon = batch.numbers(self.horizon)

@@ -66,12 +66,6 @@ def target_id(function: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def swept(run: Run | None) -> dict[str, Any]:
-    """The format's record of a sweep as it was planned, whichever tool ran it."""
-    extra = run.manifest.environment.model_extra if run else None
-    return (extra or {}).get("sweep") or {}
-
-
 def fingerprinted_arguments(function: Any) -> dict[str, Fingerprint]:
     return {name: fingerprint(value) for name, value in bound_arguments(function).items()}
 
@@ -125,18 +119,18 @@ def add_notes(manifest: Manifest, **notes: Any) -> None:
 
 
 def _design(grid: Grid | None, replicates: int | None, shard: Shard | None, model: Run | None) -> Design:
-    notes = own_notes(model)
+    notes, planned = own_notes(model), model.manifest.sweep if model else {}
     if grid is not None:
         points, counts = read_grid(grid)
         if replicates is not None and None not in counts:
             raise InputError("the grid gives every condition its replicates: leave out `replicates`")
     elif model and "grid" in notes.get("not_kept", ()):
         raise InputError(f"run {model.name!r} could keep only an outline of its grid: give that again")
-    elif points := swept(model).get("configs"):
+    elif points := planned.get("configs"):
         counts = [None] * len(points)
     else:
         raise InputError("the sweep has no grid: give one, with --axis task=search,refund or {'task': [...]}")
-    usual = swept(model).get("replicates", DEFAULT_REPLICATES) if replicates is None else replicates
+    usual = planned.get("replicates", DEFAULT_REPLICATES) if replicates is None else replicates
     if replicates is None and (own := notes.get("replicates")):  # the model's conditions had their own counts
         pairs, usual = zip(points, counts, strict=True), DEFAULT_REPLICATES
         counts = [own.get(Condition.of(point).hash) if one is None else one for point, one in pairs]
@@ -184,7 +178,7 @@ def _takes(function: Callable[..., Any], name: str) -> bool:
 def _salt(given: str | None, related: Related, common: str | None) -> str:
     """`common` is what the shards of one sweep can each work out alone."""
     if twin := related.paired:
-        if twin.manifest.backend.startswith("import") or own_notes(twin).get("written_by") == "record":
+        if twin.manifest.backend.startswith("import") or twin.manifest.own.written_by == "record":
             raise InputError(f"run {twin.name!r} did not get its seeds from a sweep: leave out pair_with")
         if given is not None:
             raise InputError("salt and pair_with both choose the seeds: give one of them")
@@ -271,7 +265,7 @@ def _arguments_digest(function: Any, salt: str) -> str | None:
 
 
 def _require_resumable(run: Run, design: Design) -> None:
-    before = swept(run)["replicates"]
+    before = run.manifest.sweep["replicates"]
     if design.replicates < before:
         raise InputError(f"run {run.name!r} began with {before:,} replicates: ask for at least as many")
     if design.replicates > before and run.manifest.own.stopping:
@@ -296,7 +290,10 @@ def _extend(manifest: Manifest, source: Run, design: Design, retry_errors: bool)
     if design.total > own_notes(source).get("budget", episodes):
         # Whoever asks for more than was planned has had the result to look at, which bends error rates.
         sizes = {"episodes_before": episodes, "episodes_after": design.total}
-        sizes |= {"replicates_before": swept(source)["replicates"], "replicates_after": design.replicates}
+        sizes |= {
+            "replicates_before": source.manifest.sweep["replicates"],
+            "replicates_after": design.replicates,
+        }
         marks = {"after_comparison": True, "extended": True}
         manifest.environment.resumes.append({"at": timestamp(), **sizes, **marks})
     elif own.stopping:  # going on from a stop is no second chance

@@ -45,7 +45,6 @@ from rundelta.recording.sweeping.plan import (
     add_notes,
     fingerprinted_arguments,
     make_plan,
-    swept,
     target_id,
 )
 from rundelta.recording.sweeping.pool import leave_if_starting_worker, pool
@@ -310,7 +309,10 @@ def _writing(
     design = plan.design
     if not earlier:
         return starting(root, plan.manifest, capture, design.total)
-    replicates = {"replicates_before": swept(earlier)["replicates"], "replicates_after": design.replicates}
+    replicates = {
+        "replicates_before": earlier.manifest.sweep["replicates"],
+        "replicates_after": design.replicates,
+    }
     return resuming(earlier, plan.manifest, capture, design.total, **replicates)
 
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from rundelta.base.array_types import Bools
+from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.numbers import joined, rounded_up
 from rundelta.base.text import counted
 from rundelta.decide import caveats
@@ -11,8 +13,6 @@ from rundelta.decide.gate import FAILED, Gate
 from rundelta.decide.verdict import growth_to_settle, overall_bounds, supported_margin
 from rundelta.report.prose.events import unit_of
 from rundelta.store.schema import axis_label, condition_label
-from rundelta.summaries.comparing import SOURCE_FILE
-from rundelta.summaries.counts import Bools
 from rundelta.summaries.sides import RUN
 
 ONE_HORIZON = "give both runs one horizon, or compare at an earlier one with --horizon"

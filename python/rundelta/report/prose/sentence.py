@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from rundelta.base.array_types import Bools
 from rundelta.base.text import counted
 from rundelta.decide.analysis import Analysis
 from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
@@ -12,7 +13,6 @@ from rundelta.measures.units import UNITS
 from rundelta.report.prose.doubts import doubt_text, lacking, look, loss_word, more_episodes
 from rundelta.report.prose.events import by_interest, spoken, unit_of
 from rundelta.report.terminal import LONGEST_LABEL, shortened
-from rundelta.summaries.counts import Bools
 
 MOST_EVENTS = 3
 
