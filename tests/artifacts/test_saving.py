@@ -82,8 +82,9 @@ def test_the_long_table(saved):
 def test_saving_again_computes_and_writes_nothing(store, saved):
     files, result = snapshot(store.root), store.compare()
     assert result.save().id == saved.id
-    assert "family" not in vars(result)
-    assert snapshot(store.root) == files
+    assert "family" not in vars(content_of(result))
+    changed = {path.name for path, found in snapshot(store.root).items() if files.get(path) != found}
+    assert changed == {"rundelta-latest"}  # which result was asked for last
 
 
 def test_a_save_refreshes_a_dashboard_and_starts_none(store, saved):

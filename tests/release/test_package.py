@@ -51,5 +51,5 @@ def test_the_package_imports_what_it_declares():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in project["dependencies"]}
     imported = {name for path in (PROJECT / "python").rglob("*.py") for name in imports(path)}
-    extras = {"distributed", "mlflow", "obstore", "wandb"}
+    extras = {"distributed", "mlflow", "obstore", "wandb", "inspect_ai", "anyio"}  # Inspect brings anyio
     assert imported - sys.stdlib_module_names - extras == declared | {"rundelta"}

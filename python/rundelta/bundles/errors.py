@@ -20,7 +20,7 @@ class BundleExistsError(RundeltaError, FileExistsError):
 class MissingDesignPointError(RundeltaError, KeyError):
     """A replicate does not say which design point it belongs to."""
 
-    __str__ = RundeltaError.__str__  # KeyError would put the sentence in quotes
+    __str__ = BaseException.__str__  # KeyError would put the sentence in quotes
 
 
 def brief(value: object) -> str:
