@@ -18,7 +18,7 @@ from rundelta.cli import main
 from rundelta.readers.columns import Columns
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -79,7 +79,7 @@ def test_everything_public_is_in_the_manual():
     assert not missing("docs/sql.md", VIEWS, "`{}`")
     assert not missing("docs/python.md", (field.name for field in fields(Settings)), "`{}`")
     assert not missing("docs/python.md", (name for name in vars(rd.Store) if name[0] != "_"), "`{}(")
-    assert not missing("README.md", (page.name for page in PAGES[1:]), "(docs/{})")
+    assert not missing("README.md", (page.name for page in PAGES[2:]), "(docs/{})")
 
 
 def test_the_typed_options_are_the_real_ones():

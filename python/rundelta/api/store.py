@@ -18,11 +18,13 @@ from rundelta.api.result import Result
 from rundelta.base.errors import InputError, StoreError
 from rundelta.base.forks import NeedsThreads
 from rundelta.base.settings import Settings
+from rundelta.base.threads import side_by_side
 from rundelta.base.urls import with_urls
 from rundelta.report.content import Fresh
 from rundelta.store import buckets, housekeeping
 from rundelta.store.catalog import Catalog, locate
 from rundelta.store.choosing import Reference, Runs, find_sides, members_note
+from rundelta.store.engine import shared_database
 from rundelta.store.lazy import scan_episodes
 from rundelta.store.locks import undisturbed
 from rundelta.store.run import Run, fetch
@@ -227,7 +229,8 @@ class Store(NeedsThreads):
             if settings.fail_on and isinstance(after, str) and (skipped := catalog.passed_over(after)):
                 raise StoreError(f"{skipped}: finish it, or name the two runs to check")
             fetch([*first, *second], episodes=False)
-            study = study_of(_side(first, before), _side(second, after), settings)
+            sides = _side(first, before), _side(second, after)
+            study, _ = side_by_side(lambda: study_of(*sides, settings), shared_database)
             notes = members_note(study.names[0], first) + members_note(study.names[1], second)
             return Result(Fresh(replace(study, notes=(*notes, *study.notes)), settings))
 

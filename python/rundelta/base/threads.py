@@ -1,6 +1,6 @@
 """Threads for work that spends its time inside DuckDB, Polars or NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -20,6 +20,17 @@ def side_by_side(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(second)
         return first(), other.result()
+
+
+def shared_out(tasks: Sequence[Callable[[], A]]) -> list[A]:
+    """Two threads each take the next task, so the longest should come first."""
+    waiting = iter(list(enumerate(tasks)))
+
+    def work() -> dict[int, A]:
+        return {place: task() for place, task in waiting}
+
+    mine, theirs = side_by_side(work, work)
+    return [(mine | theirs)[place] for place in range(len(tasks))]
 
 
 def interruptible(work: Callable[[], A], stop: Callable[[], object]) -> A:

@@ -21,7 +21,7 @@ from rundelta.decide.gate import FAILED, INCONCLUSIVE, PASSED, Gate
 from rundelta.decide.levels import Levels
 from rundelta.decide.looks import looks_of
 from rundelta.decide.rule import Rule
-from rundelta.decide.slices import Slices, slices_of
+from rundelta.decide.slices import slices_of
 from rundelta.decide.verdict import decide
 from rundelta.measures import beside, of_outcomes
 from rundelta.measures.measure import Measure
@@ -97,14 +97,15 @@ class Analysis:
 
     @cached_property
     def levels(self) -> Levels:
-        return Levels(*self._tested, self.counts, self.settings.scope, self.looks.growth if self.looks else 1)
+        family, conditions = self._tested
+        slices = slices_of(conditions, self.axes, self.study.order, self.study.tags)
+        return Levels(
+            family, slices, self.counts, self.settings.scope, self.looks.growth if self.looks else 1
+        )
 
     @cached_property
-    def _tested(self) -> tuple[Cells, Slices]:
-        return side_by_side(
-            lambda: self.family,
-            lambda: slices_of(self.compared_conditions, self.axes, self.study.order, self.study.tags),
-        )
+    def _tested(self) -> tuple[Cells, pl.DataFrame]:
+        return side_by_side(lambda: self.family, lambda: self.compared_conditions)
 
     @cached_property
     def compared_conditions(self) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rundelta.base.array_types import Bools, Floats
 from rundelta.base.arrays import labelled, numbers
-from rundelta.base.threads import side_by_side
+from rundelta.base.threads import shared_out
 from rundelta.decide.cells import Cells
 from rundelta.decide.clusters import Clusters
 from rundelta.decide.findings import Finding
@@ -90,7 +90,6 @@ def cells_frame(
         return {
             "verdict": word_column(cells.events, flags),
             **numbers(cells.p.shape, counted=counted, run_sd=_noise(cells, clusters)),
-            **_test_columns(cells),
         }
 
     def described() -> dict[str, pl.Series]:
@@ -101,13 +100,12 @@ def cells_frame(
         return {
             "event": _event_column(cells.events, conditions.height),
             **pl.concat([conditions] * len(cells.events)).to_dict(),
-            **_limit_columns(cells),
             **_value_columns(cells.events, *cells.values),
             **pl.concat(own, how="diagonal").to_dict(),
         }
 
-    columns, others = side_by_side(judged, described)
-    columns |= others
+    parts = shared_out([judged, lambda: _limit_columns(cells), lambda: _test_columns(cells), described])
+    columns = {name: column for part in parts for name, column in part.items()}
     constants = {"mde_anchor": "observed baseline", "mde_power": cells.power}
     rest = {
         name: pl.lit(constants.get(name), kind) for name, kind in CELL_COLUMNS.items() if name not in columns

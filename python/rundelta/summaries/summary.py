@@ -34,6 +34,7 @@ class Summary:
 
     def __init__(self, run: Source) -> None:
         self.run = run
+        self._source: Source | None = None
         self._tallies: dict[tuple[tuple[str, ...], bool], tuple[pl.DataFrame | None, Tally]] = {}
         self._in_turn = Lock()  # the run may be on both sides, which are read at once
 
@@ -41,10 +42,12 @@ class Summary:
     def members(self) -> "Sequence[Summary]":
         return [self]
 
-    @cached_property
+    @property
     def source(self) -> Source:
         """The run, in the form that is quickest to scan."""
-        return held(self.run) if isinstance(self.run, Run) else self.run
+        if self._source is None:  # in Python 3.11 a cached property would make the two sides take turns
+            self._source = held(self.run) if isinstance(self.run, Run) else self.run
+        return self._source
 
     @cached_property
     def outcomes(self) -> Counter[str]:
