@@ -104,7 +104,7 @@ def summarised(root):
     """The same store after `rundelta compact`."""
     from rundelta import Store
 
-    if not (copy := root.with_name(f"{root.name}-summarised")).exists():
+    if not (copy := root.with_name(f"{root.name}-compacted")).exists():
         shutil.copytree(root, copy, copy_function=os.link)
     Store(copy).compact()
     return copy
