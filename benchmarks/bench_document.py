@@ -43,7 +43,7 @@ def shuffle_episodes(comparison):
 
     Unpaired episodes are shuffled. Pairs are swapped by one product with a matrix of signs, which is far quicker.
     """
-    rng, events = np.random.default_rng(0), np.arange(len(content_of(comparison).events))
+    rng, events = np.random.default_rng(0), np.arange(len(content_of(comparison).outcomes.events))
     events_a, n_a, events_b, n_b = content_of(comparison).outcomes.shares
     sums, start = np.zeros((2, len(events), DRAWS)), time.perf_counter()
     for condition in range(size := min(SHUFFLED, len(n_a))):

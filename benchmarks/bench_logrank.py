@@ -27,7 +27,8 @@ def scipy_loop(samples, cells):
 
 def p_values():
     store = Store(workloads.store("medium", paired=False))
-    comparison = store.compare(method="logrank_bh")
+    options = {"method": "logrank_bh", "events": workloads.FAILURES[:3]}
+    comparison = store.compare(**options)
     cells, times = comparison.cells["event", "config_hash"].rows(), content_of(comparison).outcomes.times
     runs = (
         store.episodes(name).drop_nulls("outcome").select("config_hash", "t", "outcome")
@@ -39,7 +40,7 @@ def p_values():
     np.testing.assert_allclose(comparison.cells["p"], np.nan_to_num(found, nan=1), rtol=1e-8)
     for name, ours in {
         "from the life table": lambda: logrank.logrank.logrank(times.a, times.b).p,
-        "from Parquet; SciPy's from memory": lambda: content_of(store.compare(method="logrank_bh")).family.p,
+        "from Parquet; SciPy's from memory": lambda: content_of(store.compare(**options)).family.p,
     }.items():
         yield name, (seconds := best_of(ours)), theirs, theirs / seconds, "≥ 100"
 
