@@ -164,3 +164,23 @@ def test_an_extension_takes_the_place_of_the_run_that_it_extends(tmp_path):
         assert (store.check().names, store.check().verdict) == (sides, "failed")
     with pytest.raises(rd.StoreError, match="extends the other side"):
         store.check("new", "new+")
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_headers_in_another_case_give_the_same_answer(tmp_path, stored):
+    def answer(spell):
+        before, after = (
+            run.rename({"trial": "seed"}).with_columns(cost=pl.col("task") + step)
+            for run, step in ((trials(), 1), (trials(1, rate=0.6), 2))
+        )
+        after, options = after.rename(spell), {"success": "pass", "measures": "cost:lower"}
+        if not stored:
+            return rd.compare(before, after, **options)
+        store = rd.Store(tmp_path / spell.__name__)
+        for name, run in ("a", before), ("b", after):
+            store.add(run, name)
+        return store.compare(**options).save()
+
+    plain, other = answer(str.lower), answer(str.upper)
+    assert plain.cells["pairs"].max() == 5
+    assert other.cells.equals(plain.cells) and other.flips.equals(plain.flips)

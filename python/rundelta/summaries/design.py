@@ -23,6 +23,8 @@ from rundelta.summaries.regrouping import (
     Regrouped,
     column_names,
     conditions_alike,
+    named_alike,
+    states_its_columns,
 )
 from rundelta.summaries.unused import refuse_counts, shared_luck, unused_notes
 
@@ -55,7 +57,7 @@ def arrange(
     The columns in `ignore` never become axes or keys unasked. Looking for axes to bin takes a scan, which
     `bins={}` spares.
     """
-    runs, inferred = _Runs(sources, ignore), dict[str, Any]()
+    runs, inferred = _Runs(named_alike(sources), ignore), dict[str, Any]()
     notes = [SAME_TWICE] if len(sources) == 2 and len({run.manifest.run_id for run in sources}) == 1 else []
     cluster = cluster or next(filter(None, (own.cluster for own in runs.owns)), None)
     cluster = cluster and runs.find(cluster, "--cluster")
@@ -175,10 +177,7 @@ class _Runs:
 
     def seeds(self) -> list[str]:
         """The columns named like a seed, the plainest first. Other tools' runs have their seeds in the format."""
-        if not all(
-            own.kept is not None or one.manifest.backend.startswith("import")
-            for one, own in zip(self.sources, self.owns, strict=True)
-        ):
+        if not all(map(states_its_columns, self.sources)):
             return []
         return sorted(
             (name for name in self.free() if is_seed(name) or is_training_seed(name)),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
+from rundelta.base.column_names import name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.settings import Settings
 from rundelta.store.manifest import Declared, Manifest
@@ -169,10 +170,10 @@ def _union(events: Sequence[Event], credit: Sequence[str]) -> Event | None:
 
 
 def _with_column(event: Event, manifests: Sequence[Manifest]) -> Event:
-    columns = {manifest.own.outcome for manifest in manifests}
-    if event.name in (*_YES, *_NO) and len(columns) == 1 and not columns & {None, "outcome"}:
+    columns = {name_key(name): name for name in (one.own.outcome or "outcome" for one in manifests)}
+    if event.name in (*_YES, *_NO) and "outcome" not in columns:
         labels = {label for manifest in manifests for label in manifest.own.labels}
-        return replace(event, column=columns.pop()) if labels <= {*_YES, *_NO} else event
+        return replace(event, column=" → ".join(columns.values())) if labels <= {*_YES, *_NO} else event
     return event
 
 

@@ -12,6 +12,7 @@ from rundelta.store.engine import cursor, query
 from rundelta.store.run import Source
 from rundelta.summaries.events import is_log
 from rundelta.summaries.inference import names_things
+from rundelta.summaries.regrouping import states_its_columns
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import is_weighted
 
@@ -35,11 +36,7 @@ def column_moments(study: Study) -> pl.DataFrame:
 def _unnamed(study: Study) -> list[str]:
     """Only of runs that know their columns without a scan."""
     runs, owns = study.runs, [run.manifest.own for run in study.runs]
-    known = (
-        own.kept is not None or run.manifest.backend.startswith("import")
-        for run, own in zip(runs, owns, strict=True)
-    )
-    if not runs or not all(known) or any(map(is_weighted, runs)):
+    if not runs or not all(map(states_its_columns, runs)) or any(map(is_weighted, runs)):
         return []
     used = [
         *study.axis_types,

@@ -9,6 +9,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rundelta.base.axis_values import Axis, config_texts
+from rundelta.base.column_names import name_key
 from rundelta.store.axes import axis_columns
 from rundelta.store.engine import cursor, query, register
 from rundelta.store.manifest import AxisType, Manifest
@@ -22,6 +23,11 @@ def column_names(source: Source) -> list[str]:
     """What a run can be grouped or filtered by: its axes, its pairing key and its kept columns."""
     key = source.manifest.own.pair_by
     return list(dict.fromkeys([*source.manifest.axis_types, *([key] if key else []), *source.kept]))
+
+
+def states_its_columns(source: Source) -> bool:
+    """Other runs' columns take a scan to find."""
+    return source.manifest.own.kept is not None or source.manifest.backend.startswith("import")
 
 
 def column_type(source: Source, name: str) -> str:
@@ -141,6 +147,9 @@ class Regrouped:
     groups: Combinations | None = None  # the episodes that are kept, and their conditions if those are new
     key: str | None = None  # a new pairing key
     merges: bool = field(default=False, kw_only=True)  # whether several old conditions may become one
+    old_names: Mapping[str, str] = field(
+        default_factory=dict, kw_only=True
+    )  # of the columns that are renamed
 
     @classmethod
     def of(cls, source: Source, own: Mapping[str, Any], manifest: Mapping[str, Any], **changes: Any) -> Self:
@@ -162,14 +171,15 @@ class Regrouped:
 
     @cached_property
     def kept(self) -> Any:
-        return _Types(self.origin)
+        return _Types(self.origin, self.old_names)
 
     def relation(self, connection: DuckDBPyConnection, kept: Sequence[str] = ()) -> str:
         groups = self.groups
         names = [*kept, *(groups.names if groups else []), *([self.key] if self.key else [])]
+        names = [self.old_names.get(name, name) for name in names]
         index = _OLD_PLACE if self.merges else "episodes.replicate_index"
         if self.key:
-            index = key_of(f"episodes.kept_{len(names) - 1}", column_type(self.origin, self.key))
+            index = key_of(f"episodes.kept_{len(names) - 1}", column_type(self.origin, names[-1]))
         join = ""
         if groups:
             same = ["episodes.config_hash = groups.old_hash"] if groups.axes else []
@@ -191,11 +201,24 @@ class Regrouped:
         return f"({text})"
 
 
+def named_alike(sources: Sequence[Source]) -> list[Source]:
+    """The runs, with `Task` in one called `task` if the first has that."""
+    if not all(map(states_its_columns, sources)):
+        return list(sources)
+    spelled, runs = {name_key(name): name for name in column_names(sources[0])}, list[Source]()
+    for source in sources:
+        own = set(column_names(source))
+        old_names = {new: old for old in source.kept if (new := spelled.get(name_key(old), old)) not in own}
+        runs.append(Regrouped(source, source.manifest, old_names=old_names) if old_names else source)
+    return runs
+
+
 class _Types(Mapping[str, str]):
     """The type of each of a run's columns, found when it is asked for."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._names = source, column_names(source)
+    def __init__(self, source: Source, old_names: Mapping[str, str]) -> None:
+        new_names = {old: new for new, old in old_names.items()}
+        self._source, self._names = source, {new_names.get(old, old): old for old in column_names(source)}
 
     def __iter__(self) -> Any:
         return iter(self._names)
@@ -207,6 +230,4 @@ class _Types(Mapping[str, str]):
         return name in self._names
 
     def __getitem__(self, name: str) -> str:
-        if name not in self._names:
-            raise KeyError(name)
-        return column_type(self._source, name)
+        return column_type(self._source, self._names[name])
