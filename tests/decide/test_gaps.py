@@ -184,3 +184,19 @@ def test_headers_in_another_case_give_the_same_answer(tmp_path, stored):
     plain, other = answer(str.lower), answer(str.upper)
     assert plain.cells["pairs"].max() == 5
     assert other.cells.equals(plain.cells) and other.flips.equals(plain.flips)
+
+
+def test_two_suites_imported_without_axes_are_not_mixed(tmp_path):
+    store = rd.Store(tmp_path)
+    for night in range(4):
+        for suite, rate in ("sql", 0.5), ("qa", 0.9 if night < 3 else 0.6):
+            run = trials(night, tasks=300, each=1, rate=rate)
+            ids = {"id": suite + pl.col("task").cast(pl.String), "category": pl.lit(suite)}
+            category = ids["category"] + (pl.col("task") % 2).cast(pl.String)
+            store.add(
+                run.select("outcome", **ids | {"category": category}), f"{suite}{night}", success="pass"
+            )
+    assert "share no value of id" in store.check("last:7", "latest").sentence
+    history = store.history()
+    assert history["series"].n_unique() == 2
+    assert history.filter(verdict="worse")["run_name"].to_list() == ["qa3"]

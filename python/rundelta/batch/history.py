@@ -25,7 +25,7 @@ from rundelta.decide.cells import NO_CHANGE, TOO_SMALL
 from rundelta.decide.verdict import decide, overall_bounds
 from rundelta.store.catalog import Catalog
 from rundelta.store.choosing import Reference, find_side, is_group
-from rundelta.store.run import Run
+from rundelta.store.run import Run, Source
 from rundelta.summaries.comparing import Side, refuse_filter_on, study_of
 from rundelta.summaries.design import arrange
 from rundelta.summaries.early_logs import by_ids
@@ -182,6 +182,8 @@ class History:
                     ignore = [*(measure.column for measure in self._measures), SOURCE_FILE]
                     chosen = {name: getattr(settings, name) for name in ("axes", "pair_by", "cluster")}
                     design = arrange(arranged, **chosen, bins=dict(settings.bins or {}), ignore=ignore)
+                    if design.unshared and _recur(sources, design.unshared):  # several suites
+                        design = arrange(arranged, **chosen | {"axes": design.unshared}, bins={})
                     arranged, self.notes = design.sources, [*self.notes, *design.notes]
             except RundeltaError as error:
                 self._problems |= dict.fromkeys(ids, str(error))
@@ -334,6 +336,12 @@ def measures_of(runs: list[Run], settings: Settings) -> tuple[MeasureName, ...]:
 def _case_names(run: Run) -> list[str]:
     """The columns named like cases, or else all. A run that gains some other column stays in its series."""
     return [name for name in run.kept if names_cases(name) or name_key(name) == "id"] or [*run.kept]
+
+
+def _recur(runs: Sequence[Source], column: str) -> bool:
+    """Whether its values come back in other runs, as a suite's cases do and fresh samples do not."""
+    values = pl.concat(count_values(run, ["kept_0::VARCHAR AS value"], [column]) for run in runs)["value"]
+    return values.is_duplicated().sum() > len(values) / 2
 
 
 def _by_suite(

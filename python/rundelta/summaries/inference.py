@@ -194,7 +194,7 @@ def case_columns(
 
 def _unshared(columns: Sequence[_Column]) -> str | None:
     """A plain id may be drawn afresh for each run, so it speaks only beside a category that differs too."""
-    apart = [one for one in columns if len(one.cells) > one.cells.runs and not one.cells.shared.any()]
+    apart = [one for one in columns if one.cells.filled > one.cells.runs and not one.cells.shared.any()]
     has_category = any(one.is_text and one.cells.filled < one.cells.sizes.sum() / 4 for one in apart)
     return next((one.name for one in apart if one.names_cases or (one.names_things and has_category)), None)
 
