@@ -17,7 +17,7 @@ _CLEARLY, _FAR = 0.01, 4.0  # a p, and a normal score
 
 
 def peeking(study: Study) -> list[dict[str, str]]:
-    """The runs whose size may depend on a look at their results, which breaks the tests' error rates."""
+    """The runs whose size may depend on a look at their results, as the format's `peeking` lists them."""
     found = []
     for run in *study.members(0), *study.members(1):
         looked = any(resume.get("after_comparison") for resume in run.manifest.environment.resumes)

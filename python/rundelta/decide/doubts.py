@@ -10,11 +10,9 @@ from rundelta.decide.gate import Gate
 from rundelta.decide.levels import Levels
 from rundelta.decide.looks import Looks
 from rundelta.decide.verdict import loss_if_missing, untested_change
-from rundelta.stats.clusters import Spread
-from rundelta.store.run import Run, Source
+from rundelta.stats.clusters import CLEARLY, Spread
+from rundelta.store.run import Run
 from rundelta.summaries.study import Study
-
-CLEARLY = 0.01
 
 
 class Cause(Enum):
@@ -40,10 +38,6 @@ class Doubt(NamedTuple):
     about: int = 0  # a run or an event, by its place
 
 
-def _is_shard(run: Source) -> bool:
-    return bool(run.manifest.own.shard)
-
-
 def gaps(study: Study, levels: Levels, margins: Floats, looks: Looks | None) -> Iterator[Doubt]:
     """The signs that the runs do not hold what the tests take them to."""
     if study.unshared:
@@ -65,7 +59,7 @@ def doubts(
     for side in 0, 1:
         runs = study.members(side)
         if any(run.manifest.status == "partial" for run in runs) and (
-            any(map(_is_shard, runs)) or not (looks and looks.declared and looks.covered)
+            any(run.manifest.own.shard for run in runs) or not (looks and looks.declared and looks.covered)
         ):
             yield Doubt(Cause.PARTIAL, side)
         if any(isinstance(run, Run) and run.lost_parts for run in runs):

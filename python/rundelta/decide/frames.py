@@ -241,7 +241,7 @@ def overall_frame(levels: Levels, spread: Spread | None) -> pl.DataFrame:
 
 def slices_frame(levels: Levels) -> pl.DataFrame:
     """A row per event and slice. Of the ranges and the pairs of axes, only those that count for some event."""
-    shown, events = levels.slices.is_plain | levels.counted["slices"].any(axis=0), levels.cells.events
+    shown, events = levels.slices.is_plain | levels.signs["slices"].any(axis=0), levels.cells.events
     slices, names = Pooled(levels.cells, levels.slices.groups.chosen(shown)), levels.slices.table(shown)
     names = pl.concat([names] * len(events))
     columns = _pooled_columns(slices, levels.signs["slices"][:, shown])

@@ -216,10 +216,6 @@ class Levels:
         return self._slices_found[good]
 
     @cached_property
-    def counted(self) -> dict[str, Bools]:
-        return {name: signs != 0 for name, signs in self.signs.items()}
-
-    @cached_property
     def all_signs(self) -> Floats:
         """The levels side by side, a row per event."""
         return np.hstack(list(self.signs.values()))

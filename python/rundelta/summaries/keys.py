@@ -65,7 +65,7 @@ def unpaired(source: Source, place: int) -> Source:
 
 
 def _has_key(source: Source, key: str) -> bool:
-    """Whether its episodes are numbered by this key, as they no longer are once conditions have merged."""
+    """Whether its episodes are numbered by this key, which those of merged conditions are not."""
     own = source.manifest.own.pair_by
     return own is not None and name_key(own) == name_key(key) and not getattr(source, "merges", False)
 
