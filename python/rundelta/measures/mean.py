@@ -6,9 +6,10 @@ import numpy as np
 
 from rundelta.base.array_types import Floats
 from rundelta.measures.measure import Columns, Limits, Scores, Test
-from rundelta.measures.number import Change, Number
+from rundelta.measures.number import Number
 from rundelta.stats import means
 from rundelta.stats.groups import Groups
+from rundelta.stats.means import Change
 from rundelta.summaries.clusters import Totals
 
 

@@ -6,12 +6,10 @@ import numpy as np
 
 from rundelta.base.array_types import Bools, Floats
 from rundelta.measures.measure import Columns, Interval, Measure
-from rundelta.stats import means, quantiles
 from rundelta.stats.groups import Groups
+from rundelta.stats.means import Change, Pairs
 from rundelta.summaries.events import Event
 from rundelta.summaries.numbers import Numbers
-
-Change = means.Change | quantiles.Change
 
 
 class Number(Measure):
@@ -58,7 +56,7 @@ class Number(Measure):
         return self._effects[groups]
 
     @abstractmethod
-    def _pairs(self) -> means.Pairs:
+    def _pairs(self) -> Pairs:
         """The paired values whose dependence the tests must allow for."""
 
     def worst_case(self, lo: Floats, hi: Floats) -> Interval:

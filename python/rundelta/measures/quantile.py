@@ -7,10 +7,11 @@ import numpy as np
 from rundelta import stats
 from rundelta.base.array_types import Bools, Floats
 from rundelta.measures.measure import Columns, Limits, Scores, Test
-from rundelta.measures.number import Change, Number
+from rundelta.measures.number import Number
 from rundelta.stats import means, stratified
 from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
+from rundelta.stats.means import Change
 from rundelta.stats.quantiles import Quantiles
 from rundelta.summaries.clusters import Totals
 from rundelta.summaries.events import Event

@@ -20,21 +20,9 @@ from rundelta.stats.exact import fisher, mcnemar
 from rundelta.stats.groups import Groups
 from rundelta.stats.intervals import quantile
 from rundelta.stats.means.designs import laid_out
+from rundelta.stats.means.intervals import Change
 
 _MIX_MATTERS = 0.5  # standard errors
-
-
-class Change(NamedTuple):
-    """Per condition or group. An end that the episodes are too few to bound is infinite."""
-
-    before: Floats
-    after: Floats
-    delta: Floats
-    lo: Floats
-    hi: Floats
-    relative: Floats  # the change over the size of `before`: 0.5 is +50%
-    relative_lo: Floats  # NaN unless both quantiles are surely positive
-    relative_hi: Floats
 
 
 class Above(NamedTuple):

@@ -11,7 +11,11 @@ _MANY = 2**12
 
 
 class Change(NamedTuple):
-    """Per condition or group. What the episodes cannot give is NaN."""
+    """Per condition or group. What the episodes cannot give is NaN.
+
+    For a quantile, an end that they are too few to bound is infinite, and the relative ends are NaN unless both
+    quantiles are surely positive.
+    """
 
     before: Floats
     after: Floats
@@ -21,8 +25,6 @@ class Change(NamedTuple):
     relative: Floats  # the change over the size of `before`: 0.5 is +50%
     relative_lo: Floats
     relative_hi: Floats
-    variance: Floats  # of `delta`, with any inflation
-    df: Floats
 
 
 class Estimate(NamedTuple):
@@ -66,9 +68,7 @@ def interval(estimate: Estimate, level: Floats, inflation: Floats) -> Change:
             root = np.sqrt(np.maximum(middle**2 - (1 - g * g) * (ratio**2 - reach**2), 0))
             ends.append(np.where(g < 1, (middle + side * root) / (1 - g * g), np.nan))
     ratio = np.where((g < 1) | (estimate.one_sign & (size > 0)), ratio, np.nan)
-    return Change(
-        before, before + delta, delta, delta - down, delta + up, ratio, *ends, variance, estimate.df
-    )
+    return Change(before, before + delta, delta, delta - down, delta + up, ratio, *ends)
 
 
 def skewed_reach(t: Floats, skew: Floats) -> Floats:
