@@ -1,5 +1,5 @@
 -- The first episode key that occurs twice, or is missing, in the suspected conditions of one run.
-SELECT any_value(config) AS config, replicate_index
+SELECT config_hash, replicate_index
 FROM {{episodes}}
 WHERE config_hash IN (SELECT config_hash FROM suspects)
 GROUP BY config_hash, replicate_index

@@ -1,10 +1,11 @@
-"""Arrays as frame columns."""
+"""Arrays as frame columns, and columns as arrays of codes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -21,3 +22,10 @@ def numbers(shape: tuple[int, ...], **arrays: ArrayLike) -> dict[str, pl.Series]
         name: pl.Series(np.broadcast_to(array, shape).ravel(), nan_to_null=True)
         for name, array in arrays.items()
     }
+
+
+def coded(column: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The distinct values as they first occur, null among them, and each row's place among those."""
+    cells = column.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    found = pc.call_function("dictionary_encode", [cells], pc.DictionaryEncodeOptions("encode"))
+    return pl.Series(found.dictionary), pl.Series(found.indices).to_numpy()

@@ -89,10 +89,14 @@ class Axis:
         self.numbers[text] = number
         return repr(number + 0.0)  # -0.0 is 0.0
 
+    @property
+    def odd(self) -> list[str]:
+        """The numbers that are not spelled as a program would. Only those can be ids."""
+        return list(filterfalse(_PLAIN.fullmatch, self.numbers))
+
     def find_ids(self) -> None:
         """Take `1.10` for an id beside `1.1`, `1.9` or text, and for a number in a column like 1.10, 1.25."""
-        odd = list(filterfalse(_PLAIN.fullmatch, self.numbers))
-        if not odd:
+        if not (odd := self.odd):
             return
         spellings, shortest = Counter(self.numbers.values()), {}
         for text in self.numbers:
@@ -118,7 +122,7 @@ class Axis:
     @property
     def possible_ids(self) -> list[str]:
         """The spellings that were read as numbers, and that another run may show to be ids."""
-        odd = sorted(filterfalse(_PLAIN.fullmatch, self.numbers))
+        odd = sorted(self.odd)
         if not odd or len(odd) > _MOST_IDS:
             return []
         spellings = Counter(self.numbers.values())

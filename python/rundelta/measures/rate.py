@@ -190,8 +190,12 @@ class Fisher(Rate):
     def least_p(n_a: Ints, n_b: Ints) -> Floats:
         return stats.fisher_p_min(n_a, n_b)
 
+    @cached_property
+    def _terms(self) -> tuple[Floats, Floats]:
+        return stratified.mantel_haenszel_terms(*self.effective)
+
     def pooled_delta(self, groups: Groups) -> Floats:
-        change, weight = map(groups.total, stratified.mantel_haenszel_terms(*self.effective))
+        change, weight = map(groups.total, self._terms)
         return change / weight
 
     def pooled_test(self, groups: Groups) -> Test:
@@ -269,7 +273,7 @@ class McNemar(Rate):
         }
 
     def pooled_delta(self, groups: Groups) -> Floats:
-        return self.pooled_test(groups).delta
+        return _paired_change(*self._sums(groups))
 
     def pooled_test(self, groups: Groups) -> Test:
         return _mcnemar(*self._sums(groups))
@@ -298,5 +302,9 @@ class McNemar(Rate):
 
 
 def _mcnemar(n10: Ints | Floats, n01: Ints | Floats, pairs: Ints | Floats) -> Test:
-    delta = np.divide(n01 - n10, pairs, out=np.zeros(n10.shape), where=pairs > 0)
+    delta = _paired_change(n10, n01, pairs)
     return Test(delta, np.sign(delta), stats.mcnemar(n10, n01))
+
+
+def _paired_change(n10: Ints | Floats, n01: Ints | Floats, pairs: Ints | Floats) -> Floats:
+    return np.divide(n01 - n10, pairs, out=np.zeros(n10.shape), where=pairs > 0)

@@ -9,10 +9,10 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rundelta.base.array_types import Bools, Ints
+from rundelta.base.arrays import coded
 from rundelta.base.errors import InputError
 
 # How R, pandas, databases and spreadsheets write that a cell has no value.
@@ -142,9 +142,7 @@ class Coded:
 def encode(column: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
     """The text of each distinct cell, and each row's place among those."""
     column = nameless(column) if column.dtype == pl.String or _is_primitive(column.dtype) else text(column)
-    physical = column.to_physical().rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    coded = pc.call_function("dictionary_encode", [physical], pc.DictionaryEncodeOptions("encode"))
-    values, codes = pl.Series(coded.dictionary), pl.Series(coded.indices).to_numpy()
+    values, codes = coded(column.to_physical())
     if values.dtype != column.dtype:  # the numbers behind dates or categories
         examples = np.empty(len(values), np.int64)
         examples[codes] = np.arange(len(codes))

@@ -6,8 +6,8 @@ import polars as pl
 from rundelta.base.array_types import Ints
 from rundelta.base.axis_values import Axis, config_texts
 from rundelta.readers.cells import Coded
-from rundelta.readers.hashes import config_hashes
 from rundelta.stats.arrays.distinct import distinct
+from rundelta.store.hashes import hashed_conditions
 from rundelta.store.manifest import AxisType
 
 
@@ -62,8 +62,7 @@ class Conditions:
         )
 
     def _add(self, configs: pl.Series) -> None:
-        added = pl.DataFrame({"config_hash": config_hashes(configs), "config": configs})
-        self.table = pl.concat([self.table, added], rechunk=True)
+        self.table = pl.concat([self.table, hashed_conditions(configs)], rechunk=True)
 
     def find_ids(self) -> None:
         for axis in self.axes.values():

@@ -5,7 +5,7 @@ import polars as pl
 
 from rundelta.base.array_types import Ints
 from rundelta.readers.cells import Batch, encode
-from rundelta.readers.hashes import key_hashes
+from rundelta.store.hashes import key_hashes
 
 
 def pair_keys(batch: Batch, name: str) -> tuple[Ints, bool]:

@@ -44,8 +44,15 @@ class Groups:
 
     def total(self, table: np.ndarray) -> Floats:
         """Per group, the sum over the last axis, which has an entry for each condition."""
-        totals = [np.bincount(self.group, row.take(self.member), self.size) for row in np.atleast_2d(table)]
-        return np.array(totals, np.float64).reshape(*table.shape[:-1], self.size)
+        (members, starts), totals = self._in_order, np.zeros((*table.shape[:-1], self.size))
+        entries = table.astype(np.float64, copy=False).take(members, axis=-1)
+        totals[..., self.sizes > 0] = np.add.reduceat(entries, starts, axis=-1)
+        return totals
+
+    @cached_property
+    def _in_order(self) -> tuple[Ints, Ints]:
+        """The members group after group, which add five times as fast, and where each group starts."""
+        return self.member[self._order], Segments(self.sizes[self.sizes > 0]).starts
 
     def add(self, per_entry: np.ndarray) -> Floats:
         return group_sums(self.group, per_entry, self.size)
@@ -92,7 +99,9 @@ class Groups:
 
     @cached_property
     def _order(self) -> Ints:
-        return np.argsort(self.group, kind="stable")
+        return np.argsort(
+            self.group.astype(np.min_scalar_type(self.size)), kind="stable"
+        )  # 16 bits sort by radix
 
     def stacked(self, events: int) -> Ints:
         """Group numbers for the entries of every event, one event after another."""

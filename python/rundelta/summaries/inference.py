@@ -12,10 +12,10 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rundelta.base.array_types import Ints
+from rundelta.base.arrays import coded
 from rundelta.base.column_names import words
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.store.engine import cursor, literal, query
@@ -292,16 +292,16 @@ def _read(sources: Sequence[Source], names: list[str]) -> tuple[_Cells, _Cells, 
     run = np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])
     whole = _Cells(np.zeros_like(run), run, rows["episodes"].to_numpy(), len(frames), np.zeros(1, np.int64))
 
-    def split(codes: Ints, values: pl.Series) -> _Cells:
-        return replace(whole, codes=codes, parents=np.zeros(len(values), np.int64))
+    def split(values: pl.Series, codes: NDArray[np.int32]) -> _Cells:
+        return replace(whole, codes=codes.astype(np.int64), parents=np.zeros(len(values), np.int64))
 
     columns = []
     for place, (name, kinds) in enumerate(zip(names, types, strict=True)):
-        codes, found = _encode(rows[f"value_{place}"])
+        found, codes = coded(rows[f"value_{place}"])
         numbers = found.drop_nulls().to_numpy()
         is_count = kinds <= {"BIGINT", "DOUBLE"} and len(numbers) > 0 and _has_no_gap(numbers)
-        columns.append(_Column(name, split(codes, found), "VARCHAR" in kinds, is_count))
-    return whole, split(*_encode(rows["ending"])), columns
+        columns.append(_Column(name, split(found, codes), "VARCHAR" in kinds, is_count))
+    return whole, split(*coded(rows["ending"])), columns
 
 
 def _has_no_gap(numbers: NDArray[np.float64]) -> bool:
@@ -321,10 +321,3 @@ def _comparable(value: str, kinds: set[str]) -> str:
     )  # tags overlap
     short = f"lower(trim({text}))"
     return f"CASE WHEN {is_list} THEN NULL WHEN strlen({text}) > 64 THEN hash({text}) ELSE hash({short}) END"
-
-
-def _encode(column: pl.Series) -> tuple[Ints, pl.Series]:
-    """Each value's place among the distinct ones, and those."""
-    options = pc.DictionaryEncodeOptions("encode")
-    coded = pc.call_function("dictionary_encode", [column.rechunk().to_arrow()], options)
-    return pl.Series(coded.indices).to_numpy().astype(np.int64), pl.Series(coded.dictionary)

@@ -3,15 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
 
+from rundelta.base.arrays import coded
 from rundelta.base.axis_values import Axis, config_texts
 from rundelta.base.column_names import name_key
+from rundelta.stats.arrays.distinct import distinct
 from rundelta.store.axes import axis_columns
 from rundelta.store.engine import cursor, query, register
+from rundelta.store.hashes import hashed_conditions
 from rundelta.store.manifest import AxisType, Manifest
 from rundelta.store.run import Source
 
@@ -73,31 +79,45 @@ def conditions_alike(
     frames: Sequence[pl.DataFrame], sizes: Sequence[int]
 ) -> list[tuple[pl.DataFrame, dict[str, AxisType]]]:
     """For each run's frame of axes: every row's `config_hash` and `config`, and the types of the axes."""
-    values, kinds = [dict[str, pl.Series]() for _ in frames], [dict[str, AxisType]() for _ in frames]
-    for name in sorted(frames[0].columns):
-        cells = [_as_text(frame[name].alias("")) for frame in frames]
-        texts, ids = [column.unique().to_list() for column in cells], set[str]()
-        axes = [Axis(ids) for _ in frames]
-        for axis, own in zip(axes, texts, strict=True):
-            axis.spell_whole(own)  # an id in one run is an id in all
-        for place, (axis, own) in enumerate(zip(axes, texts, strict=True)):
-            values[place][name] = cells[place].replace_strict(
-                own, axis.spell_whole(own), return_dtype=pl.String
-            )
-            kinds[place][name] = axis.kind
-    found = []
-    with cursor() as connection:
-        for own, size in zip(values, sizes, strict=True):
-            configs = config_texts(own) if own else pl.repeat("{}", size, eager=True)
-            table = register(connection, configs.to_frame("config"))
-            found.append(
-                connection.sql(f"SELECT sha256(config)[:16] AS config_hash, config FROM {table}").pl()
-            )
-    return list(zip(found, kinds, strict=True))
+    spans = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+    axes = {
+        name: _spelled(pl.concat(frame[name].cast(pl.String).alias("") for frame in frames), spans)
+        for name in sorted(frames[0].columns)
+    }
+    # The runs have most conditions in common, so each is spelled and hashed once.
+    places, condition = distinct(*(codes for _, codes in axes.values()), np.zeros(sum(sizes), np.int8))
+    values = {name: texts[place] for (name, (texts, _)), place in zip(axes.items(), places, strict=False)}
+    conditions = hashed_conditions(config_texts(values) if values else pl.Series(["{}"]))
+    is_number = {
+        name: texts.str.contains("^[-0-9]").to_numpy()[codes] for name, (texts, codes) in axes.items()
+    }
+    return [
+        (
+            conditions[condition[span]],
+            {
+                name: "continuous" if numbers[span].all() else "categorical"
+                for name, numbers in is_number.items()
+            },
+        )
+        for span in spans
+    ]
+
+
+def _spelled(cells: pl.Series, runs: Sequence[slice]) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The JSON of each distinct cell of one axis, and each row's place among those."""
+    values, codes = coded(cells)
+    texts, axis = _as_text(values), Axis(set())
+    spelled = axis.spell(texts.to_list())
+    if axis.odd:
+        for run in [*runs] * 2:  # an id in one run is an id in all, and may show up others
+            Axis(axis.ids).spell_whole(texts[np.unique(codes[run])].to_list())
+        axis.forget_misread()
+        spelled = axis.spell(texts.to_list())
+    return pl.Series(spelled, dtype=pl.String), codes
 
 
 def _as_text(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
+    return column.str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 @dataclass(frozen=True)

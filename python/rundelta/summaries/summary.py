@@ -209,7 +209,8 @@ def _refuse_repeated_keys(connection: DuckDBPyConnection, run: Source, condition
         return
     connection.register("suspects", conditions.filter("may_repeat").select("config_hash"))
     repeated = connection.sql(query("summaries/repeated_key", episodes=run.relation(connection)))
-    for config, replicate in repeated.fetchall():
+    for config_hash, replicate in repeated.fetchall():
+        config = conditions.filter(config_hash=config_hash)["config"][0]
         if replicate is None:
             raise StoreError(
                 f"run {run.name!r} has an episode of {condition_label(config)} without a replicate_index: "

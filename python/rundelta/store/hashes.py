@@ -5,8 +5,8 @@ import polars as pl
 from rundelta.store.engine import cursor, register
 
 
-def config_hashes(configs: pl.Series) -> pl.Series:
-    return _each("sha256(cell)[:16]", configs)
+def hashed_conditions(configs: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame({"config_hash": _each("sha256(cell)[:16]", configs), "config": configs})
 
 
 def key_hashes(keys: pl.Series) -> pl.Series:
