@@ -45,7 +45,6 @@ def slow_step_down(p, levels):
 @pytest.mark.parametrize("seed", range(9))
 def test_a_mixed_family_against_the_definitions(seed):
     family, p, levels = mixed_family(seed)
-    assert_allclose(family.least, [0 if own is None else float(min(own)) for own in levels], rtol=1e-12)
     assert_allclose(family.total(p), [slow_total(levels, t) for t in p], rtol=1e-11)
     assert_allclose(family.step_down(p, 1), slow_step_down(p, levels), rtol=1e-11)
     assert_array_equal(family.step_down(p), np.where(p <= 0.05, family.step_down(p, 1), 1))

@@ -212,9 +212,10 @@ class Fisher(Rate):
 
     def _strata(self, groups: Groups) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Ints]:
         """The table and the group of each entry of every event, laid flat."""
-        tables = np.broadcast_arrays(*(column.take(groups.member, axis=-1) for column in self.effective))
+        tables = np.broadcast_arrays(*(column.take(groups.in_order, axis=-1) for column in self.effective))
         events_a, n_a, events_b, n_b = (column.ravel() for column in tables)
-        return events_a, n_a, events_b, n_b, groups.stacked(len(self.events))
+        sizes = np.tile(groups.sizes, len(self.events))
+        return events_a, n_a, events_b, n_b, np.repeat(np.arange(len(sizes)), sizes)
 
 
 class McNemar(Rate):

@@ -5,6 +5,7 @@ up to t, and often 0. Holm's procedure takes that chance to be t.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from rundelta.stats.arrays.arguments import kernel_settings
 from rundelta.stats.arrays.columns import blocks
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import Segments
-from rundelta.stats.exact import fisher, mcnemar_p_min, sign_test
+from rundelta.stats.exact import sign_test
 from rundelta.stats.hypergeometric import log_mass, table
 
 _MOST_TABLES = 2**15  # listed for one family; margins with more are nearly continuous, and are taken to be
@@ -32,14 +33,14 @@ class Family:
     """
 
     kind: Ints  # per test
-    least_of_kind: Floats
+    kinds: int
     owner: Ints
     attainable: Floats
 
     @classmethod
     def continuous(cls, tests: int) -> Self:
         """Tests of which we know only that p ≤ t has a chance of at most t."""
-        return cls(np.zeros(tests, np.int64), np.zeros(1), np.empty(0, np.int64), np.empty(0))
+        return cls(np.zeros(tests, np.int64), 1, np.empty(0, np.int64), np.empty(0))
 
     @classmethod
     @kernel_settings()
@@ -60,8 +61,7 @@ class Family:
             levels.append(p[p >= 0])
         owner = np.concatenate(owners)
         order = owner.argsort(kind="stable")
-        least = fisher([0 * most, most], n, [events, events - most], other).min(axis=0)
-        return cls(kind, least, owner[order], np.concatenate(levels)[order])
+        return cls(kind, len(n), owner[order], np.concatenate(levels)[order])
 
     @classmethod
     def mcnemar(cls, discordant: ArrayLike) -> Self:
@@ -75,21 +75,15 @@ class Family:
         owner = each.spread(listed)
         fewer = np.arange(len(owner), dtype=np.float64) - each.spread(each.starts)
         with kernel_settings():
-            return cls(kind, mcnemar_p_min(totals), owner, sign_test(fewer, totals[owner] - fewer))
+            return cls(kind, len(totals), owner, sign_test(fewer, totals[owner] - fewer))
 
     def __add__(self, other: Self) -> Self:
-        kinds = len(self.least_of_kind)
         return type(self)(
-            np.append(self.kind, other.kind + kinds),
-            np.append(self.least_of_kind, other.least_of_kind),
-            np.append(self.owner, other.owner + kinds),
+            np.append(self.kind, other.kind + self.kinds),
+            self.kinds + other.kinds,
+            np.append(self.owner, other.owner + self.kinds),
             np.append(self.attainable, other.attainable),
         )
-
-    @property
-    def least(self) -> Floats:
-        """Each test's least attainable p."""
-        return self.least_of_kind[self.kind]
 
     def total(self, t: ArrayLike) -> Floats:
         """The sum over the tests of the chance that p ≤ t, with nothing changed."""
@@ -120,7 +114,7 @@ class Family:
         shape, p = np.shape(p), np.asarray(p, np.float64).ravel()
         adjusted, small = np.where(np.isnan(p), p, 1), np.flatnonzero(p <= exact_to)
         values, step = np.unique(p[small], return_inverse=True)
-        copies = np.bincount(self.kind[~np.isnan(p)], minlength=len(self.least_of_kind))
+        copies = np.bincount(self.kind[~np.isnan(p)], minlength=self.kinds)
         sums = self._sums_left(values, step, self.kind[small], copies)
         ties = np.bincount(step)
         most = np.minimum(values * (copies.sum() - ties.cumsum() + ties), 1)  # Holm's
@@ -149,20 +143,20 @@ class Family:
 
     def _staircase(self, up_to: float) -> tuple[Floats, Floats, int]:
         """The attainable levels in order, the discrete sum from 0 and at each, and the continuous tests."""
-        copies = np.bincount(self.kind, minlength=len(self.least_of_kind))
+        copies = np.bincount(self.kind, minlength=self.kinds)
         rows = np.flatnonzero(self.attainable <= up_to)
         rows = rows[self.attainable[rows].argsort()]
         sums = np.append(0, (self._rises[rows] * copies[self.owner[rows]]).cumsum())
         return self.attainable[rows], sums, int(copies[self._continuous].sum())
 
-    @property
+    @cached_property
     def _rises(self) -> Floats:
         first = np.diff(self.owner, prepend=-1) > 0
         return np.where(first, self.attainable, np.diff(self.attainable, prepend=0))
 
-    @property
+    @cached_property
     def _continuous(self) -> np.ndarray:
-        return np.bincount(self.owner, minlength=len(self.least_of_kind)) == 0
+        return np.bincount(self.owner, minlength=self.kinds) == 0
 
 
 def _affordable(sizes: Floats) -> Ints:

@@ -44,15 +44,15 @@ class Groups:
 
     def total(self, table: np.ndarray) -> Floats:
         """Per group, the sum over the last axis, which has an entry for each condition."""
-        (members, starts), totals = self._in_order, np.zeros((*table.shape[:-1], self.size))
-        entries = table.astype(np.float64, copy=False).take(members, axis=-1)
-        totals[..., self.sizes > 0] = np.add.reduceat(entries, starts, axis=-1)
+        totals, filled = np.zeros((*table.shape[:-1], self.size)), self.sizes > 0
+        entries = table.astype(np.float64, copy=False).take(self.in_order, axis=-1)
+        totals[..., filled] = Segments(self.sizes[filled]).total(entries)
         return totals
 
     @cached_property
-    def _in_order(self) -> tuple[Ints, Ints]:
-        """The members group after group, which add five times as fast, and where each group starts."""
-        return self.member[self._order], Segments(self.sizes[self.sizes > 0]).starts
+    def in_order(self) -> Ints:
+        """The members, group after group, which add up five times as fast as scattered ones."""
+        return self.member[self._order]
 
     def add(self, per_entry: np.ndarray) -> Floats:
         return group_sums(self.group, per_entry, self.size)
@@ -102,7 +102,3 @@ class Groups:
         return np.argsort(
             self.group.astype(np.min_scalar_type(self.size)), kind="stable"
         )  # 16 bits sort by radix
-
-    def stacked(self, events: int) -> Ints:
-        """Group numbers for the entries of every event, one event after another."""
-        return (self.group + self.size * np.arange(events)[:, None]).ravel()

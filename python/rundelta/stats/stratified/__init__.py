@@ -12,7 +12,7 @@ from rundelta.stats.arrays.arguments import kernel_settings
 from rundelta.stats.arrays.columns import clip, keep
 from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.roots import Curves
-from rundelta.stats.arrays.segments import Segments, group_sums
+from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.hypergeometric import log_mass, table
 from rundelta.stats.intervals import constrained_variance, paired_variance, quantile, score_interval
 from rundelta.stats.stratified.tail import Strata, tail_chance
@@ -29,12 +29,14 @@ def stratified_fisher(events_a: Ints, n_a: Ints, events_b: Ints, n_b: Ints, grou
     """
     if not len(group):
         return np.empty(0)
-    events, n = events_a + events_b, n_a + n_b
+    if (group[1:] < group[:-1]).any():
+        events_a, n_a, events_b, n_b = keep(group.argsort(kind="stable"), events_a, n_a, events_b, n_b)
+    events, n, sums = events_a + events_b, n_a + n_b, Segments(np.bincount(group))
     # The median is next to the mean, so only the tail away from the mean can be under a half.
     # Where that is the lower one, count the episodes without the event instead.
-    fell = (np.bincount(group, events_b - n_b / n * events) < 0).take(group)
-    observed: Array = np.bincount(group, np.abs(fell * n_b - events_b))
-    return _doubled(tail_chance(Strata(n_a, n_b, np.abs(fell * n - events), group), observed))
+    fell = sums.spread(sums.total(events_b - n_b / n * events) < 0)
+    observed = sums.total(np.where(fell, n_b - events_b, events_b)).astype(np.float64)
+    return _doubled(tail_chance(Strata(n_a, n_b, np.where(fell, n - events, events), sums), observed))
 
 
 def stratified_p_min(n_a: Ints, n_b: Ints, group: Ints) -> Floats:
@@ -74,19 +76,23 @@ def stratified_score_interval(
     every stratum is one against one, and all theirs for one larger stratum. Counts may be fractional, as float64.
     """
     tables, group, copies = _distinct_tables(group, events_a, n_a, events_b, n_b)
-    estimate, common = mantel_haenszel(*(tables * copies), group), _common_variance(tables, group, copies)
-    events, n, weight = tables[::2], tables[1::2], _weights(tables, group, copies)
+    events, n, groups = tables[::2], tables[1::2], Segments(np.bincount(group))
+    estimate = np.divide(*map(groups.total, mantel_haenszel_terms(*(tables * copies))))
+    weight = 1 / (1 / n[0] + 1 / n[1])
+    weight /= groups.spread(groups.total(copies * weight))  # Mantel and Haenszel's, as shares of a group
+    square = copies * weight**2
+    common = _common_variance(tables, groups, square)
     a, b = rate = events / n
     # An arm's own spread lacks one episode's worth of the variance, which the arms' disagreement makes up.
-    disagreement = a * (1 - b) + b * (1 - a) - estimate[group] ** 2
+    disagreement = a * (1 - b) + b * (1 - a) - groups.spread(estimate**2)
     own = (rate * (1 - rate) + disagreement / (2 * np.maximum(n, 1))) / n
-    pairs = 1 / group_sums(group, copies * weight**2 / n).max(axis=0)
-    seen = np.bincount(group, copies * weight**2 * own.sum(axis=0))
+    pairs = 1 / groups.total(square / n).max(axis=0)
+    seen = groups.total(square * own.sum(axis=0))
     discordance = clip(pairs * seen + estimate**2, np.abs(estimate), 1)
     n10, n01 = pairs * (discordance - estimate) / 2, pairs * (discordance + estimate) / 2
-    paired = np.bincount(group, copies * weight * _pairedness(n[0], n[1], weight))
+    paired = groups.total(copies * weight * _pairedness(n[0], n[1], weight))
     # A common change lends a small arm the large one's rates, which hides noise where strata changed unalike.
-    several = 1 - np.bincount(group, copies * weight**2)
+    several = 1 - groups.total(square)
     hidden = several * np.maximum(seen - common(estimate, np.arange(len(estimate))), 0)
 
     def variance(delta: Floats, rows: Array) -> Floats:
@@ -128,18 +134,11 @@ def _pairedness(n_a: Floats, n_b: Floats, weight: Floats) -> Floats:
     return np.minimum(n_a, n_b) / np.maximum(n_a, n_b) * (1 - weight * (n_a + n_b > 2))
 
 
-def _weights(tables: Floats, group: Ints, copies: Ints) -> Floats:
-    """Mantel and Haenszel's, adding up to 1 over the strata of a group."""
-    weight = 1 / (1 / tables[1] + 1 / tables[3])
-    return weight / np.bincount(group, copies * weight)[group]
-
-
-def _common_variance(tables: Floats, group: Ints, copies: Ints) -> Curves:
-    """Miettinen and Nurminen's variance of each group's estimate, given a change common to its strata."""
+def _common_variance(tables: Floats, groups: Segments, square: Floats) -> Curves:
+    """Miettinen and Nurminen's variance of each group's estimate, given a common change and `square` weights."""
     # Their factor N / (N - 1) has a pole, so fractional strata under two episodes get the factor of two.
     scale = np.maximum(2 / (tables[1] + tables[3]), 1)
-    square, tables = copies * scale * _weights(tables, group, copies) ** 2, tables * scale
-    groups = Segments(np.bincount(group))
+    square, tables = square * scale, tables * scale
 
     def variance(delta: Floats, rows: Array) -> Floats:
         sums = np.empty(len(rows))

@@ -19,7 +19,9 @@ from numpy.typing import NDArray
 from scipy.special import erfcx
 
 from rundelta.base.array_types import Floats, Ints
+from rundelta.stats.arrays.columns import keep
 from rundelta.stats.arrays.distinct import distinct
+from rundelta.stats.arrays.segments import Segments
 from rundelta.stats.hypergeometric import step_up
 from rundelta.stats.stratified.tilt import Tilted, reach, support
 
@@ -29,25 +31,24 @@ _BLOCK = 2**16  # complex factors multiplied at once
 
 
 class Strata(NamedTuple):
-    """The margins of 2×2 tables, and the sum that each belongs to."""
+    """The margins of 2×2 tables, sum after sum."""
 
     n_a: Ints
     n_b: Ints
     events: Ints
-    group: Ints
+    sums: Segments
 
     def of(self, groups: NDArray[np.bool_]) -> Self:
         """The strata of the marked groups, which are numbered anew."""
-        rows = np.flatnonzero(groups[self.group])
-        n_a, n_b, events, group = (column[rows] for column in self)
-        return type(self)(n_a, n_b, events, (np.cumsum(groups) - 1)[group])
+        n_a, n_b, events = keep(np.flatnonzero(self.sums.spread(groups)), self.n_a, self.n_b, self.events)
+        return type(self)(n_a, n_b, events, Segments(self.sums.sizes[groups]))
 
     def tilted(self, tilt: Floats) -> tuple[Tilted, Ints]:
         """The distinct distributions under a tilt per group, and each stratum's place among them."""
         if not tilt.any():
             (n_a, n_b, events), place = distinct(self.n_a, self.n_b, self.events)
             return Tilted(n_a, n_b, events, np.zeros(len(events))), place
-        halves = (2 * tilt).astype(np.int64)[self.group]
+        halves = self.sums.spread((2 * tilt).astype(np.int64))
         (n_a, n_b, events, halves), place = distinct(self.n_a, self.n_b, self.events, halves)
         return Tilted(n_a, n_b, events, halves / 2), place
 
@@ -57,7 +58,7 @@ def tail_chance(strata: Strata, observed: Floats) -> Floats:
     spread = support(strata.n_a, strata.n_b, strata.events)
     varying = np.count_nonzero(spread)
     few = varying <= _FEW and varying * spread.max() <= 16 * _SHORT
-    if few and np.bincount(strata.group, spread).max() <= _SHORT:
+    if few and strata.sums.total(spread).max() <= _SHORT:
         return _convolved(strata, spread, observed)
     tilt, p = np.zeros(len(observed)), np.empty(len(observed))
     series = _settle(strata, observed, tilt)
@@ -82,12 +83,13 @@ def _convolved(strata: Strata, spread: Ints, observed: Floats) -> Floats:
     mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
     mass /= mass.sum(axis=1, keepdims=True)
     sums: list[deque[Floats]] = [deque() for _ in observed]
-    for row, group, last in zip(mass, strata.group[rows].tolist(), spread[rows].tolist(), strict=True):
+    owner = strata.sums.spread(np.arange(len(observed)))
+    for row, group, last in zip(mass, owner[rows].tolist(), spread[rows].tolist(), strict=True):
         sums[group].append(row[: last + 1])
     for parts in sums:
         while len(parts) > 1:
             parts.append(np.convolve(parts.popleft(), parts.popleft()))
-    starts = (observed - np.bincount(strata.group, least)).astype(np.int64).tolist()
+    starts = (observed - strata.sums.total(least)).astype(np.int64).tolist()
     return np.array(
         [parts[0][start:].sum() if parts else 1 for parts, start in zip(sums, starts, strict=True)]
     )
@@ -96,7 +98,7 @@ def _convolved(strata: Strata, spread: Ints, observed: Floats) -> Floats:
 def _series(strata: Strata, observed: Floats, tilt: Floats) -> Floats:
     """The cumulant generating function of each sum less its observed value, as a series."""
     distributions, place = strata.tilted(tilt)
-    series = np.array([np.bincount(strata.group, row.take(place)) for row in distributions.series()])
+    series = np.array([strata.sums.total(row.take(place)) for row in distributions.series()])
     series[0] -= tilt * observed
     series[1] -= observed
     return series
@@ -120,15 +122,13 @@ def _inverted(strata: Strata, observed: Floats, tilt: Floats, series: Floats) ->
     distributions, place = strata.tilted(tilt)
     half = int(max(reach(series[2]).max(), distributions.reach.max())) + 4
     spectrum = distributions.spectrum(2 * half)
-    order = np.argsort(strata.group, kind="stable")
-    factors, starts = place[order], np.searchsorted(strata.group[order], np.arange(len(observed)))
-    block = _BLOCK // len(factors) + 1
+    block = _BLOCK // len(place) + 1
     product = [
-        np.multiply.reduceat(spectrum[row : row + block].take(factors, axis=1), starts, axis=1)
+        np.multiply.reduceat(spectrum[row : row + block].take(place, axis=1), strata.sums.starts, axis=1)
         for row in range(0, half + 1, block)
     ]
     mass = np.fft.irfft(np.concatenate(product), axis=0)
-    start = observed - np.bincount(strata.group, distributions.centre[place])
+    start = observed - strata.sums.total(distributions.centre[place])
     beyond = np.arange(half)[:, None]
     mass = np.take_along_axis(mass, (start.astype(np.int64) + beyond) % (2 * half), axis=0)
     return np.exp(series[0]) * (mass * np.exp(-tilt * beyond)).sum(axis=0)
