@@ -11,7 +11,7 @@ import polars as pl
 from rundelta.base.errors import InputError, StoreError
 from rundelta.base.settings import DEFAULT_THRESHOLD, Settings
 from rundelta.base.threads import side_by_side
-from rundelta.decide import frames
+from rundelta.decide import frames, hidden
 from rundelta.decide.cautions import Caution
 from rundelta.decide.cells import Cells
 from rundelta.decide.clusters import Clusters
@@ -159,9 +159,12 @@ class Analysis:
         if self.settings.scope != "all":
             return [Doubt(Cause.UNSPENT)] if self.looks and 1 < self.looks.growth < inf else []
         stricter = self.other_errors if self.settings.errors == "drop" else None
-        return list(
-            doubts(self.study, self.gate, stricter.gate if stricter else None, self.looks, self.spread)
-        )
+        return [
+            *hidden.other_readings(self.study, self.settings, lambda *reading: Analysis(*reading).gate),
+            *(hidden.relapses(self.gate, self.clusters, self.counts) if self.clusters else ()),
+            *doubts(self.study, self.gate, stricter.gate if stricter else None, self.looks, self.spread),
+            *hidden.lost_categories(self.study, self.grid, self.all_conditions, self.axes),
+        ]
 
     @cached_property
     def other_errors(self) -> "Analysis | None":

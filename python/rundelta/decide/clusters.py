@@ -1,5 +1,6 @@
 """Runs of a group, or clusters, whose episodes share their luck: their spread is part of every error."""
 
+from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from rundelta.stats.arrays.distinct import distinct
 from rundelta.stats.arrays.segments import group_sums
 from rundelta.stats.clusters import Spread, deflated, dispersion, spread
 from rundelta.stats.groups import Groups
+from rundelta.stats.relapses import Relapse, relapse
 
 MOST_WORK = 2 * 10**8  # clusters times tests
 _AT_ONCE = 2**20
@@ -55,6 +57,18 @@ class Clusters:
             alike = np.zeros_like(condition) if shared else 2 * condition + after[cluster]
             self._dispersions[measure] = dispersion(total, variance, n, alike)[:, None]
         return self._dispersions[measure]
+
+    def relapse(self, measure: Measure, groups: Groups, sign: int) -> Relapse:
+        """Of the shape (events, groups), in the direction of `sign`. The rise of a quantile is not known, and 0."""
+        terms, shape = self.terms(measure), (len(measure.events), groups.size)
+        if terms.shared or terms.after.sum() != 1 or len(terms.after) < 4:
+            return Relapse(np.ones(shape), np.zeros(shape))
+        found = [
+            np.stack([*map(relapse, sign * values, variances * self.dispersion(measure)[..., None])], axis=1)
+            for values, variances, _ in _by_cluster(terms, groups, len(measure.sizes[0]))
+        ]
+        p, rise = np.concatenate(found, axis=-1)
+        return Relapse(p, rise * measure.totals_in_units)
 
     def p(self, measure: Measure, groups: Groups, p: Floats) -> Floats:
         return self.spread(measure, groups).p(deflated(p, self.dispersion(measure)))
@@ -104,14 +118,23 @@ def _terms(measure: Measure) -> Terms:
 
 
 def _spread(terms: Terms, groups: Groups, conditions: int) -> Spread:
-    clusters, sizes = len(terms.after), np.bincount(terms.condition, minlength=conditions)
     if terms.shared and (groups.sizes == 1).all():  # one cluster a group has no spread
-        terms, clusters = terms._replace(cluster=np.zeros_like(terms.cluster), after=terms.after[:1]), 1
-    if clusters * groups.size * len(terms.total) > MOST_WORK:
+        terms = terms._replace(cluster=np.zeros_like(terms.cluster), after=terms.after[:1])
+    if (clusters := len(terms.after)) * groups.size * len(terms.total) > MOST_WORK:
         raise InputError(
             f"{clusters:,} clusters in {groups.size:,} conditions are too many: name coarser ones"
         )
-    found, step = [], max(_AT_ONCE // clusters, 1)
+    found = []
+    for values, variances, n in _by_cluster(terms, groups, conditions):
+        each = [spread(one, own, terms.after, n) for one, own in zip(values, variances, strict=True)]
+        found.append([np.array(field) for field in zip(*each, strict=True)])
+    return Spread(*(np.hstack(field) for field in zip(*found, strict=True)))
+
+
+def _by_cluster(terms: Terms, groups: Groups, conditions: int) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For some groups at a time, values and variances of the shape (events, clusters, groups), and their episodes."""
+    clusters, sizes = len(terms.after), np.bincount(terms.condition, minlength=conditions)
+    step = max(_AT_ONCE // clusters, 1)
     for start in range(0, groups.size, step):
         some = groups.chosen((np.arange(groups.size) // step) == start // step)
         rows, group = some.rows(sizes)
@@ -121,9 +144,4 @@ def _spread(terms: Terms, groups: Groups, conditions: int) -> Spread:
             for term in (terms.n, terms.total, terms.variance)
         )
         present = np.where(n > 0, n, np.nan)
-        each = [
-            spread(one / present, own / present**2, terms.after, n)
-            for one, own in zip(total, variance, strict=True)
-        ]
-        found.append([np.array(field) for field in zip(*each, strict=True)])
-    return Spread(*(np.hstack(field) for field in zip(*found, strict=True)))
+        yield total / present, variance / present**2, n

@@ -28,6 +28,10 @@ class Cause(Enum):
     REPLACED = auto()  # conditions have gone, and new ones fail
     STRANGERS = auto()  # the runs share no case
     UNDECLARED = auto()  # outcomes of no kind moved
+    MIX = auto()  # it fails along a column that is no axis, and whose mix differs
+    ALL_PASS = auto()  # every score passes the mark, and the scores got worse
+    CATEGORY = auto()  # a whole one has gone
+    RELAPSE = auto()  # a loss that some runs of the before side had too
     HORIZON = auto()
     FLAGS = auto()
     UNSPENT = auto()  # no margin can settle it before the budget's end
@@ -35,7 +39,8 @@ class Cause(Enum):
 
 class Doubt(NamedTuple):
     cause: Cause
-    about: int = 0  # a run or an event, by its place
+    about: int = 0  # a run or an event, by its place; the categories that have gone; 1 for a mix of ranges
+    what: str = ""  # a column, a measure or a place
 
 
 def gaps(study: Study, levels: Levels, margins: Floats, looks: Looks | None) -> Iterator[Doubt]:

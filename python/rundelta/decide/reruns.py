@@ -21,7 +21,7 @@ from rundelta.stats.arrays.arguments import MOST_TRIALS
 CONFIRMED, CLEARED, OPEN = "confirmed", "cleared", "open"
 REPLICATES = "replicates"  # the column that a sweep reads
 _SHRINK = 0.85  # the strongest lead was chosen for its luck too
-_ABOUT_THE_TOTAL = Cause.PAST_MARGIN, Cause.FLAGS, Cause.UNTESTED_CHANGE, Cause.LACKING
+_ABOUT_THE_TOTAL = Cause.PAST_MARGIN, Cause.FLAGS, Cause.UNTESTED_CHANGE, Cause.LACKING, Cause.CATEGORY
 
 
 def reruns(analysis: Analysis, budget: int) -> pl.DataFrame:

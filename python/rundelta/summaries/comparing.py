@@ -55,6 +55,7 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
     design, study = under(settings, bins := dict(settings.bins or {}))
     if settings.bins is None and _mostly_apart(study):
         design, study = under(settings, bins := None)
+    unused = () if design.unshared else design.unused
     if (
         settings.axes is None
         and not any(run.manifest.axis_types for run in runs)
@@ -75,6 +76,7 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
         cluster=cluster,
         one_seed=design.one_seed,
         unshared=design.unshared,
+        unused=unused,
         order=design.order,
         tags={name: _tags(design.sources, name) for name in settings.slice_by},
     )

@@ -40,6 +40,7 @@ class Design:
     cluster: str | None = None  # a kept column
     one_seed: str | None = None  # such as "seed 42"
     unshared: str | None = None  # a column of cases of which the runs share none
+    unused: tuple[str, ...] = ()  # the columns that were not taken for axes, where those are inferred
 
 
 def arrange(
@@ -107,7 +108,14 @@ def arrange(
     said = [f"Inferred from the columns: {_as_options(inferred)}"] if inferred else []
     order = {name: found.labels for name, found in ranges.items()}
     return Design(
-        tuple(arranged), (*said, *notes, *pairing.notes), inferred, order, cluster, pairing.one_seed, unshared
+        tuple(arranged),
+        (*said, *notes, *pairing.notes),
+        inferred,
+        order,
+        cluster,
+        pairing.one_seed,
+        unshared,
+        tuple(unused),
     )
 
 

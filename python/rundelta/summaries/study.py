@@ -46,6 +46,7 @@ class Study:
     cluster: str | None = None  # the kept column whose episodes share their luck, or `sides.RUN`
     one_seed: str | None = None  # such as "seed 42", if that served every condition
     unshared: str | None = None  # a column of cases of which the runs share none, where that pooled them
+    unused: tuple[str, ...] = ()  # the columns that an inferred design left out
     order: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the ranges of each binned axis
     tags: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by `slice_by` column: config_hash, value
 

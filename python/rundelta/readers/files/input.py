@@ -30,6 +30,7 @@ class Input:
     notes: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)  # as the user gave them
     stopping: Stopping | None = None  # a log's own rule
+    scores: str | None = None  # those that a log's outcomes were made from by a pass mark, as a measure
 
     @property
     def origin(self) -> str:

@@ -22,8 +22,9 @@ def log_inputs(paths: list[Path], columns: Columns, size: int) -> list[Input]:
         for m in parse_measures(columns.measures)
         if m.column == "score"
     )
-    logs = read_logs(paths, {**columns.choose, **given}, next(ways, None))
-    return [replace(_from_log(log, columns, size), paths=paths) for log in logs or []]
+    logs = read_logs(paths, choices := {**columns.choose, **given}, next(ways, None))
+    scores = "score:higher" if "pass_mark" in choices else "score:lower" if "pass_below" in choices else None
+    return [replace(_from_log(log, columns, size), paths=paths, scores=scores) for log in logs or []]
 
 
 def _from_log(log: Log, given: Columns, size: int) -> Input:

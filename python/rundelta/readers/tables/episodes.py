@@ -185,6 +185,10 @@ class RunBuilder:
             }
             | {name: sorted(found) for name, found in self.padded.items()},
         }
+        if columns.mark is not None:
+            own["scores"] = f"{columns.outcome_column}:{'higher' if columns.pass_below is None else 'lower'}"
+        elif self.source.scores:
+            own["scores"] = self.source.scores
         if self.source.stopping:
             own["stopping"] = self.source.stopping
         return Manifest.new(

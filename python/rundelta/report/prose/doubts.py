@@ -1,10 +1,13 @@
 """What stands in the way of an answer, each cause with its way out."""
 
+import shlex
+
 import numpy as np
 
 from rundelta.base.array_types import Bools
 from rundelta.base.column_names import SOURCE_FILE
 from rundelta.base.numbers import joined, rounded_up
+from rundelta.base.settings import as_words
 from rundelta.base.text import counted
 from rundelta.decide import caveats
 from rundelta.decide.analysis import Analysis
@@ -45,6 +48,26 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             )
     assert gate is not None, "only a check has the other doubts"
     match doubt.cause:
+        case Cause.MIX:
+            axes = [axis for axis in study.axis_types if axis not in study.order]
+            finer = {"axes": axes or None, "bins": doubt.what} if about else {"axes": [*axes, doubt.what]}
+            used, unused = (shlex.join(as_words(options)) for options in (finer, {"axes": axes}))
+            cause = f"the runs have different mixes of {doubt.what}, and like for like the check fails"
+            return f"{cause}: if it is set before each episode, add {used}; if it is a result, add {unused}"
+        case Cause.ALL_PASS:
+            column = doubt.what.rpartition(":")[0]
+            judged = shlex.join(as_words({"measures": doubt.what, "tolerate": {column: "SIZE"}}))
+            cause = f"every value of {column} passes the mark, yet they clearly got worse"
+            return f"{cause}: give a mark among them, or say what loss you accept with {judged}"
+        case Cause.CATEGORY:
+            more = f" (and {about - 1:,} more like it)" * (about > 1)
+            cause = f"{after} has no outcome for any case where {doubt.what}{more}"
+            return f"{cause}: run those cases, or leave them out with --where"
+        case Cause.RELAPSE:
+            cause = f"{after} has a {loss_word(analysis)} in {analysis.events[about].title} {doubt.what}"
+            earlier = f"which passes for noise as one or more {cluster_noun(analysis)} before it had one too"
+            which = " (rundelta history shows them)" * (study.cluster == RUN)
+            return f"{cause}, {earlier}: leave those out of the before side{which}"
         case Cause.PARTIAL:
             return f"the run {analysis.names[about]} is partial: let it finish, or resume it"
         case Cause.LOST_PARTS:
