@@ -63,6 +63,11 @@ def test_a_mix_that_changed_seldom_holds_up_a_healthy_system():
     assert sum(rd.check(drawn(rng, 0.4), drawn(rng, 0.8), success=True).passed for _ in range(20)) >= 18
 
 
+def test_a_second_scorer_is_no_mix():
+    rng, verdicts = np.random.default_rng(0), pl.col("terrain").replace({"flat": "pass", "ice": "fail"})
+    assert rd.check(*(drawn(rng, *x).with_columns(verdicts) for x in ([0.4], [0.8, 0.15])), success=True)
+
+
 def test_a_cause_of_failure_and_a_version_are_no_mix():
     def run(explained, version):
         row = np.arange(1000)

@@ -110,7 +110,11 @@ def _mix_p(table: pl.DataFrame) -> float:
 
 
 def _follows_outcome(table: pl.DataFrame) -> bool:
-    """Whether a column is blank for every episode of a common outcome, as a cause of failure is for a success."""
-    is_blank = pl.col("value").cast(pl.String).fill_null("").str.to_lowercase().is_in(_BLANK).all()
-    endings = table.drop_nulls("outcome").group_by("outcome").agg(pl.sum("episodes"), is_blank)
+    """Whether it holds verdicts, or is blank for all episodes of a common outcome, as a cause of failure is."""
+    text = pl.col("value").cast(pl.String).fill_null("").str.to_lowercase()
+    if table.select(text.is_in(["", "pass", "passed", "fail", "failed"]).all()).item():
+        return True
+    endings = (
+        table.drop_nulls("outcome").group_by("outcome").agg(pl.sum("episodes"), text.is_in(_BLANK).all())
+    )
     return bool(endings.filter("value")["episodes"].sum() > endings["episodes"].sum() / 10)
