@@ -200,3 +200,29 @@ def test_two_suites_imported_without_axes_are_not_mixed(tmp_path):
     history = store.history()
     assert history["series"].n_unique() == 2
     assert history.filter(verdict="worse")["run_name"].to_list() == ["qa3"]
+
+
+def test_a_column_of_pass_and_fail_that_moved_is_pointed_out():
+    before, after = (trials().with_columns(safety=trials(1, rate=rate)["outcome"]) for rate in (0.9, 0.5))
+    assert dict(rd.check(before, after, success="pass").details)["unjudged"].endswith("--outcome safety")
+    assert rd.check(before, after, success="pass", outcome="safety").verdict == "failed"
+
+
+def test_slice_by_takes_a_column_in_any_case():
+    run = trials().with_columns(Tag=pl.col("task") % 2)
+    assert set(rd.compare(run, run, success="pass", axes="task", slice_by="tag").slices["axis"]) == {"Tag"}
+
+
+def test_errored_labels_without_outcomes_are_refused_with_the_ways_out():
+    run = {"latency": ["timeout", "1.5", "2.5"]}
+    with pytest.raises(rd.InputError, match=r"only measures: .* --outcome, .* --error, .* blank"):
+        rd.check(run, run, measures="latency:lower", errored="timeout")
+
+
+def test_a_check_of_files_takes_a_column_of_horizons(cli):
+    for name, limit in ("a", 10), ("b", 3):
+        trials().with_columns(seconds=pl.col("trial").clip(0, limit), limit=limit).write_csv(f"{name}.csv")
+        rd.Store().add(f"{name}.csv", name, success="pass", time="seconds")
+    options = "--success", "pass", "--time", "seconds", "--horizon", "limit"
+    assert "allowed different times" in cli("diff", "a.csv", "b.csv", *options).stdout
+    assert "only files take a column" in cli("check", "a", "b", "--horizon", "limit", code=1).stderr

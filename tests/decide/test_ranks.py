@@ -183,3 +183,11 @@ def test_refusals(rng):
     ]:
         with pytest.raises(rd.InputError, match=message):
             rd.rank(runs, axes="task", **options)
+
+
+def test_a_lone_folder_stands_for_what_it_holds(rng, tmp_path):
+    (tmp_path / "c").mkdir()
+    for name, rate in ("a", 0.8), ("b", 0.2), ("c/1", 0.5), ("c/2", 0.5):
+        run(rng, rate).write_csv(tmp_path / f"{name}.csv")
+    (tmp_path / "notes.txt").write_text("no table")
+    assert rd.rank(tmp_path, success="pass").table["run"].to_list() == ["a", "c", "b"]

@@ -1,4 +1,5 @@
 import io
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -92,6 +93,15 @@ def test_the_demo_shows_a_trade_and_can_be_run_again(cli, monkeypatch):
     suggested = [shlex.split(line)[1:] for line in shown.splitlines()[-5:]]
     for arguments in suggested:
         cli(*arguments, code=4 if arguments[0] == "check" else 0)
+
+
+def test_the_demo_sets_aside_the_runs_of_its_first_release(cli):
+    with record("rundelta-demo", "before"):
+        pass
+    (path,) = Path("rundelta-demo").glob("*/manifest.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"target_id": "rundelta.ingest.demo:agent"}))
+    cli("demo")
+    assert rd.Store("rundelta-demo").runs()["name"].sort().to_list() == ["after", "before", "before-0.1"]
 
 
 def test_the_demo_leaves_a_users_runs_alone(cli):

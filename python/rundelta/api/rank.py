@@ -123,7 +123,8 @@ def ranks_of(ranking: Ranking) -> Ranks:
 def rank(sources: Any, **options: Unpack[TableRankOptions]) -> Ranking:
     """Rank frames, table files or harness logs: a dict of them by name, a list, or one that holds several runs.
 
-    A list, a pattern or a folder in place of one of them is a group of runs of one system.
+    A list, a pattern or a folder in place of one of them is a group of runs of one system. A lone pattern or folder
+    stands for what it holds.
     """
     from rundelta.readers.columns import Columns
     from rundelta.readers.tables import load_many
@@ -136,6 +137,8 @@ def rank(sources: Any, **options: Unpack[TableRankOptions]) -> Ranking:
     named = _named(sources if isinstance(sources, Mapping | list | tuple) else [sources])
     settings, found = Settings.of(given), load_many([one_source(one) for _, one in named], Columns(**columns))
     runs = _loaded_names(named, found)
+    if len(runs) == 1 and len(entries := _entries(sources)) > 1:
+        return rank(entries, **options)
     return Ranking([Side([Summary(run)]) for run in runs], settings, _notes(runs))
 
 
@@ -171,6 +174,15 @@ def _named(given: Mapping[Any, Any] | Iterable[Any]) -> list[tuple[str | None, A
     if not named:
         raise InputError("there are no runs to rank: name two or more")
     return named
+
+
+def _entries(source: Any) -> list[Path]:
+    """The files and folders with tables that lie directly in a folder."""
+    from rundelta.readers.files.folders import table_files
+
+    if not (isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir()):
+        return []
+    return sorted({folder / table.relative_to(folder).parts[0] for table in table_files(folder)[0]})
 
 
 def _loaded_names(named: Sequence[tuple[str | None, Any]], found: Sequence[Sequence[Loaded]]) -> list[Loaded]:

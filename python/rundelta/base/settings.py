@@ -171,7 +171,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "method": _one_of(*METHODS),
     "q": _between(0, 1),
     "power": _between(0, 1),
-    "horizon": _between(0, inf),
+    "horizon": _between(0, inf, ": only files take a column here"),
     "threshold": checked_change,
     "scope": _one_of("all", "conditions"),
     "margin": checked_sizes,

@@ -39,6 +39,15 @@ def parse_sizes(
     return sizes or None
 
 
+def number_or_column(
+    context: click.Context, option: click.Parameter, given: str | None
+) -> float | str | None:
+    try:
+        return None if given is None else float(given)
+    except ValueError:
+        return given
+
+
 def _bins(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, int | None] | None:
@@ -83,7 +92,12 @@ setting_options = together(
     click.option("--method", type=click.Choice(["fisher_bh", "mcnemar_bh", "logrank_bh"]), help="The test."),
     click.option("--q", type=float, help="The rate of false alarms.  [default: 0.05]"),
     click.option("--power", type=float, help="The power that limits are stated at.  [default: 0.8]"),
-    click.option("--horizon", type=float, metavar="TIME", help="Read both runs up to this time."),
+    click.option(
+        "--horizon",
+        callback=number_or_column,
+        metavar="TIME|COLUMN",
+        help="Read both runs up to this time; or a file's column of time limits.",
+    ),
     click.option(
         "--threshold", type=float, help="The change that one condition should tell.  [default: 0.2]"
     ),

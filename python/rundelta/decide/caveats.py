@@ -100,7 +100,7 @@ def other_endings(study: Study) -> pl.DataFrame:
 
 
 def unjudged(study: Study) -> pl.DataFrame:
-    """The columns of numbers that were not named and clearly moved, by Welch's test: `column`, `before`, `after`."""
+    """The columns that were not named and clearly moved, by Welch's test: `column`, `before`, `after`."""
     found = column_moments(study)
     error = (pl.col("variance_a") / pl.col("n_a") + pl.col("variance_b") / pl.col("n_b")).sqrt()
     change, enough = (pl.col("mean_b") - pl.col("mean_a")).abs(), pl.min_horizontal("n_a", "n_b") >= 10

@@ -15,7 +15,7 @@ from rundelta.decide.analysis import Analysis
 from rundelta.decide.cautions import cautious_interval
 from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import FAILED, INCONCLUSIVE, PASSED, Gate
-from rundelta.decide.levels import LEVEL
+from rundelta.measures.measure import LEVEL
 from rundelta.stats.arrays.arguments import MOST_TRIALS
 
 CONFIRMED, CLEARED, OPEN = "confirmed", "cleared", "open"

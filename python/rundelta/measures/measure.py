@@ -13,6 +13,8 @@ from rundelta.stats.groups import Groups
 from rundelta.summaries.clusters import Totals
 from rundelta.summaries.events import Event
 
+LEVEL = 0.95  # of overall and slice intervals, and of a run's own
+
 Interval = tuple[Floats, Floats]
 Columns = dict[str, np.ndarray | pl.Series | str | float]
 

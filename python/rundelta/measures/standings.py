@@ -17,7 +17,7 @@ from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.errors import InputError
 from rundelta.base.measure_names import MeasureName
 from rundelta.measures import of_column
-from rundelta.measures.measure import Measure
+from rundelta.measures.measure import LEVEL, Measure
 from rundelta.measures.rate import Fisher, McNemar, Rate
 from rundelta.stats.arrays.segments import Segments, group_sums
 from rundelta.stats.clusters import Spread, spread
@@ -32,7 +32,6 @@ from rundelta.summaries.events import Event
 from rundelta.summaries.numbers import Numbers, Slots
 from rundelta.summaries.pairs import Blocks, Masks
 
-LEVEL = 0.95
 _AT_ONCE = 2**18  # conditions, blocks or values of the pairs in one batch
 
 

@@ -8,6 +8,7 @@ from rundelta.base.errors import StoreError
 from rundelta.readers.tables.importing import stored_runs
 from rundelta.recording.sweeping.plan import target_id
 from rundelta.recording.sweeping.sweep import sweep
+from rundelta.store.housekeeping import rename
 from rundelta.store.run import Run
 
 STORY = "A simulated support agent, before and after it may retry a tool call that failed."
@@ -15,6 +16,7 @@ STORY = "A simulated support agent, before and after it may retry a tool call th
 _CALLS = {"search": 3, "booking": 5, "exchange": 4, "refund": 3}  # tool calls that each task needs
 _GRID = {"task": list(_CALLS), "tool_failure_rate": [0.0, 0.1, 0.3]}
 _HORIZON, _REPLICATES = 60.0, 200
+_AGENT_OF_0_1 = "rundelta.ingest.demo:agent"
 _SALT = "demo"  # so that the result is the same everywhere
 
 
@@ -48,7 +50,11 @@ def _attempt(task: str, tool_failure_rate: float, seed: int, retries: int) -> di
 def write_demo(root: Path, until_settled: bool = False) -> tuple[Run, Run]:
     """The runs `before` and `after`. Those of an earlier demo are used again, and finished if need be."""
     for run in stored_runs(root):
-        if run.name in ("before", "after") and run.manifest.target_id != target_id(agent):
+        if run.name not in ("before", "after"):
+            continue
+        if run.manifest.target_id == _AGENT_OF_0_1:  # another experiment, which saved results may rest on
+            rename(root, run, f"{run.name}-0.1")
+        elif run.manifest.target_id != target_id(agent):
             raise StoreError(
                 f"{root} has a run {run.name!r} of its own: give the demo another folder with --store"
             )

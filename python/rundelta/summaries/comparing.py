@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rundelta.base.column_names import SOURCE_FILE, name_key
+from rundelta.base.column_names import SOURCE_FILE, listed, name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.settings import Settings, as_words
@@ -64,7 +64,8 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
         design, study = under(replace(settings, axes=[*study.axis_types, SOURCE_FILE]), bins)
         said = f"Inferred from the columns and the files' names: {' '.join(as_words({'axes': [*study.axis_types]}))}"
         design = replace(design, notes=(said, *design.notes))
-    if finer := [name for name in settings.slice_by if _varies_within_conditions(design.sources, name)]:
+    slice_by = listed(_slice_column(design.sources, name) for name in settings.slice_by)
+    if finer := [name for name in slice_by if _varies_within_conditions(design.sources, name)]:
         design, study = under(replace(settings, axes=[*study.axis_types, *finer]), bins)
         design = replace(design, notes=(*design.notes, f"Made {listing(finer)} an axis too, to slice by it."))
     study, notes = _matched(study, settings, known)
@@ -78,7 +79,7 @@ def study_of(before: Side, after: Side, settings: Settings, known: Collection[st
         unshared=design.unshared,
         unused=unused,
         order=design.order,
-        tags={name: _tags(design.sources, name) for name in settings.slice_by},
+        tags={name: _tags(design.sources, name) for name in slice_by},
     )
 
 
@@ -147,12 +148,19 @@ def _matched(study: Study, settings: Settings, known: Collection[str]) -> tuple[
     return line_up(before, _joined(after.run.name, respelled), settings, known), notes
 
 
-def _varies_within_conditions(runs: Sequence[Source], name: str) -> bool:
+def _slice_column(runs: Sequence[Source], name: str) -> str:
+    """As the runs spell it."""
+    alike = [own for own in column_names(runs[0]) if name_key(own) == name_key(name)]
+    name = alike[0] if len(alike) == 1 else name
     for run in runs:
         if name not in (columns := column_names(run)):
             raise InputError(
                 f"{run.name!r} has no column {name!r}: give --slice-by one of {listing(columns, 20)}"
             )
+    return name
+
+
+def _varies_within_conditions(runs: Sequence[Source], name: str) -> bool:
     return any(_values(run, name)["config_hash"].is_duplicated().any() for run in runs)
 
 

@@ -1,4 +1,4 @@
-"""A glance at the columns of numbers that nobody asked about."""
+"""A glance at the columns of numbers, or of pass and fail, that nobody asked about."""
 
 import re
 from functools import partial
@@ -9,7 +9,7 @@ from rundelta.base.column_names import name_key, words
 from rundelta.base.secrets import is_secret
 from rundelta.base.threads import side_by_side
 from rundelta.store.engine import cursor, query
-from rundelta.store.run import Source
+from rundelta.store.run import Run, Source
 from rundelta.summaries.events import is_log
 from rundelta.summaries.inference import names_things
 from rundelta.summaries.regrouping import states_its_columns
@@ -18,6 +18,10 @@ from rundelta.summaries.summary import is_weighted
 
 MOST_COLUMNS = 50
 _NO_MEASURE = re.compile(r"(.+ )?(seed|id|index|idx|epoch|trial|replicate|timestamp|date|at|version|pid)")
+_PASSED = (  # any other text is null
+    "CASE WHEN strlen(kept_{0}) > 6 THEN NULL WHEN lower(kept_{0}) IN ('pass', 'passed') THEN 1 "
+    "WHEN lower(kept_{0}) IN ('fail', 'failed') THEN 0 END AS kept_{0}"
+)
 _SCHEMA = {"n": pl.Int64, "mean": pl.Float64, "variance": pl.Float64}
 
 
@@ -49,6 +53,8 @@ def _unnamed(study: Study) -> list[str]:
         not runs[0].manifest.backend.startswith("import")
     )
     used += ["score"] * is_log(runs[0].manifest)  # which the outcome was made from
+    # A store keeps text in JSON, which would take longer to read than all the rest.
+    in_memory = not any(isinstance(run, Run) for side in (0, 1) for run in study.members(side))
     taken = {name_key(name) for name in used if name}
     names = (name for name in runs[0].kept if name in runs[1].kept and name_key(name) not in taken)
     names = (
@@ -60,6 +66,7 @@ def _unnamed(study: Study) -> list[str]:
         name
         for name in list(names)[:MOST_COLUMNS]
         if all(run.kept[name] in ("BIGINT", "DOUBLE", "BOOLEAN") for run in runs)
+        or (in_memory and all(run.kept[name] == "VARCHAR" for run in runs))
     ]
 
 
@@ -69,6 +76,9 @@ def _moments(run: Source, names: list[str]) -> pl.DataFrame:
     each = "{{'n': count(kept_{0}), 'mean': " + mean + ", 'variance': " + variance + "}}"
     with cursor() as connection:
         columns = ", ".join(map(each.format, range(len(names))))
-        return connection.sql(
-            query("summaries/moments", columns=columns, episodes=run.relation(connection, names))
-        ).pl()
+        values = ", ".join(
+            (_PASSED if run.kept[name] == "VARCHAR" else "kept_{0}").format(at)
+            for at, name in enumerate(names)
+        )
+        episodes = f"(SELECT outcome, {values} FROM {run.relation(connection, names)})"
+        return connection.sql(query("summaries/moments", columns=columns, episodes=episodes)).pl()

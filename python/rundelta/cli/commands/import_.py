@@ -7,21 +7,12 @@ import click
 
 from rundelta.base.text import counted, printable
 from rundelta.cli.column_options import column_options
-from rundelta.cli.options import store_option
+from rundelta.cli.options import number_or_column, store_option
 
 if TYPE_CHECKING:
     from rundelta.readers.tables import Imported
 
 _MOST_LABELS = 8
-
-
-def _number_or_column(
-    context: click.Context, option: click.Parameter, given: str | None
-) -> float | str | None:
-    try:
-        return None if given is None else float(given)
-    except ValueError:
-        return given
 
 
 @click.command("import")
@@ -34,7 +25,7 @@ def _number_or_column(
 @column_options
 @click.option(
     "--horizon",
-    callback=_number_or_column,
+    callback=number_or_column,
     metavar="TIME|COLUMN",
     help="The time that episodes were allowed.",
 )

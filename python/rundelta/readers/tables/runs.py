@@ -68,9 +68,15 @@ def read_two(
 
 def _with_any_outcomes(source: Input) -> Input:
     """Measures need no outcomes, but a table that has some is judged on both."""
-    if source.columns.needs_outcome:
+    if replace(source.columns, errored=()).needs_outcome:
         return source
     found = any(name_key(name) == "outcome" for table in source.tables for name in table.names)
+    if source.columns.errored and not found:
+        raise InputError(
+            f"--errored names outcomes, and {source.origin} has only measures: name the column that holds "
+            f"{listing(listed(source.columns.errored))} with --outcome, or a column of errors with --error, "
+            "or leave the measures of those episodes blank"
+        )
     return replace(source, columns=replace(source.columns, outcome="outcome")) if found else source
 
 

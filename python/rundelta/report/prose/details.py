@@ -251,7 +251,9 @@ def _unjudged(analysis: Analysis) -> str | None:
     if moved.is_empty():
         return None
     changes = [f"{name} went from {number.value(a)} to {number.value(b)}" for name, a, b in moved.rows()]
-    lower, higher = (shlex.quote(f"{moved['column'][0]}:{way}") for way in ("lower", "higher"))
+    if analysis.study.runs[0].kept[first := moved["column"][0]] == "VARCHAR":
+        return f"{joined(changes)}; to judge the share that pass, compare again with --outcome {shlex.quote(first)}"
+    lower, higher = (shlex.quote(f"{first}:{way}") for way in ("lower", "higher"))
     return f"{joined(changes)}; to judge one, say which way is good: --measure {lower} or --measure {higher}"
 
 
