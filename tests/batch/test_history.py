@@ -48,7 +48,7 @@ def test_marks_the_run_that_broke_it_and_the_one_that_mended_it(store):
 @pytest.mark.parametrize(
     ("rates", "due"),
     [
-        ([0.85, 0.55, 0.25], [("n1", "worse"), ("n2", "worse")]),
+        ([0.8, 0.68, 0.54], [("n1", "worse"), ("n2", "worse")]),
         ([0.8] * 4 + [0.7] * 4 + [0.56] * 4, [("n4", "worse"), ("n8", "worse")]),
         ([0.4] * 3 + [0.8] * 4 + [0.4], [("n3", "safer"), ("n7", "worse")]),
     ],
@@ -67,18 +67,6 @@ def test_luck_between_runs_is_no_turn_and_is_measured(tmp_path):
 @pytest.mark.parametrize("noise", [0, 0.02, 0.05])
 def test_an_unchanged_system_seldom_turns_in_60_runs(noise):
     assert bench_history.false_alarms(noise, 100) <= 0.05
-
-
-@pytest.mark.parametrize("runs", [2, 3, 4, 5])
-def test_an_unchanged_system_seldom_turns_in_a_few_noisy_runs(runs):
-    assert bench_history.false_alarms(0.05, 200, runs) <= 0.05
-
-
-def test_a_few_runs_leave_a_middling_step_open_and_name_the_way_to_judge_it(tmp_path, cli):
-    store = nights(tmp_path, [0.8, 0.68])
-    assert store.history()["verdict"].to_list() == ["baseline", "too small to tell"]
-    assert "give --baseline" in cli("history", "--store", store.root).stderr
-    assert turns(store.history("n0")) == [("n1", "worse")]
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
@@ -120,12 +108,12 @@ def test_follows_measures_whether_declared_or_asked_for(tmp_path):
 
 
 def test_runs_without_axes_are_arranged_and_paired_as_a_comparison_does(tmp_path, cli):
-    for passes in *[150] * 7, 140:
+    for passes in 150, 150, 140:
         outcomes = ["pass"] * passes + ["fail"] * (200 - passes)
         rd.Store().add(
             pl.DataFrame({"id": [f"q{n}" for n in range(200)], "outcome": outcomes}), success="pass"
         )
-    assert rd.Store().history()["turned"].to_list() == [False] * 7 + [True]
+    assert rd.Store().history()["turned"].to_list() == [False, False, True]
     assert not rd.Store().history(axes=[])["turned"].any()
     assert "Inferred from the columns: --axis id" in cli("history").stderr
 
@@ -269,8 +257,7 @@ def test_runs_that_cannot_be_compared_keep_their_rows(tmp_path):
     next((folder_of(store, "v2") / "episodes").iterdir()).write_text("not Parquet")
     (folder_of(store, "v3") / "manifest.json").write_text("{")
     alone = store.history()
-    due = ["baseline", "worse", "refused", "baseline", "too small to tell", "refused"]
-    assert alone["verdict"].to_list() == due
+    assert alone["verdict"].to_list() == ["baseline", "worse", "refused", "baseline", SAME, "refused"]
     frame = store.history("v0")
     assert frame["verdict"].to_list() == ["baseline", "worse", "refused", "refused", "worse", "refused"]
     assert frame["turned"].to_list() == [False, True, False, False, False, False]
@@ -359,4 +346,4 @@ def test_command_says_which_run_is_partial(tmp_path, cli):
     manifest = folder_of(store, "v2") / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"status": "partial"}))
     assert cli("history", "--store", store.root).stderr.startswith("warning: v2 is partial")
-    assert "warning" not in cli("history", "--store", store.root, "--run", "v0", "--run", "v1").stderr
+    assert not cli("history", "--store", store.root, "--run", "v0", "--run", "v1").stderr

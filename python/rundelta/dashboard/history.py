@@ -11,7 +11,7 @@ from rundelta.batch.history import History, Read
 from rundelta.batch.series import REFUSED, Series, Turn
 from rundelta.dashboard.runs import address
 from rundelta.dashboard.site import Site, stamp_of
-from rundelta.decide.turns import FEW_RUNS
+from rundelta.decide.turns import MOST_POOLED
 from rundelta.report.charts import history_chart
 from rundelta.report.content import Fresh
 from rundelta.report.pages.comparison import comparison_page
@@ -81,7 +81,7 @@ def _content(site: Site, history: History | None, stamps: dict[str, Any]) -> dic
                 "first": series.runs[0].name,
                 "last": series.runs[-1].name,
                 "axes": list(series.settings.axes or ()),
-                "is_short": 1 < len(series.runs) <= FEW_RUNS,
+                "is_pooled": len(series.runs) <= MOST_POOLED,
                 "figure": chart and render("figure.html", chart=chart),
                 "turns": rows,
             }

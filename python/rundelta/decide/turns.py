@@ -19,9 +19,9 @@ from rundelta.base.array_types import Floats, Ints
 from rundelta.stats.clusters import LEAST_FREEDOM
 from rundelta.stats.groups import Groups
 
-FEW_RUNS = LEAST_FREEDOM + 1  # runs, that leave their spread too little freedom once there is a turn
+MOST_POOLED = LEAST_FREEDOM + 1  # runs, that leave their spread too little freedom once there is a turn
 # A few runs with several turns hardly show their spread. A turn may then rest on its being no wider than this share
-# of the scale, which weighs as much as this many more runs would. For `FEW_RUNS` it is taken as known.
+# of the scale, which weighs as much as this many more runs would.
 WIDE_NOISE, WIDE_FREEDOM = 0.05, 8
 _PAIRED = 1 / 16  # how far pairing may take the variance below that of independent episodes
 _LEADS, _WORTH_FOLLOWING = (
@@ -79,10 +79,12 @@ class Track:
         """The variance at unit weight and its freedom: as the runs show it, and with wide noise assumed."""
         own = np.mean(self.weight * self.own)
         least, wide = max(own * _PAIRED, 1e-9), own + self.weight.mean() * (WIDE_NOISE * self.scale) ** 2
+        if len(self.at) <= MOST_POOLED:
+            yield np.full_like(squares, least), np.full_like(freedom, 1e9)
+            return
         some = np.maximum(freedom, 1)
         yield np.where(freedom > 0, np.maximum(squares / some, least), np.inf), some
-        assumed = WIDE_FREEDOM if len(self.at) > FEW_RUNS else 1e9
-        yield (squares + assumed * wide) / (freedom + assumed), freedom + assumed
+        yield (squares + WIDE_FREEDOM * wide) / (freedom + WIDE_FREEDOM), freedom + WIDE_FREEDOM
 
     def p(self, turns: list[int]) -> Floats:
         """Of each turn, going by the runs."""
@@ -96,6 +98,8 @@ class Track:
     def reach(self, turns: list[int]) -> float:
         """Half the 95% interval of a change of unit weight, never less than the episodes give."""
         own = 1.96 * float(np.sqrt(np.mean(self.weight * self.own)))
+        if len(self.at) <= MOST_POOLED:
+            return own
         return max(
             own,
             float(min(stdtrit(df, 0.975) * np.sqrt(unit) for unit, df in self._readings(*self.left(turns)))),
@@ -113,8 +117,8 @@ class Track:
     def proposed(self, level: float) -> list[int]:
         """The likeliest turns and the next best, unless chance at this level explains them."""
         size = len(self.at)
-        if size < 2:
-            return []
+        if size <= MOST_POOLED:
+            return self.at[1:].tolist()
         places, gains = self._merged()
         count, explained = np.arange(1.0, size), gains.cumsum()
         ways = -np.log(size) - betaln(count + 1, size - count) + np.log(count * (count + 1))

@@ -104,7 +104,7 @@ def _turns(found: History, store: Path | None) -> Iterator[str]:
 
 
 def _remarks(found: History, has_baseline: bool) -> Iterator[str]:
-    from rundelta.decide.turns import FEW_RUNS, WIDE_NOISE
+    from rundelta.decide.turns import MOST_POOLED
 
     for name, problem in (
         found.frame.select("run_name", "problem").drop_nulls().unique(maintain_order=True).rows()
@@ -115,11 +115,8 @@ def _remarks(found: History, has_baseline: bool) -> Iterator[str]:
     yield from (f"note: {note}" for note in found.notes)
     if len(found.series) > 1:
         yield f"note: the runs differ in their conditions, so they are followed as {len(found.series)} series"
-    if not has_baseline and any(1 < len(series.runs) <= FEW_RUNS for series in found.series):
-        yield (
-            f"note: so few runs hardly show the luck between runs, so a turn allows for {WIDE_NOISE * 100:g} points "
-            "of it; to go by the episodes alone, give --baseline"
-        )
+    if not has_baseline and any(series.turns and len(series.runs) <= MOST_POOLED for series in found.series):
+        yield f"note: up to {MOST_POOLED} runs cannot show the luck between runs, so turns go by the episodes alone"
 
 
 def _for_reading(frame: pl.DataFrame) -> pl.DataFrame:
