@@ -226,3 +226,13 @@ def test_a_check_of_files_takes_a_column_of_horizons(cli):
     options = "--success", "pass", "--time", "seconds", "--horizon", "limit"
     assert "allowed different times" in cli("diff", "a.csv", "b.csv", *options).stdout
     assert "only files take a column" in cli("check", "a", "b", "--horizon", "limit", code=1).stderr
+
+
+def test_a_column_of_scores_called_judge_makes_no_clusters():
+    before, after = (
+        pl.DataFrame({"id": range(60), "judge": rng.integers(1, 11, 60), "outcome": rng.random(60) < 0.7})
+        for rng in map(np.random.default_rng, (0, 1))
+    )
+    text = str(rd.compare(before, after, success=True))
+    assert "--axis id" in text
+    assert "--cluster" not in text

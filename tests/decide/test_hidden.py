@@ -8,31 +8,7 @@ import polars as pl
 import pytest
 
 import rundelta as rd
-
-
-def drawn(rng, easy, loss=0.0, tasks=10, size=1000):
-    """Each episode is on flat ground with the chance `easy`."""
-    flat = rng.random(size) < easy
-    passed = rng.random(size) < np.where(flat, 0.9, 0.5) - loss
-    columns = {"task": np.arange(size) % tasks, "terrain": np.where(flat, "flat", "ice"), "outcome": passed}
-    return pl.DataFrame(columns)
-
-
-def scored(rng, mean, size=200):
-    return pl.DataFrame({"task": range(size), "score": rng.normal(mean, 1.2, size).round().clip(1, 10)})
-
-
-def nights(rng, broken=(), where=range(4), rate=0.2, noise=0.0, runs=8):
-    """80 tasks of 5 trials in 20 categories. The last run is tonight's."""
-    night, task, _ = np.indices((runs, 80, 5)).reshape(3, -1)
-    usual = 0.85 + rng.normal(0, noise, runs)[night]
-    passed = rng.random(len(task)) < np.where(np.isin(night, broken) & np.isin(task, where), rate, usual)
-    table = pl.DataFrame({"night": night, "category": task // 4, "task": task, "outcome": passed})
-    return table.filter(pl.col("night") < runs - 1), table.filter(night=runs - 1)
-
-
-def nightly(sides, **options):
-    return rd.check(*sides, axes=["category", "task"], success=True, cluster="night", **options)
+from benchmarks.bench_hidden import drawn, nightly, nights, scored
 
 
 def test_an_easier_mix_does_not_hide_a_loss_and_both_ways_out_work(cli):

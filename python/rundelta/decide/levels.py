@@ -13,13 +13,12 @@ from rundelta.base.array_types import Bools, Floats
 from rundelta.decide.cautions import cautious_interval, cautious_p
 from rundelta.decide.cells import UNTESTED, Cells, spread
 from rundelta.decide.slices import Slices
-from rundelta.measures.measure import Interval, Measure, Test
+from rundelta.measures.measure import LEVEL, Interval, Measure, Test
 from rundelta.stats.discrete import Family
 from rundelta.stats.groups import Groups
 from rundelta.stats.multiplicity import weighted_holm
 from rundelta.summaries.counts import Counts
 
-LEVEL = 0.95  # of overall and slice intervals
 SMALL_SHARE = 0.2  # of q, for conditions so small that only their margins let any count
 _WORTH_TESTING = 1.9  # a slice's normal score, under which its exact p could not count
 _ROUGHNESS = 100  # how many times its exact p a slice's normal p may be, near its bar

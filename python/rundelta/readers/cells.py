@@ -178,6 +178,9 @@ class Batch:
             return self
         return replace(self, frame=self.frame.filter(pl.Series(mask)), rows=self.rows[mask])
 
+    def take(self, places: Ints) -> Self:
+        return replace(self, frame=self.frame[places], rows=self.rows[places])
+
     def with_column(self, name: str, cells: pl.Series) -> Self:
         return replace(self, frame=pl.DataFrame(self.frame.to_dict() | {name: cells}))
 

@@ -68,6 +68,7 @@ class OwnSettings(_Open):
     unpaired: bool = False  # a `seed` column was left unused on purpose
     cluster: str | None = None  # the column whose episodes share their luck
     outcome: str | None = None  # the name of the column of outcomes
+    scores: str | None = Field(None, exclude_if=_is_none)  # behind a pass mark, as a measure
     censored: str | None = None
     untimed: int = 0  # episodes with an outcome and no time, which are stored at the horizon
     labels: list[str] = Field(default_factory=list)  # as spelled here, for later runs to follow

@@ -30,7 +30,7 @@ from rundelta.store.writer import new_run, with_free_id
 Shard = str | PathLike[str] | Run
 
 # What a run's own episodes and history decide. All else under `environment.rundelta` must agree.
-_OF_ONE_RUN = {"labels", "ids", "untimed", "kept", "inventory", "tags", "merged_from"}
+_OF_ONE_RUN = {"labels", "scores", "ids", "untimed", "kept", "inventory", "tags", "merged_from"}
 _OF_ONE_RUN |= {"shard", "shard_episodes", "extends", "retry_errors", "taken_over", "arguments_left"}
 
 
@@ -127,6 +127,7 @@ def _manifest(runs: list[Run], name: str | None) -> Manifest:
         "labels": sorted({label for own in owns for label in own.labels}),
         "ids": {axis: spellings for axis, spellings in ids.items() if spellings},
         "untimed": sum(own.untimed for own in owns),
+        "scores": next(filter(None, (own.scores for own in owns)), None),
         "kept": _kept(runs),
         "tags": dict(set.intersection(*(set(own.tags.items()) for own in owns))),
         "merged_from": [run.id for run in runs],

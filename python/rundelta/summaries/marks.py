@@ -14,7 +14,7 @@ from rundelta.summaries.summary import Summary, is_weighted
 def with_scores(study: Study) -> Study | None:
     """The same with the scores as its last measure, if all got one outcome and they are not measured already."""
     a, b = study.counts.a, study.counts.b
-    marked = [getattr(run.manifest.own, "scores", None) for side in (0, 1) for run in study.members(side)]
+    marked = [run.manifest.own.scores for side in (0, 1) for run in study.members(side)]
     if not any(marked) or any(map(is_weighted, study.runs)):
         return None
     if not np.isin((a.events + b.events).sum(axis=1), (0, (a.n + b.n).sum())).all():

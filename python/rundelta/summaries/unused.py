@@ -37,8 +37,11 @@ def shared_luck(run: Source, columns: Sequence[str], axes: Sequence[str]) -> str
             return name
     parts = _named(_PART, columns)
     cases = [name for name in axes if names_things(name) and name not in parts]
-    in_parts = cases and any(count_values(run, ["kept_0 AS value"], [name]).height > 1 for name in parts)
-    return cases[-1] if in_parts else None
+    for name in parts if cases else ():  # with one value a case, `judge` is a score
+        found = count_values(run, ["kept_0 AS case_name", "kept_1 AS part"], [cases[-1], name])
+        if found["case_name"].is_duplicated().any():
+            return cases[-1]
+    return None
 
 
 def refuse_counts(run: Source, columns: Sequence[str]) -> None:

@@ -113,7 +113,7 @@ class RunBuilder:
             return
         for places, weights in _expanded(weight) if self.expands_counts else [(filled, weight[filled])]:
             row, failed = places // 2, places % 2 == 1
-            rows = replace(batch, frame=batch.frame[row], rows=batch.rows[row])
+            rows = batch.take(row)
             outcomes = self.outcomes.verdicts(rows, failed) if columns.passes else self.outcomes.read(rows)
             yield rows, condition[row], outcomes, weights
 

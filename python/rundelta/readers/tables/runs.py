@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import polars as pl
 
 from rundelta.base.column_names import listed, name_key
@@ -142,5 +143,9 @@ def _by_run(batch: Batch, source: Input, met: dict[str, None]) -> Iterator[tuple
     met |= names
     if len(met) > MOST_RUNS:
         raise InputError(f"{source.origin} would make over {MOST_RUNS:,} runs: check --run-column")
-    for name in names:
-        yield name, batch.keep(coded.where({name}))
+    places = {name: place for place, name in enumerate(names)}
+    run = np.array([places.get(value, len(names)) for value in coded.values], np.int16)[coded.codes]
+    for name, rows in zip(
+        names, np.split(run.argsort(kind="stable"), np.bincount(run).cumsum()), strict=False
+    ):
+        yield name, batch.take(rows)
