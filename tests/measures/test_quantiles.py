@@ -52,9 +52,9 @@ def test_fewer_episodes_of_a_slow_task_are_no_gain():
     assert lo < 0 < hi
 
 
-def test_a_missing_task_could_hold_the_whole_tail():
-    before = table(normal(0, 2000), tasks=16)
-    after = table(normal(1, 2000), tasks=16).filter(pl.col("task") != "t0")
+def test_a_few_missing_cases_could_hold_the_whole_tail():
+    before = table(normal(0, 2400), tasks=48)
+    after = table(normal(1, 2400), tasks=48).filter(~pl.col("task").is_in(["t0", "t1", "t2"]))
     assert (rd.check(before, after, **P95).verdict, rd.check(before, after, **MEDIAN).verdict) == (
         "inconclusive",
         "passed",
