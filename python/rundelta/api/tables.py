@@ -79,7 +79,8 @@ def _study(before: Any, after: Any, columns: dict[str, Any], settings: Settings)
     def read() -> tuple[Source, Source, tuple[str, ...]]:
         from rundelta.readers.tables import load_sides, pair_notes
 
-        a, b = load_sides(one_source(before), one_source(after), columns)
+        names_more = bool(settings.bins or settings.where or settings.slice_by)
+        a, b = load_sides(one_source(before), one_source(after), columns, everything=names_more)
         return a, b, pair_notes(a, b)
 
     (a, b, notes), _ = side_by_side(read, shared_database)

@@ -152,7 +152,9 @@ def load_many(sources: Sequence[Any], columns: Columns) -> list[list[Loaded]]:
     ]
 
 
-def load_sides(before: Any, after: Any, options: Mapping[str, Any]) -> tuple[Loaded, Loaded]:
+def load_sides(
+    before: Any, after: Any, options: Mapping[str, Any], *, everything: bool = False
+) -> tuple[Loaded, Loaded]:
     """The two runs that a user's options name. Without an `after`, the first source holds both."""
     if after is None and not names_two_sides(options):
         first = next(iter(paths_of(before)), "the table")
@@ -160,7 +162,9 @@ def load_sides(before: Any, after: Any, options: Mapping[str, Any]) -> tuple[Loa
             f"{first} is only one side, and no stored run: give both the before and the after, "
             "or if it holds both, two values of --outcome, --pick, --sheet or --choose"
         )
-    return load_pair(before, before if after is None else after, *for_each_side(options))
+    return load_pair(
+        before, before if after is None else after, *for_each_side(options), everything=everything
+    )
 
 
 def load_pair(
@@ -168,8 +172,13 @@ def load_pair(
     after: Any,
     columns: Columns,
     after_columns: Columns | None = None,
+    *,
+    everything: bool = False,
 ) -> tuple[Loaded, Loaded]:
-    """Two runs that spell their labels and axis values alike. Two `pick`s are one for each side."""
+    """Two runs that spell their labels and axis values alike. Two `pick`s are one for each side.
+
+    With `everything`, the columns that no option names are read at once, and not in a second pass when asked for.
+    """
     picks = listed(columns.pick)
     if len(picks) > 2:
         raise InputError(f"--pick names {len(picks)} runs: give one for both sides, or one for each")
@@ -184,8 +193,8 @@ def load_pair(
     ]
     # Two lazy frames may stand on one database connection, which takes one query at a time.
     at_once = not (isinstance(before, pl.LazyFrame) and isinstance(after, pl.LazyFrame))
-    sink = partial(_Held, is_side=True)
-    a, b = map(_only, read_two(sources, sink, at_once=at_once, everything=_shows_design(sources[0])))
+    sink, everything = partial(_Held, is_side=True), everything or _shows_design(sources[0])
+    a, b = map(_only, read_two(sources, sink, at_once=at_once, everything=everything))
     _require_labels(columns, a.run, b.run)
     names = a.run.name or "before", b.run.name or "after"
     if names[0] == names[1] and labels:
