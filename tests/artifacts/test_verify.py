@@ -43,6 +43,26 @@ def test_a_result_of_sampled_axes_is_recomputed_as_its_writer_read_them(tmp_path
     assert store.verify(recompute=True).is_empty()
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"success": ["ok", "fine"]},
+        {"failures": ["slow", "wrong"]},
+        {"success": "ok", "measures": "cost:lower:p90"},
+        {"success": "ok", "axes": "x"},
+    ],
+)
+def test_another_versions_unions_measures_and_ranges_follow_from_their_runs(tmp_path, monkeypatch, options):
+    store = rd.Store(tmp_path)
+    for name, shift in ("a", 0.25), ("b", 0.5):
+        numbers = [n + shift for n in range(120)]
+        run = {"x": numbers, "cost": numbers, "outcome": ["ok", "fine", "slow", "wrong"] * 30}
+        store.add(run, name, **options)
+    store.check().save()
+    monkeypatch.setattr("rundelta.artifacts.verify.__version__", "9.9.0")
+    assert store.verify(recompute=True).rows() == []
+
+
 def test_a_sound_store_passes_and_is_left_alone(store, cli):
     as_proves(store)
     store.compare(horizon=5, method="logrank_bh").save()

@@ -165,9 +165,16 @@ def _others(saved: Saved, sides: Sides) -> Iterator[tuple[str, str]]:
         "method": saved.descriptor.settings.get("method"),
         "threshold": saved.threshold,
         "axes": list(saved.outline.axis_types),
-        "events": [event.spelled for event in saved.events if event != ERRORED or errors == "drop"],
     }
-    as_stored = {"bins": {}}  # neither Prove nor 0.1 cuts an axis into ranges unasked
+    if saved.implied_unit:  # since 0.2 there are unions and measures too, which --event cannot name
+        same_test["events"] = [
+            event.spelled for event in saved.events if event != ERRORED or errors == "drop"
+        ]
+    own = sides[0][0].manifest.axis_types
+    was_cut = any(
+        kind == "categorical" != own.get(name, kind) for name, kind in saved.outline.axis_types.items()
+    )
+    as_stored = {"bins": None if was_cut else {}}  # neither Prove nor 0.1 cuts an axis into ranges unasked
     settings = Settings.of(as_stored | saved.asked(sides[0][0]) | dict.fromkeys(LAYERED) | same_test)
     fresh = orjson.loads(document.to_json(compare(sides, saved.names, settings), full=False))
     due = {key: fresh[key] for key in ("comparison_verdict", "by_event")}
