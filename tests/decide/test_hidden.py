@@ -22,6 +22,17 @@ def test_an_easier_mix_does_not_hide_a_loss_and_both_ways_out_work(cli):
     assert "PASSED" in cli(*command, *shlex.split(unused)).stdout
 
 
+def test_an_easier_mix_in_the_reruns_clears_no_lead(cli):
+    rng = np.random.default_rng(0)
+    for name, run in {"a": [0.4], "b": [0.4], "c": [0.4, 0, 2], "d": [0.8, 0.14, 2]}.items():
+        drawn(rng, *run).write_csv(f"{name}.csv")
+    command = "check", "a.csv", "b.csv", "--success", "true", "--reruns", "c.csv", "d.csv"
+    assert "different mixes of terrain" in " ".join(cli(*command, code=5).stdout.split())
+    for name in "d.csv", "c.csv":  # reruns need not have the column
+        pl.read_csv(name).drop("terrain").write_csv(name)
+        cli(*command)
+
+
 @pytest.mark.parametrize("option", ["--axis", "--bin"])
 def test_a_drawn_number_hides_no_loss(option):
     def run(easy, loss):

@@ -97,7 +97,9 @@ class Settling:
             raise InputError("only a check has leads to settle: call check in place of compare")
         _refuse_stale(first, rerun)
         asked = {name: getattr(first.settings, name) for name in ("q", "fail_on", "tolerate", "errors")}
-        self.first, self.again = first, Analysis(rerun.study, replace(rerun.settings, scope="all", **asked))
+        # The reruns may have been given the axes that the check inferred, and an easier mix must not clear a lead.
+        study = replace(rerun.study, unused=rerun.study.unused or first.study.unused)
+        self.first, self.again = first, Analysis(study, replace(rerun.settings, scope="all", **asked))
         assert self.again.gate is not None
         self._gates: tuple[Gate, Gate] = first.gate, self.again.gate
         names = [event.name for event in self.again.events]
