@@ -116,6 +116,15 @@ def test_a_category_that_has_gone_is_named():
     assert rd.check(before[12:], before, success=True)
 
 
+def test_a_category_of_which_nothing_pairs_has_gone_too():
+    before = pl.DataFrame(
+        {"category": ["refund"] * 12 + ["search"] * 588, "seed": range(600), "outcome": True}
+    )
+    after = pl.concat([before[:12].with_columns(pl.col("seed") + 1000, outcome=False), before[12:]])
+    result = rd.check(before, after, success=True, axes="category", pair_by="seed")
+    assert (result.verdict, "where category is refund" in result.sentence) == ("inconclusive", True)
+
+
 def test_one_of_many_cases_may_go_but_not_one_of_a_few_large_tasks():
     def verdict(tasks):
         task, load, _ = np.indices((tasks, 2, 10)).reshape(3, -1)

@@ -163,7 +163,7 @@ class Analysis:
             *hidden.other_readings(self.study, self.settings, lambda *reading: Analysis(*reading).gate),
             *(hidden.relapses(self.gate, self.clusters, self.counts) if self.clusters else ()),
             *doubts(self.study, self.gate, stricter.gate if stricter else None, self.looks, self.spread),
-            *hidden.lost_categories(self.study, self.grid, self.all_conditions, self.axes),
+            *hidden.lost_categories(self.study, self.outcomes, self.all_conditions, self.axes),
         ]
 
     @cached_property

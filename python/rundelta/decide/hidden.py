@@ -14,6 +14,7 @@ from rundelta.decide.clusters import Clusters
 from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import Gate
 from rundelta.decide.levels import Pooled
+from rundelta.measures.rate import Rate
 from rundelta.stats.groups import Groups
 from rundelta.store.schema import axis_label, condition_label
 from rundelta.summaries.comparing import Side, study_of
@@ -54,12 +55,13 @@ def other_readings(study: Study, settings: Settings, judge: Judge) -> Iterator[D
 
 
 def lost_categories(
-    study: Study, grid: Counts, conditions: pl.DataFrame, axes: Mapping[str, str]
+    study: Study, outcomes: Rate, conditions: pl.DataFrame, axes: Mapping[str, str]
 ) -> Iterator[Doubt]:
     """The values of an axis or a tag that the before run has, and of which nothing could be compared."""
-    if not grid.lacking.any():
+    n, compared = outcomes.grid.a.n, outcomes.tested
+    if not n[~compared].any():
         return
-    before = pl.DataFrame({"n": grid.a.n, "compared": grid.comparable}).hstack(conditions[["config_hash"]])
+    before = pl.DataFrame({"n": n, "compared": compared}).hstack(conditions[["config_hash"]])
     tables = {axis: before.with_columns(value=conditions[name]) for axis, name in axes.items()}
     tables |= {name: before.join(tags, "config_hash") for name, tags in study.tags.items()}
     values = {

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from rundelta import stats
-from rundelta.base.array_types import Floats, Ints
+from rundelta.base.array_types import Bools, Floats, Ints
 from rundelta.base.arrays import labelled
 from rundelta.measures.measure import Columns, Interval, Limits, Measure, Scores, Test
 from rundelta.stats import stratified
@@ -124,9 +124,15 @@ class Rate(Measure):
     def pooled_events(self, groups: Groups) -> tuple[Floats, Floats]:
         return groups.total(self.shares.events_a), groups.total(self.shares.events_b)
 
-    def worst_case(self, lo: Floats, hi: Floats) -> Interval:
-        before, used = self.grid.a, self.grid.comparable.copy()
+    @property
+    def tested(self) -> Bools:
+        """Per condition of the grid, whether the test has any episodes of it: in both runs, or in pairs."""
+        used = self.grid.comparable.copy()
         used[used] = self.sizes[0] > 0
+        return used
+
+    def worst_case(self, lo: Floats, hi: Floats) -> Interval:
+        before, used = self.grid.a, self.tested
         compared, missing, had = before.n[used].sum(), before.n[~used].sum(), before.events[:, ~used].sum(1)
         total = compared + missing
         return (lo * compared - had) / total, (hi * compared + missing - had) / total

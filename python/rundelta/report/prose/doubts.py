@@ -61,7 +61,7 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             return f"{cause}: give a mark among them, or say what loss you accept with {judged}"
         case Cause.CATEGORY:
             more = f" (and {about - 1:,} more like it)" * (about > 1)
-            cause = f"{after} has no outcome for any case where {doubt.what}{more}"
+            cause = f"{after} has no outcome to compare for any case where {doubt.what}{more}"
             return f"{cause}: run those cases, or leave them out with --where"
         case Cause.RELAPSE:
             cause = f"{after} has a {loss_word(analysis)} in {analysis.events[about].title} {doubt.what}"
