@@ -92,6 +92,7 @@ def test_scores_that_all_pass_and_held_pass():
 def test_scores_in_a_column_for_each_side_and_in_logs_count_too(tmp_path):
     wide = {"task": range(100), "old": np.linspace(0.9, 1, 100), "new": np.linspace(0.6, 0.7, 100)}
     assert "clearly got worse" in rd.check(wide, outcome=["old", "new"], pass_mark=0.5).sentence
+    assert "its own rows" in rd.check(wide, outcome=["old", "new"], pass_mark=0.5).sentence
     assert rd.check(wide, outcome=["new", "old"], pass_mark=0.5)
     for side in "old", "new":
         log = [
@@ -123,6 +124,15 @@ def test_a_category_of_which_nothing_pairs_has_gone_too():
     after = pl.concat([before[:12].with_columns(pl.col("seed") + 1000, outcome=False), before[12:]])
     result = rd.check(before, after, success=True, axes="category", pair_by="seed")
     assert (result.verdict, "where category is refund" in result.sentence) == ("inconclusive", True)
+
+
+def test_the_advised_filter_leaves_out_a_tag_that_has_gone_and_nothing_else():
+    tags = [["refund", "easy"]] * 12 + [["easy"], [], None] * 196
+    before = pl.DataFrame({"task": range(600), "tags": tags, "outcome": True})
+    options = {"success": True, "axes": "task", "slice_by": "tags"}
+    where = shlex.split(rd.check(before, before[12:], **options).sentence.partition("--where")[2])
+    result = rd.check(before, before[12:], where=where, **options)
+    assert (result.verdict, result.cells.height) == ("passed", 588)
 
 
 def test_one_of_many_cases_may_go_but_not_one_of_a_few_large_tasks():

@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 
 from rundelta.base.array_types import Bools
-from rundelta.base.column_names import SOURCE_FILE
+from rundelta.base.column_names import SOURCE_FILE, name_key
 from rundelta.base.numbers import joined, rounded_up
 from rundelta.base.settings import as_words
 from rundelta.base.text import counted
@@ -15,6 +15,7 @@ from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import FAILED, Gate
 from rundelta.decide.verdict import growth_to_settle, overall_bounds, supported_margin
 from rundelta.report.prose.events import unit_of
+from rundelta.store.engine import literal, plain_identifier
 from rundelta.store.schema import axis_label, condition_label
 from rundelta.summaries.sides import RUN
 
@@ -58,11 +59,16 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             column = doubt.what.rpartition(":")[0]
             judged = shlex.join(as_words({"measures": doubt.what, "tolerate": {column: "SIZE"}}))
             cause = f"every value of {column} passes the mark, yet they clearly got worse"
+            if len({name_key(run.manifest.own.outcome or "") for run in study.runs}) > 1:
+                judged += ", once each run has its own rows and that name for its scores"
             return f"{cause}: give a mark among them, or say what loss you accept with {judged}"
         case Cause.CATEGORY:
             more = f" (and {about - 1:,} more like it)" * (about > 1)
             cause = f"{after} has no outcome to compare for any case where {doubt.what}{more}"
-            return f"{cause}: run those cases, or leave them out with --where"
+            name, _, tag = doubt.what.partition(" has ")
+            # A list of tags equals no tag, so the filter that comes to mind would leave nothing out.
+            where = f' "not has({plain_identifier(name)}, {literal(tag)})"' * (name in study.tags)
+            return f"{cause}: run those cases, or leave them out with --where{where}"
         case Cause.RELAPSE:
             cause = f"{after} has a {loss_word(analysis)} in {analysis.events[about].title} {doubt.what}"
             earlier = f"which passes for noise as one or more {cluster_noun(analysis)} before it had one too"
