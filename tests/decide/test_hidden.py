@@ -172,3 +172,37 @@ def test_a_loss_that_is_tolerated_one_night_is_tolerated_the_next():
     options = {"measures": "cost:lower", "cluster": "night", "axes": []}
     assert "passes for noise" in rd.check(*sides, **options).sentence
     assert rd.check(*sides, **options, tolerate="10%")
+
+
+def test_a_stray_zero_does_not_make_a_useless_mark_count():
+    rng = np.random.default_rng(4)
+    before, after = (
+        scored(rng, mean).with_columns(pl.col("score") * (pl.col("task") > 0)) for mean in (8, 6)
+    )
+    assert "clearly got worse" in rd.check(before, after, outcome="score", pass_mark=0.5).sentence
+
+
+def test_a_hard_terrain_that_was_no_longer_drawn_is_no_gain():
+    rng = np.random.default_rng(5)
+    result = rd.check(drawn(rng, 0.5), drawn(rng, 1), success=True)
+    assert (result.verdict, "different mixes of terrain" in result.sentence) == ("inconclusive", True)
+
+
+def test_a_test_class_may_be_renamed(tmp_path):
+    for side, first in ("old", "Refunds"), ("new", "Returns"):
+        cases = (
+            f'<testcase classname="{"Search" if at >= 10 else first}" name="t{at}"/>' for at in range(400)
+        )
+        (tmp_path / f"{side}.xml").write_text(f"<testsuite>{''.join(cases)}</testsuite>")
+    assert rd.check(tmp_path / "old.xml", tmp_path / "new.xml")
+
+
+def test_a_sweep_may_drop_a_task_from_its_grid(tmp_path):
+    store, options = rd.Store(tmp_path), {"replicates": 30, "success": "pass", "quiet": True}
+    for tasks in 20, 19:
+        store.sweep(always_passes, {"task": [f"t{at}" for at in range(tasks)]}, **options)
+    assert store.check()
+
+
+def always_passes(task, seed):
+    return "pass"

@@ -160,11 +160,22 @@ class Analysis:
             return [Doubt(Cause.UNSPENT)] if self.looks and 1 < self.looks.growth < inf else []
         stricter = self.other_errors if self.settings.errors == "drop" else None
         return [
-            *hidden.other_readings(self.study, self.settings, lambda *reading: Analysis(*reading).gate),
+            *hidden.other_readings(self.study, self.settings, self._shows_loss),
             *(hidden.relapses(self.gate, self.clusters, self.counts) if self.clusters else ()),
             *doubts(self.study, self.gate, stricter.gate if stricter else None, self.looks, self.spread),
-            *hidden.lost_categories(self.study, self.outcomes, self.all_conditions, self.axes),
+            *self.lost_categories,
         ]
+
+    @cached_property
+    def lost_categories(self) -> list[Doubt]:
+        return list(hidden.lost_categories(self.study, self.outcomes, self.all_conditions, self.axes))
+
+    def _shows_loss(self, study: Study, settings: Settings) -> bool:
+        """Whether another reading of the runs fails, or finds more categories gone."""
+        other = Analysis(study, settings)
+        return bool(other.gate and other.gate.failed) or len(other.lost_categories) > len(
+            self.lost_categories
+        )
 
     @cached_property
     def other_errors(self) -> "Analysis | None":

@@ -29,7 +29,7 @@ class Cause(Enum):
     STRANGERS = auto()  # the runs share no case
     UNDECLARED = auto()  # outcomes of no kind moved
     MIX = auto()  # it fails along a column that is no axis, and whose mix differs
-    ALL_PASS = auto()  # every score passes the mark, and the scores got worse
+    ALL_PASS = auto()  # nearly every score passes the mark, and the scores got worse
     CATEGORY = auto()  # a whole one has gone
     RELAPSE = auto()  # a loss that some runs of the before side had too
     HORIZON = auto()

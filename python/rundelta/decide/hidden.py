@@ -16,6 +16,7 @@ from rundelta.decide.gate import Gate
 from rundelta.decide.levels import Pooled
 from rundelta.measures.rate import Rate
 from rundelta.stats.groups import Groups
+from rundelta.store.manifest import Manifest
 from rundelta.store.schema import axis_label, condition_label
 from rundelta.summaries.comparing import Side, study_of
 from rundelta.summaries.counts import Counts
@@ -28,15 +29,15 @@ SCORES_TOLERANCE = "5%"  # whoever sets a mark accepts some drift on its good si
 _MOST_CATEGORIES = 30  # values of the finest axis, beyond which they are single cases
 _NO_ACCIDENT = 7  # episodes that chance would hardly draw all in one run of two
 
-Judge = Callable[[Study, Settings], Gate | None]
 
-
-def other_readings(study: Study, settings: Settings, judge: Judge) -> Iterator[Doubt]:
-    """The check fails with a column that it left unused: one whose mix changed, or scores that all pass."""
+def other_readings(
+    study: Study, settings: Settings, shows_loss: Callable[[Study, Settings], bool]
+) -> Iterator[Doubt]:
+    """The check fares worse with a column that it left unused: one whose mix changed, or scores that all pass."""
 
     def fails(read: Callable[[], Study], settings: Settings) -> bool:
         try:
-            return bool((gate := judge(read(), settings)) and gate.failed)
+            return shows_loss(read(), settings)
         except InputError:  # the runs cannot be read in that way
             return False
 
@@ -59,24 +60,31 @@ def lost_categories(
 ) -> Iterator[Doubt]:
     """The values of an axis or a tag that the before run has, and of which nothing could be compared."""
     n, compared = outcomes.grid.a.n, outcomes.tested
+    if study.runs and _lists_its_cases(study.runs[1].manifest):
+        n = n * (outcomes.grid.b.rows > 0)
     if not n[~compared].any():
         return
     before = pl.DataFrame({"n": n, "compared": compared}).hstack(conditions[["config_hash"]])
     tables = {axis: before.with_columns(value=conditions[name]) for axis, name in axes.items()}
     tables |= {name: before.join(tags, "config_hash") for name, tags in study.tags.items()}
     values = {
-        name: table.filter(pl.col("n") > 0).group_by("value").agg(pl.len(), pl.sum("n"), pl.any("compared"))
+        name: table.filter(pl.col("n") > 0).group_by("value").agg(pl.sum("n"), pl.any("compared"))
         for name, table in tables.items()
     }
     finest = max((len(values[axis]) for axis in axes), default=inf)
     for name, found in values.items():
         if name in study.tags or len(found) <= max(_MOST_CATEGORIES, finest / 2):
-            lost = found.filter(~pl.col("compared"), (pl.col("len") > 1) | (pl.col("n") >= _NO_ACCIDENT))
+            lost = found.filter(~pl.col("compared"), pl.col("n") >= _NO_ACCIDENT)
             if len(lost):
                 first = axis_label(lost.sort(-pl.col("n"), "value")["value"][0])
                 yield Doubt(
                     Cause.CATEGORY, len(lost), f"{name} {'has' if name in study.tags else 'is'} {first}"
                 )
+
+
+def _lists_its_cases(run: Manifest) -> bool:
+    """A test suite or a sweep's grid loses cases because someone took them out, or renamed them."""
+    return run.backend == "import:JUnit" or run.own.written_by == "sweep"
 
 
 def relapses(gate: Gate, clusters: Clusters, counts: Counts) -> Iterator[Doubt]:

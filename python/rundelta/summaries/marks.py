@@ -1,4 +1,4 @@
-"""The scores behind a pass mark that tells none of them apart."""
+"""The scores behind a pass mark that tells hardly any of them apart."""
 
 from dataclasses import replace
 
@@ -10,14 +10,17 @@ from rundelta.summaries.regrouping import Regrouped
 from rundelta.summaries.study import Study
 from rundelta.summaries.summary import Summary, is_weighted
 
+_STRAYS = 0.02  # the share of scores on the other side of a mark that still says nothing, such as zeros
+
 
 def with_scores(study: Study) -> Study | None:
-    """The same with the scores as its last measure, if all got one outcome and they are not measured already."""
+    """The same with the scores as its last measure, if nearly all got one outcome and they are not measured already."""
     a, b = study.counts.a, study.counts.b
     marked = [run.manifest.own.scores for side in (0, 1) for run in study.members(side)]
     if not any(marked) or any(map(is_weighted, study.runs)):
         return None
-    if not np.isin((a.events + b.events).sum(axis=1), (0, (a.n + b.n).sum())).all():
+    ended, n = (a.events + b.events).sum(axis=1), (a.n + b.n).sum()
+    if (np.minimum(ended, n - ended) > _STRAYS * n).any():
         return None
     (scores,) = parse_measures([*filter(None, marked)][-1])
     if any(name_key(scores.column) == name_key(measure.column) for measure in study.measures):

@@ -53,12 +53,14 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             axes = [axis for axis in study.axis_types if axis not in study.order]
             finer = {"axes": axes or None, "bins": doubt.what} if about else {"axes": [*axes, doubt.what]}
             used, unused = (shlex.join(as_words(options)) for options in (finer, {"axes": axes}))
-            cause = f"the runs have different mixes of {doubt.what}, and like for like the check fails"
+            cause = (
+                f"the runs have different mixes of {doubt.what}, and like for like the check does not pass"
+            )
             return f"{cause}: if it is set before each episode, add {used}; if it is a result, add {unused}"
         case Cause.ALL_PASS:
             column = doubt.what.rpartition(":")[0]
             judged = shlex.join(as_words({"measures": doubt.what, "tolerate": {column: "SIZE"}}))
-            cause = f"every value of {column} passes the mark, yet they clearly got worse"
+            cause = f"all or nearly all values of {column} pass the mark, yet they clearly got worse"
             if len({name_key(run.manifest.own.outcome or "") for run in study.runs}) > 1:
                 judged += ", once each run has its own rows and that name for its scores"
             return f"{cause}: give a mark among them, or say what loss you accept with {judged}"
