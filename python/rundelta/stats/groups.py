@@ -44,10 +44,11 @@ class Groups:
 
     def total(self, table: np.ndarray) -> Floats:
         """Per group, the sum over the last axis, which has an entry for each condition."""
-        totals, filled = np.zeros((*table.shape[:-1], self.size)), self.sizes > 0
-        entries = table.astype(np.float64, copy=False).take(self.in_order, axis=-1)
-        totals[..., filled] = Segments(self.sizes[filled]).total(entries)
-        return totals
+        rows, filled = np.atleast_2d(table), self.sizes > 0
+        totals, segments = np.zeros((len(rows), self.size)), Segments(self.sizes[filled])
+        for total, row in zip(totals, rows, strict=True):  # a history has thousands, too many to take at once
+            total[filled] = segments.total(row.astype(np.float64, copy=False).take(self.in_order))
+        return totals.reshape(*table.shape[:-1], self.size)
 
     @cached_property
     def in_order(self) -> Ints:
@@ -99,6 +100,5 @@ class Groups:
 
     @cached_property
     def _order(self) -> Ints:
-        return np.argsort(
-            self.group.astype(np.min_scalar_type(self.size)), kind="stable"
-        )  # 16 bits sort by radix
+        narrow = self.group.astype(np.min_scalar_type(self.size))  # up to 16 bits sort by radix
+        return np.argsort(narrow, kind="stable")
