@@ -206,3 +206,9 @@ def test_a_sweep_may_drop_a_task_from_its_grid(tmp_path):
 
 def always_passes(task, seed):
     return "pass"
+
+
+def test_the_advised_filter_keeps_a_tag_from_the_shell():
+    before = pl.DataFrame({"task": range(600), "tags": [["$cost"]] * 12 + [["easy"]] * 588, "outcome": True})
+    result = rd.check(before, before[12:], success=True, axes="task", slice_by="tags")
+    assert result.sentence.endswith(shlex.quote("not has(tags, '$cost')"))

@@ -29,9 +29,9 @@ class Commands(NamedTuple):
         return self._run("plan", "--rerun", str(budget)) if self.words else f"result.reruns({budget})"
 
     def _run(self, command: str, *more: str) -> str:
-        return " ".join(map(_quoted, ["rundelta", command, *self.words, *more]))
+        return " ".join(map(quoted, ["rundelta", command, *self.words, *more]))
 
 
-def _quoted(word: str) -> str:
+def quoted(word: str) -> str:
     """Double quotes read better around SQL, where the shell would find nothing to expand."""
     return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)

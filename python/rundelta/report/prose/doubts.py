@@ -14,6 +14,7 @@ from rundelta.decide.analysis import Analysis
 from rundelta.decide.doubts import Cause, Doubt
 from rundelta.decide.gate import FAILED, Gate
 from rundelta.decide.verdict import growth_to_settle, overall_bounds, supported_margin
+from rundelta.report.prose.commands import quoted
 from rundelta.report.prose.events import unit_of
 from rundelta.store.engine import literal, plain_identifier
 from rundelta.store.schema import axis_label, condition_label
@@ -69,7 +70,7 @@ def doubt_text(analysis: Analysis, doubt: Doubt) -> str:
             cause = f"{after} has no outcome to compare for any case where {doubt.what}{more}"
             name, _, tag = doubt.what.partition(" has ")
             # A list of tags equals no tag, so the filter that comes to mind would leave nothing out.
-            where = f' "not has({plain_identifier(name)}, {literal(tag)})"' * (name in study.tags)
+            where = f" {quoted(f'not has({plain_identifier(name)}, {literal(tag)})')}" * (name in study.tags)
             return f"{cause}: run those cases, or leave them out with --where{where}"
         case Cause.RELAPSE:
             cause = f"{after} has a {loss_word(analysis)} in {analysis.events[about].title} {doubt.what}"
