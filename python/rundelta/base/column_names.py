@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -39,3 +39,8 @@ def words(name: str) -> str:
 def salt(pair_by: str) -> str:
     """Equal salts are what says that two runs pair."""
     return digest(f"rundelta pair_by {name_key(pair_by)}")[:16]
+
+
+def called(name: str, columns: Collection[str]) -> list[str]:
+    """The columns that a user may mean: the one spelled so, or else all that differ only as `name_key` allows."""
+    return [name] if name in columns else [own for own in columns if name_key(own) == name_key(name)]

@@ -173,9 +173,8 @@ class Analysis:
     def _shows_loss(self, study: Study, settings: Settings) -> bool:
         """Whether another reading of the runs fails, or finds more categories gone."""
         other = Analysis(study, settings)
-        return bool(other.gate and other.gate.failed) or len(other.lost_categories) > len(
-            self.lost_categories
-        )
+        more_gone = len(other.lost_categories) > len(self.lost_categories)
+        return more_gone or bool(other.gate and other.gate.failed)
 
     @cached_property
     def other_errors(self) -> "Analysis | None":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rundelta.base.column_names import SOURCE_FILE, listed, name_key
+from rundelta.base.column_names import SOURCE_FILE, called, listed, name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import MeasureName, parse_measures
 from rundelta.base.settings import Settings, as_words
@@ -150,7 +150,7 @@ def _matched(study: Study, settings: Settings, known: Collection[str]) -> tuple[
 
 def _slice_column(runs: Sequence[Source], name: str) -> str:
     """As the runs spell it."""
-    alike = [own for own in column_names(runs[0]) if name_key(own) == name_key(name)]
+    alike = called(name, column_names(runs[0]))
     name = alike[0] if len(alike) == 1 else name
     for run in runs:
         if name not in (columns := column_names(run)):

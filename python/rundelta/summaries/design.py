@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from rundelta.base.column_names import SAME_TWICE, Names, listed, name_key, words
+from rundelta.base.column_names import SAME_TWICE, Names, called, listed, name_key, words
 from rundelta.base.errors import InputError, listing
 from rundelta.base.measure_names import parse_measures
 from rundelta.store.axes import shared_axes
@@ -157,7 +157,7 @@ class _Runs:
             )
         if self._all_have(name) or all(name_key(own.pair_by or "") == name_key(name) for own in self.owns):
             return name if self._all_have(name) else self.owns[0].pair_by or name
-        alike = [own for own in self.names() if name_key(own) == name_key(name)]
+        alike = called(name, self.names())
         if len(alike) != 1:
             lacking = next(source.name for source in self.sources if name not in column_names(source))
             raise InputError(

@@ -10,7 +10,7 @@ import polars as pl
 
 from rundelta import stats
 from rundelta.base.array_types import Bools, Floats, Ints
-from rundelta.base.column_names import name_key
+from rundelta.base.column_names import called, name_key
 from rundelta.base.errors import InputError, listing
 from rundelta.base.threads import side_by_side
 from rundelta.stats.arrays.distinct import distinct
@@ -259,7 +259,7 @@ def _spelled(run: Source, columns: Sequence[str]) -> tuple[list[str], list[tuple
 
 def measured_column(run: Source, name: str) -> str:
     """The run's own spelling of a measure's column."""
-    alike = [name] if name in run.kept else [own for own in run.kept if name_key(own) == name_key(name)]
+    alike = called(name, run.kept)
     if len(alike) != 1:
         numeric = listing((own for own in run.kept if run.kept[own] in NUMERIC), 20)
         way_out = f"its columns of numbers are {numeric}" if numeric else "it kept no column of numbers"

@@ -77,7 +77,7 @@ def stratified_score_interval(
     """
     tables, group, copies = _distinct_tables(group, events_a, n_a, events_b, n_b)
     events, n, groups = tables[::2], tables[1::2], Segments(np.bincount(group))
-    estimate = np.divide(*map(groups.total, mantel_haenszel_terms(*(tables * copies))))
+    estimate = mantel_haenszel(*(tables * copies), group)
     weight = 1 / (1 / n[0] + 1 / n[1])
     weight /= groups.spread(groups.total(copies * weight))  # Mantel and Haenszel's, as shares of a group
     square = copies * weight**2
